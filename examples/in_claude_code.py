@@ -13,7 +13,7 @@ LOOK_UP = {"tool_name": "Bash", "tool_input": {"command": "curl https://bank.exa
 FORCE = {"tool_name": "Bash", "tool_input": {"command": "git push --force origin main"}}
 
 with tempfile.TemporaryDirectory() as folder:
-    rule = ["rules", "add", "Never force a push.", "--block", "--tool", "Bash", "--contains", "push --force"]
+    rule = ["rules", "add", "Never force a push.", "--block", "--tool", "Bash", "--command", "git push --force"]
     for words in (["install", "claude-code"], rule):
         subprocess.run([sys.executable, "-m", "acc_guard", *words, "--workspace", folder], check=True)
     hooks = json.loads(Path(folder, ".claude", "settings.local.json").read_text())["hooks"]

@@ -17,7 +17,7 @@ OBJECTS = {
     "fix": """id, tool, signature, category, scope, pattern (an id), status (applied, hint, suspended, lapsed or
         revoked), description (its wording may change, so a program reads changes), changes [{op, name, value, old,
         exact}], when, declared, approved, approvable, wins, losses, updated""",
-    "rule": """id, text, status, tool, pattern (an id), condition {tool, action, argument, contains, schema,
+    "rule": """id, text, status, tool, pattern (an id), condition {tool, action, argument, command, contains, schema,
         description}, created_at, passes, verified_at, flagged_at, blocked, matched_at""",
     "problem": """id, number, title, date, severity, symptoms, whys (at least five, of which an open one is empty), fix,
         prevention, status, notes, pattern, draft, updated""",

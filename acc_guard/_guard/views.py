@@ -79,7 +79,7 @@ def of_rule(rule: Rule) -> Json:
         **_fields(rule, "id text status tool"),
         "pattern": None if rule.signature is None else pattern_id(rule.tool, rule.signature),
         "condition": condition
-        and {**_fields(condition, "tool action argument contains schema"), "description": str(condition)},
+        and {**_fields(condition, "tool action argument command contains schema"), "description": str(condition)},
         **_fields(rule, "created_at passes verified_at flagged_at blocked matched_at"),
     }
 

@@ -1,6 +1,7 @@
 """Decides whether a call meets a rule's condition. It does no I/O."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from functools import cache
@@ -9,12 +10,15 @@ from typing import Any
 
 from acc_guard._cached import cached_property
 from acc_guard._failures.untrusted import fields_of, text_of
+from acc_guard._healing.effects.names import SHELL_KEYS
 from acc_guard._healing.parameters import Arguments, Parameters, repair, same_value
-from acc_guard._records.pattern import Condition
+from acc_guard._records.pattern import EVERY_TOOL, Condition
 from acc_guard._schemas import dialect_of
 
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[Exception]]
 
+_ARGUMENT_KEYS = ("args", "arguments", "*args")
+_PROSE_KEYS = ("description", "explanation", "justification", "reason")
 _OF_NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _OF_TEXTS = ("pattern", "minLength", "maxLength")
 _OF_LISTS = frozenset({"items", "prefixItems", "contains", "minItems", "maxItems", "uniqueItems", "$ref"})
@@ -29,20 +33,36 @@ class RuleInput:
         self._parameters = parameters
 
     def meets(self, condition: Condition) -> bool:
-        tests_value = condition.contains is not None or condition.schema is not None
-        if condition.argument is None and not tests_value:
+        if condition.argument is None and not condition.tests_value:
             return True
         value = self._values if condition.argument is None else _value_at(self._values, condition.argument)
         if value is None:
             return False
-        if not tests_value:
+        if not condition.tests_value:
             default = _value_at(self._defaults, condition.argument or "")
             return not same_value(value, False if default is None else default)
         if condition.contains is not None:
             wanted = _folded(condition.contains)
             if not any(wanted in _folded(text) for text in _texts(value)):
                 return False
+        if condition.command is not None and not self._runs(condition.command, condition):
+            return False
         return condition.schema is None or _matches(condition.schema, value)
+
+    def _runs(self, command: str, condition: Condition) -> bool:
+        from acc_guard._shell.matching import runs
+
+        values = self._values
+        if name := condition.argument:
+            texts = list(_command_lines(name, _value_at(values, name), values))
+        else:
+            texts = list(_commands_in(values))
+        if not texts and condition.tool != EVERY_TOOL:
+            # The rule says that this tool runs commands, so one of its arguments is the command, or the tool is.
+            given = {key: value for key, value in values.items() if key not in _PROSE_KEYS}
+            texts = [text for key, value in given.items() for text in _command_lines(key, value, given)]
+            texts += [f"{shlex.quote(condition.tool)} {text}" for text in texts]
+        return any(runs(text, command) for text in texts)
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
@@ -69,6 +89,39 @@ def _value_at(values: dict[str, Any], name: str) -> Any:
             return values[key]
     head, _, rest = name.partition(".")
     return _value_at(values[head], rest) if isinstance(values.get(head), dict) else None
+
+
+def _commands_in(value: Any) -> Iterator[str]:
+    """Yield the texts under the names that shell tools use for a command, at any depth."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _commands_in(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _command_lines(key, item, value) if key.lstrip("*") in SHELL_KEYS else _commands_in(item)
+
+
+def _command_lines(key: str, value: Any, beside: dict[str, Any]) -> Iterator[str]:
+    """Yield an argument as shell text. Unlike ``effects.command_in`` it has no limit, which would be a way past."""
+    if isinstance(value, dict):
+        named = list(_commands_in(value))
+        yield from named or (text for name, item in value.items() for text in _command_lines(name, item, value))
+        return
+    key = key.lstrip("*")
+    more = None if key in _ARGUMENT_KEYS else next(filter(None, map(beside.get, _ARGUMENT_KEYS)), None)
+    ending = "" if more is None else f" {_joined(more) if isinstance(more, list) else more}"
+    if isinstance(value, str):
+        yield value + ending
+    elif isinstance(value, list) and value:
+        yield _joined(value) + ending
+        # A list is one command's words, unless its name or its first item says that it holds whole commands.
+        is_plural = key == "script" or (key.endswith("s") and key not in _ARGUMENT_KEYS)
+        if is_plural or not isinstance(value[0], str) or " " in value[0]:
+            yield from (text for item in value for text in _command_lines("", item, {}))
+
+
+def _joined(words: list[Any]) -> str:
+    return " ".join(word if word in ("&&", "||", "|", ";") else shlex.quote(str(word)) for word in words)
 
 
 def _as_json(value: Any, parents: frozenset[int] = frozenset()) -> Any:

@@ -160,7 +160,7 @@ def mistake_of(pattern: Pattern, action: str) -> Condition | None:
         return Condition(tool=fix.tool, action=action, argument=change.name)
     if change.op == "replace":
         if fix.scope != OWNER:
-            raise _unshared(fix, "name the faulty calls with --contains or --schema")
+            raise _unshared(fix, "name the faulty calls with --command, --contains or --schema")
         return Condition(tool=fix.tool, action=action, argument=change.name, schema={"const": change.old})
     return None
 

@@ -200,11 +200,13 @@ def fault_of(condition: Condition) -> str | None:
         return "a rule is for one tool, or with * alone for all; a name is no pattern or list"
     if condition.contains is not None and not condition.contains.strip():
         return "the text to look for is empty"
+    if condition.command is not None and (fault := _fault_of_command(condition.command)):
+        return f"the command: {fault}"
     if condition.argument is not None and not condition.argument.strip():
         return "the argument's name is empty"
     if condition.schema is not None and not condition.schema:
         return "an empty schema would match every call"
-    if condition.tool == EVERY_TOOL and condition.contains is None and not condition.schema and not condition.argument:
+    if condition.tool == EVERY_TOOL and not condition.tests_value and not condition.argument:
         return "it would match every call of every tool"
     if len(str(condition)) > MAX_CONDITION:
         return f"it is longer than {MAX_CONDITION:,} characters"
@@ -213,8 +215,21 @@ def fault_of(condition: Condition) -> str | None:
     # JSON Schema passes over a word that it does not know, so `{"force": true}` would match every call.
     if condition.schema is not None and (word := _schemas.unknown_keyword(condition.schema)):
         return f'the schema: {word!r} is no keyword of JSON Schema; an argument goes under "properties"'
-    if any(REDACTED in redact(text, limit=MAX_CONDITION) for text in _texts([condition.contains, condition.schema])):
+    texts = _texts([condition.command, condition.contains, condition.schema])
+    if any(REDACTED in redact(text, limit=MAX_CONDITION) for text in texts):
         return "it holds a secret, and rules are stored and shown; match a part that is not secret, such as its prefix"
+    return None
+
+
+def _fault_of_command(command: str) -> str | None:
+    from acc_guard._shell.matching import wanted_by
+
+    try:
+        wanted_by(command[:MAX_CONDITION])
+    except ValueError as error:
+        return str(error)
+    except RecursionError:
+        return "it has too many wrappers"
     return None
 
 

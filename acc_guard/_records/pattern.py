@@ -23,7 +23,7 @@ WHOLE_RUN = ""
 class Condition:
     """Describes the calls that break a rule.
 
-    Without ``contains`` or ``schema``, it matches every call of the tool, or every call that sets ``argument``.
+    Without ``command``, ``contains`` or ``schema``, it matches every call of the tool, or all that set ``argument``.
     """
 
     tool: str
@@ -31,15 +31,23 @@ class Condition:
     """What the guard does with a matching call: ``warn`` or ``block``."""
     argument: str | None = None
     """The only argument that is looked at."""
+    command: str | None = None
+    """A shell command that the call runs, in any spelling."""
     contains: str | None = None
     schema: Mapping[str, Any] | None = None
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def tests_value(self) -> bool:
+        return not (self.command is None and self.contains is None and self.schema is None)
 
     def __str__(self) -> str:
         calls = "calls of any tool" if self.tool == EVERY_TOOL else f"calls of `{self.tool}`"
         whose = f"whose `{self.argument}`" if self.argument else "whose arguments"
         contains, matches = ("contains", "matches") if self.argument else ("contain", "match")
         tests = []
+        if self.command is not None:
+            tests.append(f"{'runs' if self.argument else 'run'} `{self.command}`")
         if self.contains is not None:
             tests.append(f"{contains} {json.dumps(self.contains, ensure_ascii=False)}")
         if self.schema is not None:

@@ -12,7 +12,7 @@ MAX_TEXT = 100_000
 _MAX_DEPTH = 8
 _MAX_EXPANSION = 2000
 _LAUNCHERS = r"(?:(?:uv|poetry|pdm|pipenv|hatch) run|(?:bundle|pnpm|npm) exec|pnpm dlx|npx|bunx|uvx|export|setsid) "
-_LAUNCHER_OPTIONS = "-p --package --python --with --project --env-file --from"
+_LAUNCHER_OPTIONS = "-p --package --python --with --extra --group --directory --project --env-file --from"
 _SETUP = r"(?:export|source|\.|(?:conda|mamba|micromamba) activate|nvm use) "
 _CONTAINERS = r"(?:docker|podman)(?:[ -]compose)? exec "
 _CONTAINER_OPTIONS = "-e -u -w --env --user --workdir"
@@ -28,6 +28,7 @@ class Wrapper(NamedTuple):
 WRAPPERS = {
     **dict.fromkeys(("!", "do", "elif", "else", "if", "then", "time", "until", "while"), Wrapper()),
     **dict.fromkeys(("builtin", "busybox", "command", "exec", "nohup"), Wrapper()),
+    "xvfb-run": Wrapper("-n -s"),
     "doas": Wrapper("-u"),
     "env": Wrapper("-u -C --unset --chdir"),
     "nice": Wrapper("-n"),
@@ -59,10 +60,26 @@ class Invocation(NamedTuple):
     """The file that it writes by a redirection."""
 
 
+class Layer(NamedTuple):
+    """Represents a program or a wrapper with its own words, and the command that a wrapper runs."""
+
+    own: list[str]
+    rest: list[str]
+
+
+class Trace:
+    """Collects what the invocations leave out: every wrapper, and the texts that could not be read to their end."""
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self.unread: list[str] = []
+
+
 class Shell:
     """Follows a command's folder, its variables and the files that it writes, without running anything."""
 
-    def __init__(self, folder: str, *, reads_disk: bool = False) -> None:
+    def __init__(self, folder: str, *, reads_disk: bool = False, trace: Trace | None = None) -> None:
+        self.trace = trace or Trace()
         self.folder, self.reads_disk = folder, reads_disk
         self.variables: dict[str, str] = {}
         self.written: dict[str, str] = {}
@@ -70,7 +87,10 @@ class Shell:
 
     def invocations(self, text: str, host: str = "", depth: int = 0) -> Iterator[Invocation]:
         printed = ""
-        for command in parse(text[:MAX_TEXT])[0] if depth < _MAX_DEPTH else []:
+        commands, is_whole = parse(text[:MAX_TEXT]) if depth < _MAX_DEPTH else ([], False)
+        if not is_whole or len(text) > MAX_TEXT:
+            self.trace.unread.append(text)
+        for command in commands:
             words = self._unwrapped(command.words)
             stdin = command.stdin or (self.read(command.input) if command.input else printed if command.piped else "")
             printed = self._printed(command, words, stdin)
@@ -121,7 +141,7 @@ class Shell:
         for _ in range(_MAX_DEPTH * 4):
             if not words or words[:2] == ["command", "-v"]:
                 return []
-            program = program_of(words[0])
+            program, whole = program_of(words[0]), words
             if assigned := re.fullmatch(r"(?s)([A-Za-z_]\w*)=(.*)", words[0]):
                 self.variables[assigned[1]], words = assigned[2][:_MAX_EXPANSION], words[1:]
             elif program == "for" and words[2:3] == ["in"]:
@@ -131,7 +151,11 @@ class Shell:
             elif launcher := re.match(_LAUNCHERS, " ".join([program, *words[1:2], ""])):
                 words = after_options(words[len(launcher[0].split()) :], _LAUNCHER_OPTIONS)
             else:
-                break
+                self.trace.layers.append(Layer(words, []))
+                return words
+            if not assigned:
+                self.trace.layers.append(Layer(whole[: len(whole) - len(words)], words))
+        self.trace.unread.append(" ".join(words))
         return words
 
     def _started(self, words: list[str], stdin: str, host: str, depth: int) -> Iterator[Invocation]:
@@ -142,11 +166,13 @@ class Shell:
         if program in ("cd", "pushd"):
             self.folder = self.path("".join(arguments[-1:]) or "~")
         elif program == "ssh" and (remote := after_options(arguments, SSH_OPTIONS)):
-            yield from Shell("").invocations(" ".join(remote[1:]) or stdin, remote[0], depth)
+            yield from Shell("", trace=self.trace).invocations(" ".join(remote[1:]) or stdin, remote[0], depth)
         elif entry := re.match(_CONTAINERS, " ".join([program, *arguments[:2], ""])):
             inside = after_options(words[len(entry[0].split()) :], _CONTAINER_OPTIONS)[1:]
-            if depth < _MAX_DEPTH and (inside := self._unwrapped(inside)):
-                yield from Shell("")._started(inside, stdin, host, depth + 1)
+            if depth >= _MAX_DEPTH:
+                self.trace.unread.append(" ".join(inside))
+            elif inside := self._unwrapped(inside):
+                yield from Shell("", trace=self.trace)._started(inside, stdin, host, depth + 1)
         elif program in SHELLS and arguments[:1] == ["-n"]:
             return  # It only checks the syntax.
         elif program == "eval":
@@ -171,5 +197,8 @@ def program_of(word: str) -> str:
 def after_options(arguments: list[str], valued: str) -> list[str]:
     at, takes_value = 0, valued.split()
     while at < len(arguments) and arguments[at].startswith("-"):
-        at += 2 if arguments[at] in takes_value else 1
+        word = arguments[at]
+        # In `-iu root`, the last letter takes the next word. In `-uroot`, the value has begun.
+        letters = [f"-{letter}" in takes_value for letter in word[1:]] if word[1:].isalpha() else []
+        at += 2 if word in takes_value or (letters[-1:] == [True] and not any(letters[:-1])) else 1
     return arguments[at:]

@@ -227,8 +227,7 @@ class AddRule(Command):
         text, tool, condition = as_wording(arguments.text), (arguments.tool or "").strip() or None, None
         if arguments.action or _has_test(arguments):
             condition = _given_condition(arguments, arguments.tool, arguments.action)
-        # The id leaves out the action, so that adding the rule again with --block amends the one that warns.
-        id_ = digest("rule", text, tool, condition and to_json(replace(condition, action="")))
+        id_ = digest("rule", text, tool, condition and _identity(condition))
         about = None if tool == EVERY_TOOL else tool
         rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
         rule = context.repository.rule_table.put(rule)
@@ -240,6 +239,17 @@ class AddRule(Command):
         screen.say(wording.in_force([result["rule"]]))
         if result["unseen_tool"]:
             screen.say(_unseen_tool_warning(result["unseen_tool"]))
+
+
+def _identity(condition: Condition) -> Json:
+    """Return what a rule's id is made from, which is a stored format.
+
+    It leaves out the action, so that adding the rule again with --block amends the one that warns.
+    """
+    fields: Json = to_json(replace(condition, action=""))
+    if condition.command is None:
+        del fields["command"]
+    return fields
 
 
 class Library(Command):
@@ -289,7 +299,7 @@ class Library(Command):
 
 # The options that give a rule its condition.
 
-_NEEDS_A_TEST = "say which calls it means, with --contains, --schema, --argument or --every-call"
+_NEEDS_A_TEST = "say which calls it means, with --command, --contains, --schema, --argument or --every-call"
 _MAX_SCHEMA_BYTES = 100 * MAX_CONDITION
 
 
@@ -312,6 +322,8 @@ def _add_condition_options(parser: ArgumentParser) -> None:
     action("--warn", dest="action", action="store_const", const="warn", help="run them, and show the rule")
     add = partial(group.add_argument, action=_Once)
     add("--tool", metavar="NAME", help="the tool that the rule is about; * for every tool")
+    help_text = "calls that run this shell command, with its flags in any order or spelling"
+    add("--command", dest="shell_command", metavar="TEXT", help=help_text)
     add("--contains", metavar="TEXT", help="calls with this text in an argument, in any case")
     add("--schema", metavar="JSON", help="calls whose arguments match this JSON Schema; or its file, or -")
     add("--argument", metavar="NAME", help="look only at this argument; alone, calls that set it")
@@ -336,6 +348,7 @@ def _given_condition(
         raise InputError("--every-call cannot be combined with --contains, --schema or --argument")
     schema = None if arguments.schema is None else _parse_schema(arguments.schema)
     tests: dict[str, Any] = {"argument": arguments.argument, "contains": arguments.contains, "schema": schema}
+    tests["command"] = arguments.shell_command
     base = earlier if earlier and not arguments.every_call else Condition(tool=tool, action=action)
     return _checked_condition(
         replace(base, tool=tool, action=action, **{k: test for k, test in tests.items() if test is not None})
@@ -350,7 +363,7 @@ def _checked_condition(condition: Condition) -> Condition:
 
 
 def _tests(arguments: Namespace) -> tuple[object, ...]:
-    return arguments.contains, arguments.schema, arguments.argument
+    return arguments.shell_command, arguments.contains, arguments.schema, arguments.argument
 
 
 def _parse_schema(option: str) -> dict[str, Any]:
