@@ -42,15 +42,16 @@ _DEPTHS = (
     (3, r"(?:az|gcloud) "),
     (2, r"(?:gh|glab|aws) (?!api )|git (?:stash|remote|worktree|submodule) |go (?:mod|tool) |uv (?:pip|tool) "),
     (2, rf"(?:docker|podman) (?:compose|container|image|network|volume) |(?:{_RUNS_TASKS}) run "),
+    (2, rf"(?:(?:{_RUNS_TASKS}) clean|zig build) test "),
 )
 _VALUED = "-C -c -f -F -H -n -p -R -w --context --filter --git-dir --namespace --prefix --profile --region --repo"
-_SUBCOMMAND = r"[a-z][a-z_:-]{0,40}"
+_SUBCOMMAND = r"[a-z][a-z_:-]{0,40}|test[:_-][\w:-]{1,40}"
 
 _TEST = (
     r"py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|pest|ctest|bats|gotestsum|cargo nextest"
     r"|(?:run_?-?)?tests?(?:\.\w+)?|test[_-]\S+|\S+[._](?:test|spec)\.\w+"
     r"|(?:manage\.py|django(?:-admin)?|playwright|artisan|go|cargo|dotnet|swift|mix|deno|dart|flutter|rails|bazel|sbt)"
-    rf" test|(?:{_RUNS_TASKS})(?: run)? (?:tests?|spec)(?:[:_-]\S+)?"
+    rf" test|zig build test|(?:{_RUNS_TASKS})(?: run| clean)? (?:tests?|spec)(?:[:_-]\S+)?"
 )
 _CHECKS = r"lint|fmt|format|check|typecheck|type-check|build|compile|vet|clippy|verify|analyze|ci"
 _CHECK = (
@@ -82,11 +83,13 @@ def named(run: Invocation) -> Named:
 
 def _behind_interpreter(program: str, arguments: list[str]) -> tuple[str, list[str], bool]:
     """Return the program with its arguments, and whether that is the user's own code."""
+    if program == "coverage" and arguments[:1] == ["run"]:
+        program, arguments = "python", arguments[1:]
     if not re.fullmatch(_INTERPRETER, program):
         return program.removeprefix("./"), arguments, "/" in program
     rest = after_options(arguments, "-W -X -o -r --require")
     options = arguments[: len(arguments) - len(rest)]
-    if not rest or any(re.fullmatch(r"-[A-Za-z]*[cep]|-|--eval|--test", option) for option in options):
+    if not rest or any(re.fullmatch(r"-(?![WX])[A-Za-z]*[cep]|-|--eval|--test", option) for option in options):
         return program, arguments, True
     return rest[0].removeprefix("./"), rest[1:], "-m" not in options
 

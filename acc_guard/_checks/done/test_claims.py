@@ -12,15 +12,13 @@ from typing import Literal
 
 from acc_guard._checks.done.evidence import Evidence, RecordedCall
 from acc_guard._checks.done.test_runs import (
-    LAUNCHER,
     MAX_RUNS,
     MOVES_FILES,
-    RUNNER,
     TEST_FILE,
     CallEvent,
     events_of,
     read_output,
-    selection_in,
+    steps_of,
 )
 
 
@@ -70,8 +68,8 @@ class _Claim:
 
 def _read_claim(sentence: str) -> _Claim:
     # A quoted command names the tests that it selects.
-    commands = [LAUNCHER.sub("", each, count=1) for each in sentence[:1000].split("`")[1::2] if " " in each]
-    words = [word for each in commands if (runner := RUNNER.match(each)) for word in selection_in(each[runner.end() :])]
+    commands = [each for each in sentence[:1000].split("`")[1::2] if " " in each]
+    words = [word for each in commands for step in steps_of(each) for word in step.selection or ()]
     sentence = re.sub(r"`[^`]*`", lambda span: "," if " " in span[0] else span[0], sentence[:1000].replace("*", ""))
     words += re.findall(r"(?<=`)[^` ]+(?=`)|\btest_\w+|\bTest[A-Z]\w+", sentence)
     for before, after in _AROUND_TESTS.findall(sentence):
@@ -80,7 +78,7 @@ def _read_claim(sentence: str) -> _Claim:
         )
         words.append(after)
     words = [word.strip("`.:").lower() for word in words]
-    words = [word for word in words if word and not (_NAMES_NOTHING.fullmatch(word) or RUNNER.fullmatch(word))]
+    words = [word for word in words if word and not (_NAMES_NOTHING.fullmatch(word) or _is_runner(word))]
     said, counts = sentence.lower(), _COUNT.findall(sentence)
     says_all = re.search(r"\ball (?:the |\d+ )?tests\b(?! (?:in|for|of|under)\b)", said)
     is_broad = re.search(
@@ -93,6 +91,11 @@ def _read_claim(sentence: str) -> _Claim:
         needs_all=bool(is_broad) and not re.search(r"\b(?:relevant|related|affected|targeted) tests", said),
         has_reservation=bool(_RESERVED.search(sentence)),
     )
+
+
+def _is_runner(word: str) -> bool:
+    """Return whether a word names a program that runs all the tests, such as `pytest`."""
+    return "/" not in word and word != "tests" and [step.selection for step in steps_of(word)] == [()]
 
 
 def _mentions(text: str, words: Iterable[str]) -> bool:

@@ -2,18 +2,21 @@
 
 import json
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
 from typing import Literal
 
 from acc_guard._checks.done.evidence import RecordedCall
 from acc_guard._failures.untrusted import leaves
+from acc_guard._shell.invocations import Invocation, Shell
+from acc_guard._shell.roles import Role, named
 
 _READ_AT_EACH_END = 30_000
 MAX_RUNS = 100
 _MAX_STEPS = 50
+_MAX_STEP_TEXT = 2000
 
 
 # What a runner printed.
@@ -122,27 +125,14 @@ def _counts_in(summary: str) -> Counter[str]:
 
 # What a call did.
 
-LAUNCHER = re.compile(
-    r"(?:\w+=\S* |(?:do|then|time|env|sudo|npx|bunx|uvx|xvfb-run) (?:-\S+ )*|timeout \S+ |bundle exec |pnpm exec "
-    r"|(?:uv|poetry|pdm|pipenv|hatch|coverage) run (?:--(?:with|extra|group) \S+ |-\S+ )*"
-    r"|(?:\S*/)?(?:python[\d.]*|bash|sh) (?:-[WX] ?\S+ |-[a-z] )*)*(?:\S*/)?"
-)
-RUNNER = re.compile(
-    r"(?:py\.?test|unittest(?: discover)?|tox|nox|jest|vitest(?: run)?|mocha|rspec|phpunit|pest|ctest|bats|gotestsum"
-    r"|test|run_?-?tests?\.\w+|node --test|cargo nextest run|(?:manage\.py|django(?:-admin)?|playwright|artisan) test"
-    r"|(?:go|cargo|dotnet|swift|mix|deno|dart|flutter|rails|bazel|sbt|zig build) test"
-    r"|(?:npm|pnpm|yarn|bun|make|mise|just|task|rake|hatch|composer|turbo|mvnw?|gradlew?)"
-    r"(?: run| clean| -\S+)* (?:tests?|spec)(?:[:_-](?:all|ci|cov\w*))?(?:[:_-](?=\w)|\b))"
-    r"(?![.\w]*\.py)(?: |$|(?<=[:_-]))"
-)
 TEST_FILE = re.compile(r"(?i)(?:^|/)(?:test[\w-]*|[\w.-]+(?:[._](?:test|spec)|(?-i:Tests?)))\.\w+$")
-_MAY_TEST = re.compile(r"(?!-|import |print).*(?:test|\b(?:ci|check|verify|build|mvnw?)\b)")
+_MAY_TEST = re.compile(r"(?!python\S* -).*(?:test|\b(?:ci|check|verify|build|mvnw?)\b)")
 _LISTS = re.compile(r" (?:--co|--collect-only|--?list\w*|--no-run|--help|--version|--dry-run|-DskipTests)\b")
 # These neither run tests nor change what the code does.
 _HARMLESS = re.compile(
-    r"(?:cd|pushd|popd|export|source|\.|set|echo|printf|true|done|fi|for|sleep|pwd|ls|cat|head|tail|grep|rg|wc|sort"
+    r"(?:popd|source|\.|set|echo|printf|true|done|fi|sleep|pwd|ls|cat|head|tail|grep|rg|wc|sort"
     r"|uniq|cut|awk|sed|tee|find|diff|which|mkdir|touch|chmod|gh (?:pr|issue) (?:create|edit|comment)"
-    r"|git (?:-C \S+ )?(?:add|commit|push|status|diff|log|show|branch|fetch|tag|checkout -b|switch -c)"
+    r"|git (?:add|commit|push|status|diff|log|show|branch|fetch|tag|checkout -b|switch -c)"
     r"|ruff|black|isort|flake8|mypy|pyright|eslint|prettier|tsc|gofmt|golangci-lint"
     r"|(?:go|cargo|npm|pnpm|yarn|make|mise|just)(?: run)? (?:lint\S*|fmt|format|vet|clippy|typecheck)"
     r"|(?:go|cargo) (?:build|check))(?: |$)"
@@ -189,30 +179,42 @@ class CallEvent:
         return "\n".join((self.text, *passed))
 
 
-def _steps(command: str) -> list[tuple[list[str], str]]:
-    """Return the words of each simple command, with the operator that follows it. Dots stand for what is unread."""
-    command = re.sub(r"(?s)<<-? ?['\"]?(\w+)['\"]?([^\n]{0,300})\n.*?(?:\n[ \t]*\1\b|\Z)", r"\2", command[:50_000])
-    command = re.sub(r"(?m)\d?>&\d|\d?> ?/dev/null|\\\n|^[ \t]*#.*", " ", command)
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=";&|()>\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    steps: list[tuple[list[str], str]] = []
-    words: list[str] = []
-    try:
-        for word in lexer:
-            if not word or word.strip(";&|()\n"):
-                words.append(word)
-            elif words:
-                steps.append((words, word.strip("()\n") or ";"))
-                words = []
-    except ValueError:
-        steps, words = [], ["..."]
-    if len(steps) > _MAX_STEPS:
-        steps, words = steps[:_MAX_STEPS], ["..."]
-    return [*steps, (words, ";")] if words else steps
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Represents one program that a command starts."""
+
+    text: str
+    """This is the program, without its launcher and its folder, and then its arguments."""
+    words: list[str]
+    then: str = ";"
+    output: str | None = None
+    selection: tuple[str, ...] | None = None
+    """These words narrow the run, if the program is a test runner."""
+
+
+def steps_of(command: str) -> list[Step]:
+    """Return what a command starts. A last step of dots stands for what is unread."""
+    shell = Shell("")
+    runs = list(islice(shell.invocations(command), _MAX_STEPS + 1))
+    is_cut = len(runs) > _MAX_STEPS or shell.trace.unread
+    return [*map(_step, runs[:_MAX_STEPS]), *([Step("...", [])] if is_cut else [])]
+
+
+def _step(run: Invocation) -> Step:
+    name = named(run)
+    words = [name.program.rpartition("/")[2], *name.subcommand, *name.arguments]
+    selection = None
+    if name.role is Role.TEST:
+        # The name of a file of tests, or of a task such as `test:unit`, narrows the run too.
+        part = re.fullmatch(r"(?:tests?|spec)[:_-](?!(?:all|ci|cov\w*)$)(.+)", "".join(name.subcommand[-1:]))
+        own = [words[0]] if re.match(r"test[_-]|.+[._](?:test|spec)\.", words[0]) else [part[1]] if part else []
+        has_verb = name.arguments[:1] in (["run"], ["discover"])
+        selection = selection_in(" ".join([*own, *name.arguments[has_verb:]])[:_MAX_STEP_TEXT])
+    return Step(" ".join(words)[:_MAX_STEP_TEXT], words, run.then, run.output, selection)
 
 
 def selection_in(arguments: str) -> tuple[str, ...]:
-    words = re.sub(r" [&|].*| ?&?>.*", "", arguments).split()
+    words = arguments.split()
     return tuple(
         word
         for before, word in zip(["", *words], words, strict=False)
@@ -253,13 +255,12 @@ def _tool_events(call: RecordedCall) -> Iterator[CallEvent]:
 
 
 def _shell_events(call: RecordedCall, command: str) -> Iterator[CallEvent]:
-    steps, output = _steps(command), read_output(call.result)
-    texts = [LAUNCHER.sub("", " ".join(words)[:2000], count=1) for words, _ in steps]
-    shows_tests = (output.counts or output.some_passed) and not any(map(RUNNER.match, texts))
-    for at, ((words, _), text) in enumerate(zip(steps, texts, strict=True)):
-        written = [words[place + 1] for place, word in enumerate(words[:-1]) if word in (">", ">>")]
+    steps, output = steps_of(command), read_output(call.result)
+    shows_tests = (output.counts or output.some_passed) and all(step.selection is None for step in steps)
+    for at, step in enumerate(steps):
+        text, words, runner = step.text, step.words, step.selection is not None
+        written = [step.output] if step.output else []
         written += words[1:] if re.match(r"tee |(?:sed|perl) (?:-\w+ )*-\w?i", text) else []
-        runner = RUNNER.match(text) if words[0] != "test" else None
         if runner and _LISTS.search(text):
             continue
         is_harmless = _HARMLESS.match(text) and "--fix" not in words
@@ -271,26 +272,27 @@ def _shell_events(call: RecordedCall, command: str) -> Iterator[CallEvent]:
             yield CallEvent("change", call, text)
         elif runner or TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
             is_whole = re.fullmatch(r"(?:\w+ )*(?:ci|check|verify|build|install)(?:\.sh)?", text)
-            selection = () if is_whole else selection_in(text[runner.end() :] if runner else text)
-            yield CallEvent("run", call, text, output, _outcome(call, output, texts, steps, at), selection)
+            selection = () if is_whole else selection_in(text) if step.selection is None else step.selection
+            yield CallEvent("run", call, text, output, _outcome(call, output, steps, at), selection)
         else:
             yield CallEvent("unknown", call, text)
 
 
-def _outcome(call: RecordedCall, output: _Output, texts: list[str], steps: list[tuple[list[str], str]], at: int) -> str:
+def _outcome(call: RecordedCall, output: _Output, steps: list[Step], at: int) -> str:
     """Return how the run in one step ended, given that the exit code and the output belong to the whole command."""
-    if call.state == "unknown" or any(text.startswith("git stash") for text in texts):
+    if call.state == "unknown" or any(step.text.startswith("git stash") for step in steps):
         return "unclear"
     if output.outcome == "failed":
         return "failed"
-    if call.state == "failed" and all(operator == "|" for _, operator in steps[at:-1]):
+    if call.state == "failed" and all(step.then == "|" for step in steps[at:-1]):
         # The exit code of a pipe is that of its last program, and grep fails when it finds no failure.
         return "unclear" if output.outcome == "passed" or at < len(steps) - 1 else "broken"
     # Go and cargo report on each package in turn, so a part of their output can look like a success.
     if output.outcome == "passed" and (output.some_passed or "test result:" in call.result):
-        for (_, operator), text in zip(steps[at:], texts[at + 1 :], strict=False):
-            if operator != "|":
+        for before, step in pairwise(steps[at:]):
+            if before.then != "|":
                 break
+            text = step.text
             limit = re.match(r"head\D*(\d*)", text)
             if limit and len(_lines_of(call.result)) >= int(limit[1][:9] or 10):
                 return "unclear"
