@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from acc_guard._failures.returned import has_failed
 from acc_guard._faults import fail_open, log
 from acc_guard._healing import advice
 from acc_guard._healing.advice import STOPPED_EARLY, cut_call
+from acc_guard._healing.results import has_failed
 from acc_guard._healing.target import CallResult, RawFailure
 from acc_guard._healing.task import new_id
 from acc_guard._healing.tool import Tool

@@ -9,7 +9,7 @@ from acc_guard._failures.command_failures import narrowed
 from acc_guard._failures.commands import Ending, Reading
 from acc_guard._failures.evidence import gather
 from acc_guard._failures.reach import is_unreadable
-from acc_guard._failures.returned import carries_data, echoes_argument, is_file_content
+from acc_guard._failures.returned import carries_data, echoes_argument
 from acc_guard._failures.stated_rules import NOT_READY, RATE
 from acc_guard._healing import advice, effects
 from acc_guard._healing.call import GuardedCall
@@ -17,6 +17,7 @@ from acc_guard._healing.effects.names import Kind, kind_of
 from acc_guard._healing.loops import UNKNOWN_TOOL
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED
+from acc_guard._healing.results import was_read
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, result_behind
 from acc_guard._healing.task import Frame
 from acc_guard._healing.tool import CallEffect, Tool, effect_of_call
@@ -73,7 +74,9 @@ def _diagnosis(call: GuardedCall, outcome: Outcome, arguments: Arguments) -> tup
         content = target.content(outcome.value)
         hidden = commands.hidden_mistake(command, text_in(content))
         return hidden and RawFailure(content), hidden
-    if raw.is_inferred and (echoes_argument(raw.evidence, arguments) or is_file_content(name, raw.evidence, arguments)):
+    if raw.is_inferred and (
+        echoes_argument(raw.evidence, arguments) or was_read(name, raw.evidence, arguments, call.call_effect.effect)
+    ):
         return None, None
     is_check = command is None and effects.is_check(name, arguments)
     if raw.invalid or raw.failure or not (command or is_check or kind_of(name, arguments) is Kind.COMMAND):

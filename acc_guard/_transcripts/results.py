@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from acc_guard._failures.redact import redact
-from acc_guard._failures.returned import echoes_argument, is_failure, is_file_content
+from acc_guard._failures.returned import echoes_argument, is_failure
 from acc_guard._failures.signature import unwrapped
 from acc_guard._healing import advice
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import INVALID_ARGUMENTS
+from acc_guard._healing.results import was_read
 from acc_guard._healing.target import RawFailure
 from acc_guard._records.call import MARK
 from acc_guard._records.codec import digest
@@ -62,7 +63,7 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
         return Result()
     if unknown := _NO_SUCH_TOOL.match(text):
         return Result(raw_failure=RawFailure(None, failure=advice.unknown_tool(tool, unknown[1].split(", "))))
-    if not flagged and is_file_content(tool, text, arguments):
+    if not flagged and was_read(tool, text, arguments):
         return Result()
     evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
     return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, is_inferred=not flagged))

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from langchain_core.messages import ToolMessage
 
+from acc_guard import GuardError, self_heal
 from acc_guard._failures.classify import classify_result
 from acc_guard._failures.returned import is_failure
 
@@ -52,6 +53,16 @@ def test_recorded_successes(row):
         {"isError": False, "content": blocks("Error: no")},
         {"ok": False, "log": "x" * 100_000},
         blocks('{"error": "no"}'),
+        {"httpCode": 400, "body": "too short"},
+        {"success": True, "response_code": 502, "body": "no"},
+        {"status": "success", "result": {"exit_code": 1, "stderr": "no"}},
+        {"status": "OK", "output": '{"returncode": 2}'},
+        {"success": True, "data": {"success": False, "message": "no"}},
+        {"ok": True, "response": {"http_code": 403}},
+        {"statusCode": 200, "body": '{"error": "no"}'},
+        {"success": True, "content": blocks('{"ok": false}')},
+        {"status": "success", "output": "bwrap: setting up uid map: Permission denied"},
+        blocks('{"status": "success", "result": {"exit_code": 1}}'),
     ],
     ids=lambda result: str(result)[:50],
 )
@@ -82,6 +93,12 @@ def test_failed_data_and_its_text(result):
         {"error": {"rate": 0.1, "count": 3}},
         (False, "the room is taken"),
         ["Error: one", "Error: two"],
+        {"httpCode": 201, "body": "made"},
+        {"status": "success", "result": {"exit_code": 0, "stderr": "Error: retrying"}},
+        {"success": True, "data": {"job_id": 7, "exit_code": 1}},
+        {"success": True, "data": "Error: the first line of a file"},
+        {"id": 7, "status": "completed", "result": {"ok": False}},
+        {"exit_code": 0, "output": '{"error": "in a file"}'},
     ],
     ids=lambda result: str(result)[:50],
 )
@@ -98,6 +115,11 @@ def test_ordinary_data_and_its_text(result):
         "missing required parameter: owner",
         "Tool call timed out.",
         "Unauthorized.",
+        "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted",
+        "sandbox-exec: sandbox_apply: Operation not permitted",
+        "The sandbox was not found",
+        "Command blocked by sandbox policy: network",
+        "[Tool result missing due to internal error]",
         "File not found",
         "Could not open the door",
         "Please sign in to continue",
@@ -133,6 +155,9 @@ def test_failures(result):
         "404",
         "No results found",
         "No errors",
+        "Sandbox is running",
+        "The sandbox is not available on the free plan, says the manual.",
+        "bwrap: /usr/bin/bwrap",
         "Error: None",
         "error: 0",
         "Sorry, I could not find any flights on that day.",
@@ -173,3 +198,26 @@ def test_successes(result):
 )
 def test_the_cause_of_a_returned_failure(result, cause):
     assert classify_result(result).cause == cause
+
+
+@pytest.mark.parametrize("wrap", [dict, json.dumps, lambda fields: blocks(json.dumps(fields))])
+@pytest.mark.parametrize(
+    ("tool", "fields", "fails"),
+    [
+        ("get_job", {"id": 7, "state": "finished", "error": "disk full"}, False),
+        ("get_job", {"id": 7, "status": "failed", "error": "disk full"}, False),
+        ("get_job", {"id": 7, "owner": "ops", "tries": 3, "error": "disk full"}, False),
+        ("get_job", {"id": 7, "error": "no such job"}, True),
+        ("get_job", {"id": 7, "status": "error", "error": "no such job", "request_id": "a1"}, True),
+        ("get_job", {"id": 7, "state": "finished", "ok": False, "error": "no access"}, True),
+        ("get_job", {"error": "no access", "limit": 100, "used": 101}, True),
+        ("create_job", {"id": 7, "state": "finished", "error": "disk full"}, True),
+    ],
+)
+def test_the_error_of_a_record_that_was_read_is_data(box, wrap, tool, fields, fails):
+    guarded = self_heal(lambda job: wrap(fields), name=tool, on_failure="raise")
+    if fails:
+        with pytest.raises(GuardError):
+            guarded(7)
+    else:
+        assert guarded(7) == wrap(fields)

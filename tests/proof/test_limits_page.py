@@ -22,7 +22,7 @@ _SOURCES = {
     "Hosts' wrappings around an error": "_failures.signature:_MAX_DEPTH",
     "Error that is an object": "_failures.untrusted:_MAX_NODES,_MAX_ITEMS,_MAX_DEPTH",
     "Returned JSON text": "_failures.returned:_MAX_JSON",
-    "Returned HTML": "_failures.returned:_MAX_PAGE",
+    "Returned HTML": "_failures.error_texts:_MAX_PAGE",
     "Arguments, for inferring an effect": "_healing.effects:_MAX_VALUES,_MAX_CHARACTERS",
     "Tool's name, for the same": "_healing.effects.names:_MAX_NAME",
     "Shell command": "_shell.parser:_MAX_NESTING _healing.effects.shell:_MAX_DEPTH,_MAX_OPTIONS",

@@ -5,10 +5,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from acc_guard._failures.returned import has_failed
 from acc_guard._guard import check_done
 from acc_guard._guard.check_done import Transcript
 from acc_guard._guard.langchain_messages import is_from_user
+from acc_guard._healing.results import has_failed
 from acc_guard._healing.task import CallState, JournalEntry
 from acc_guard._healing.tool import Tool
 
