@@ -98,7 +98,10 @@ _NO_EFFECT = re.compile(
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
 # There are more ways to say "not done" than any list holds, so a status or a sentence must itself say "done".
-_STATUS = re.compile(r"""(?i)(?:status|state|outcome|result|reason)["']?[:=] ?["']?([a-z][\w -]*)""")
+# A value that only names what was made, such as "ticket 4", is no status.
+_STATUS = re.compile(
+    rf"""(?i)(?:status|state|outcome|result|reason)["']?[:=] ?["']?(?!(?:{THINGS}) #?\d+["'])([a-z][\w -]*)"""
+)
 _REMARK = re.compile(r'"(?:message|detail|note|warning)": "([^"]*)')
 _SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
 _DENIAL = re.compile(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
