@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
+from io import StringIO
 
 import pytest
 
@@ -312,12 +314,12 @@ def test_an_error_in_a_file_is_its_content_and_a_missing_file_is_a_failure(host)
     assert ["file not found" in pattern.example for pattern in host.patterns()] == [True]
 
 
-def test_each_turn_counts_as_one_task_in_the_report(host, service, capfd):
+def test_each_turn_counts_as_one_task_in_the_report(host, service):
     host.guard.record("makes_the_store")
     service.answer("/orders", 401)
     host.run([call("get_orders"), call("get_stock", item="nails"), "I could not get them."])
     host.go_on(["Hello."])
-    capfd.readouterr()
-    assert main(["report", str(host.workspace / "page.html"), "--json", "--workspace", str(host.workspace)]) == 0
-    recent = json.loads(capfd.readouterr().out)["trend"]["recent"]
+    with redirect_stdout(StringIO()) as printed:
+        assert main(["report", str(host.workspace / "page.html"), "--json", "--workspace", str(host.workspace)]) == 0
+    recent = json.loads(printed.getvalue())["trend"]["recent"]
     assert recent["tasks"] == (0 if isinstance(host, drivers.Mcp) else 2)

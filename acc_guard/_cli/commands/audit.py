@@ -26,7 +26,7 @@ _ROWS, _JSON_ROWS = 5, 100
 
 
 class AuditRuns(Command):
-    example = "acc-guard audit ~/.claude/projects --html audit.html"
+    example = "acc-guard audit --html audit.html"
     json_fields = """
         files, runs, first_seen, last_seen, calls {total, by_tool, unanswered, refused}, failures {total, by_tool,
         by_category}, patterns {total, top [{id, tool, signature, category, count, runs, example, fix, <place>}]},
@@ -38,7 +38,8 @@ class AuditRuns(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("paths", metavar="PATH", nargs="+", help="transcripts: files, folders, globs, or -")
+        help_text = "files, folders, globs, or -; default: this project's transcripts in Claude Code and OpenClaw"
+        parser.add_argument("paths", metavar="PATH", nargs="*", help=help_text)
         parser.add_argument(
             "--learn", action="store_true", help="keep the patterns, hints and corrections in the store"
         )
@@ -60,14 +61,14 @@ class AuditRuns(Command):
 
         # Before the work, so that a bad name is refused with nothing learned.
         path = None if arguments.html is None else page_path(arguments.html, with_json=arguments.json)
-        repository = context.repository
+        repository, paths = context.repository, arguments.paths or _own_transcripts(context)
         learner = Learner(repository, context.places.agent) if arguments.learn else None
         audit = Audit(repository.settings, cues=turns.active_cues(repository), learner=learner)
         with Progress() as progress:
-            audit.read_all(reading.find(arguments.paths, progress), arguments.paths, progress)
+            audit.read_all(reading.find(paths, progress), arguments.paths, progress)
         if not audit.findings.totals["files"]:
             cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
-            raise InputError(f"no transcript in {', '.join(arguments.paths[:3])}{cause}")
+            raise InputError(f"no transcript in {', '.join(paths[:3])}{cause}")
         result = {
             **summary(audit.findings, arguments.limit or (_JSON_ROWS if arguments.json else _ROWS)),
             "learned": learner.learned if learner else None,
@@ -95,6 +96,21 @@ class AuditRuns(Command):
         screen.gap()
         screen.say(_closing_line(result))
         screen.field("Page", result["html"], whole=True)
+
+
+def _own_transcripts(context: Context) -> list[str]:
+    """Return what ``mine`` reads by itself, and Claude Code's sessions in this project."""
+    from acc_guard._config.places import state_folder
+    from acc_guard._transcripts import claude_files, mining
+
+    places = context.places
+    found = mining.default_paths(context.repository.settings, places)
+    if found := found + claude_files.project_transcripts(places.workspace):
+        return found
+    raise InputError(
+        f"{places.workspace}: this project has no transcript in {claude_files.projects_folder()} (Claude Code) or "
+        f"{state_folder()} (OpenClaw); run this in the project's folder, or give a PATH"
+    )
 
 
 _EXCERPT = 150
