@@ -166,7 +166,8 @@ class Shell:
         if program in ("cd", "pushd"):
             self.folder = self.path("".join(arguments[-1:]) or "~")
         elif program == "ssh" and (remote := after_options(arguments, SSH_OPTIONS)):
-            yield from Shell("", trace=self.trace).invocations(" ".join(remote[1:]) or stdin, remote[0], depth)
+            text = " ".join(after_options(remote[1:], SSH_OPTIONS)) or stdin
+            yield from Shell("", trace=self.trace).invocations(text, remote[0], depth)
         elif entry := re.match(_CONTAINERS, " ".join([program, *arguments[:2], ""])):
             inside = after_options(words[len(entry[0].split()) :], _CONTAINER_OPTIONS)[1:]
             if depth >= _MAX_DEPTH:

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from acc_guard._shell.invocations import SHELLS, Invocation, Layer, Shell, Trace, after_options
@@ -15,12 +15,14 @@ from acc_guard._shell.parser import EXPANDED, parse
 from acc_guard._shell.roles import Role, named
 from acc_guard._shell.spellings import Meaning, meaning_of, operand_forms, program_name, subcommand_aliases
 
-_MAX_INNER_TEXTS = 200
+_MAX_INNER_CHARACTERS = 100_000
 _INTERPRETERS = SHELLS | {"python", "node", "ruby", "perl", "php", "source", "."}
+_OPTIONS = r"(?:-\S+ (?:[^-\s]\S* )?){0,8}"
 # The command that these run starts somewhere among their arguments, after options that no table here knows.
 _RUNS_THE_REST = (
-    r"(?:(?:docker|podman)(?: compose| container)? (?:run|exec)|(?:kubectl|oc) .*?(?:exec|run)"
-    r"|git .*?(?:foreach|bisect run)|(?:conda|mamba|micromamba) run|(?:mise|direnv|yarn) exec|parallel|flock|chroot"
+    rf"(?:(?:docker|podman) (?:(?:compose |container )?{_OPTIONS}run|(?:container |(?:compose )?(?=-)){_OPTIONS}exec)"
+    rf"|(?:kubectl|oc) {_OPTIONS}(?:exec|run)|git {_OPTIONS}(?:submodule {_OPTIONS}foreach|bisect run)"
+    r"|(?:conda|mamba|micromamba) run|(?:mise|direnv|yarn) exec|parallel|flock|chroot"
     r"|ionice|taskset|strace|nsenter|unshare|caffeinate|sshpass|runuser|su|trap|wsl|cmd|powershell|pwsh|function) "
 )
 _MAX_OWN_WORDS = 40
@@ -72,11 +74,11 @@ def _trace_of(text: str) -> Trace:
     """Return every command in the text, including those that another program is told to run."""
     shell = Shell("", trace=(trace := Trace()))
     list(shell.invocations(text))
-    seen = {text}
+    seen, left = {text}, _MAX_INNER_CHARACTERS
     # The list grows while it is read.
     for layer in trace.layers:
         for inner in _texts_run_by(layer.own, shell):
-            if len(seen) > _MAX_INNER_TEXTS:
+            if (left := left - len(inner) - 1) < 0:
                 trace.unread.append(text)
                 return trace
             if inner not in seen:
@@ -90,11 +92,18 @@ def _texts_run_by(words: list[str], shell: Shell) -> Iterator[str]:
     if " " in words[0]:
         # It came from a variable, or was quoted for `watch` or `env -S`.
         yield f"{words[0]} {shlex.join(arguments)}"
+    if words[0] == "$output":
+        # The program is what another command printed, as in `$(which rm)`.
+        found = [layer.own[-1] for layer in shell.trace.layers if layer.own[0] in ("which", "type")]
+        yield from (shlex.join([name, *arguments]) for name in found[-1:])
     if behind := _behind_interpreter(words):
         yield shlex.join(behind)
     if program in SHELLS and arguments[:1] != ["-n"]:
         inline = (at for at, word in enumerate(arguments, 1) if re.fullmatch(r"-[a-z]*c[a-z]*", word))
-        yield from after_options(arguments[next(inline, len(arguments)) :], "")[:1]
+        for script in after_options(arguments[next(inline, len(arguments)) :], "")[:1]:
+            yield script
+            # The parser leaves the escapes of `$'...'` as they are.
+            yield script.replace("\\n", "\n")
     # A script that this same text has written.
     if script := shell.read((behind if behind and program in (*SHELLS, "source", ".") else words)[0]):
         yield script
@@ -106,8 +115,8 @@ def _texts_run_by(words: list[str], shell: Shell) -> Iterator[str]:
         for at, word in enumerate(arguments[:_MAX_OWN_WORDS]):
             if not word.startswith("-"):
                 yield shlex.join(arguments[at:])
-            # What follows a program that takes text is that text.
-            if named(Invocation(word, [], "", "")).role is Role.UTILITY or word in ("git", "gh"):
+            # A well-known program is surely the start, and the words after it are only its arguments.
+            if named(Invocation(word, [], "", "")).role is Role.UTILITY or word in ("git", "gh", *_INTERPRETERS):
                 break
 
 
@@ -139,9 +148,11 @@ def _is_wanted(layer: Layer, wanted: Wanted) -> bool:
 
 
 def _has_all(given: Meaning, wanted: Wanted) -> bool:
-    forms = {form for word in given.operands for form in operand_forms(word, given)}
+    if not wanted.meaning.parts <= given.parts:
+        return False
+    forms = {form for word in set(given.operands) for form in operand_forms(word, given)}
     operands = {operand_forms(word, wanted.meaning)[0] for word in wanted.meaning.operands}
-    return wanted.meaning.parts <= given.parts and operands <= forms
+    return operands <= forms
 
 
 def _mentions(text: str, wanted: Wanted) -> bool:
@@ -153,5 +164,8 @@ def _mentions(text: str, wanted: Wanted) -> bool:
     said = {*words, *(name for alias, name in aliases.items() if alias in words)}
     if program not in names or not said.issuperset(subcommand):
         return False
-    given = meaning_of([program, *subcommand, *(word for word in words if word != "--")])
+    # Each word is read once, and each flag also with the word after it, which may be its value.
+    flags = {pair for pair in pairwise([*words, ""]) if pair[0].startswith("-") and "--" not in pair}
+    alone = {(word, "") for word in set(words) - {"--"}}
+    given = meaning_of([program, *subcommand, *(word for pair in (*flags, *alone) for word in (*pair, ""))])
     return _has_all(given, wanted) and (not wanted.inner or _mentions(text, wanted.inner))
