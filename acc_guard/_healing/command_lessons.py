@@ -28,6 +28,8 @@ _BYPASSES = (
 )
 _SAFEGUARDS = r"--?(?:dry-?run|noop|check|what-?if|simulate|no-clobber|interactive|force-with-lease|n|i)\b.*"
 _SAME_JOB = (r"[efz]?grep|rg|ag|ack", r"find|fd|tree", r"curl|wget", r"cat|bat")
+_MAKES_FILES = ("mkdir", "touch", "chmod", "ln", "cp", "mv")
+_FILE = r"/|\.[A-Za-z]\w{0,3}$"
 _ONE_TEST = r"test[_-].+|.+[._](?:test|spec)\.\w+"
 
 
@@ -72,12 +74,26 @@ def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...
     return (Change("command", value=" ".join(after), old=" ".join(before)),)
 
 
-def installation_of(word: str, step: Invocation) -> str:
-    """Return the command, if the step installs what an error has named as absent."""
+def may_supply(step: Invocation, word: str) -> bool:
+    """Return whether a step may have installed or made what an error has named as absent."""
+    name, stem = named(step), word.removeprefix("./").partition(".")[0]
+    makes = name.program in _MAKES_FILES and any(stem in each for each in step.arguments)
+    return _installs(name) or makes or stem in (step.output or "")
+
+
+def supply_of(step: Invocation, word: str) -> str:
+    """Return the words with which a step has installed or made just this, if they are worth teaching."""
     name = named(step)
-    words = [*start_of(step), word]
-    installs = {"install", "add"} & {*name.subcommand} and word in name.arguments
-    return " ".join(words) if installs and _may_be_taught([], words) else ""
+    if not (_installs(name) or name.program in ("mkdir", "chmod")):
+        return ""
+    options = [each for each in name.arguments if each[:1] in "-+"]
+    given = [each for each in name.arguments if each.removeprefix("./") == word.removeprefix("./")][:1]
+    words = [*start_of(step), *options, *given]
+    return " ".join(words) if given and _may_be_taught([], words) else ""
+
+
+def _installs(step: Named) -> bool:
+    return step.program != "git" and not {"install", "add", "sync", "ci", "i"}.isdisjoint(step.subcommand)
 
 
 def concerns(change: Change, step: Invocation) -> bool:
@@ -117,7 +133,9 @@ def _other_start(miss: Miss, old: Invocation, new: Invocation) -> _Forms | None:
 
 def _does_the_same(one: Named, other: Named) -> bool:
     if one.role is other.role is Role.TEST:
-        return not re.fullmatch(_ONE_TEST, other.program.rpartition("/")[2])
+        # A script that takes no tests to run was most likely written for this once.
+        is_runner = not re.fullmatch(_ONE_TEST, other.program.rpartition("/")[2])
+        return is_runner and bool(_operands(one)) <= bool(_operands(other))
     if any(re.fullmatch(job, one.program) and re.fullmatch(job, other.program) for job in _SAME_JOB):
         return bool({*_operands(one)} & {*_operands(other)})
     is_renamed = bool(one.subcommand) and one.subcommand[-1:] == other.subcommand[-1:]
@@ -136,15 +154,19 @@ def _other_arguments(miss: Miss, old: Invocation, new: Invocation) -> _Forms | N
         # Among several changes, only the removal of the blamed option is known to matter.
         is_swap = len(options) == 1 and _is_options(removed) and _is_options(added) and len(added) < _MAX_CHANGED
         return [*start, miss.word], [*start, *added] if is_swap else start
+    if any(word in miss.line for word in removed if not word.startswith("-")):
+        # The error is about an operand, so no option has mended it.
+        is_respelt = len(removed) == len(added) == 1 and _is_similar(removed[0], added[0])
+        return ([*start, *removed], [*start, *added]) if is_respelt else None
     if len(removed) + len(added) <= _MAX_CHANGED and _is_options(removed) and _is_options(added):
         return [*start, *removed], [*start, *added]
-    is_respelt = len(removed) == len(added) == 1 and removed[0] in miss.line and _is_similar(removed[0], added[0])
-    return ([*start, *removed], [*start, *added]) if is_respelt else None
+    return None
 
 
 def _is_options(words: Sequence[str]) -> bool:
-    """Return whether the words are options, of which each may have one value."""
-    return all(word[:1] == "-" or (at and words[at - 1][:1] == "-") for at, word in enumerate(words))
+    """Return whether the words are options, each with at most one value. A file after an option is an operand."""
+    values = {at for at, word in enumerate(words) if at and words[at - 1][:1] == "-" and not re.search(_FILE, word)}
+    return all(word[:1] == "-" or at in values for at, word in enumerate(words))
 
 
 def _operands(step: Named) -> list[str]:
@@ -157,7 +179,7 @@ def _stem(program: str) -> str:
 
 def _is_similar(one: str, other: str) -> bool:
     """Return whether one word is another spelling of the other. Two files or two numbers are two things."""
-    is_a_name = not re.search(r"[/\d]|\.\w{1,4}$", one)
+    is_a_name = not re.search(rf"\d|{_FILE}", one)
     return is_a_name and (one in other or SequenceMatcher(None, one[:100], other[:100]).ratio() >= 0.7)
 
 

@@ -180,7 +180,8 @@ def hint_text(fix: Fix, arguments: Arguments) -> str:
     text = f"Earlier, this error went away with this change: {Fix(changes=tuple(map(as_shown, changes)))}."
     if numbers:
         text += " The unit or meaning may differ, so work the number out again; do not copy it."
-    return f"{text} Use it only if it fits this request." if fix.ops & {"set", "replace"} else text
+    has_values = any(each.op in ("set", "replace") and each.value is not None for each in fix.changes)
+    return f"{text} Use it only if it fits this request." if has_values else text
 
 
 def _matches(when: str | None, failure: Failure, error_text: str) -> bool:

@@ -19,9 +19,7 @@ from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters, app
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import ACCESS_CATEGORIES, Category, Failure
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Change, Fix
-from acc_guard._shell.forms import start_of
-from acc_guard._shell.invocations import Invocation, invocations
-from acc_guard._shell.roles import named
+from acc_guard._shell.invocations import Invocation
 
 _MAX_CALLS_BETWEEN = 10
 """After this many successful calls, a failure no longer explains a success."""
@@ -125,28 +123,19 @@ def _command_lesson(
             is_explained = miss.supplied_by is not None or (has_changed and not miss.word)
             known = command_lessons.Miss(miss.step, miss.word, miss.is_missing, miss.failure.message, is_explained)
             if (changes := command_lessons.lesson(known, ran[1], has_succeeded=ran[2])) is not None:
-                return changes or _installation(miss, step)
+                return changes or _supply(miss)
         has_changed |= not _only_reads(step)
-        if miss.is_missing and not miss.supplied_by and _may_supply(step, miss.word):
-            miss.supplied_by = command_lessons.installation_of(miss.word, step) if ran else ""
+        if miss.is_missing and not miss.supplied_by and command_lessons.may_supply(step, miss.word):
+            miss.supplied_by = command_lessons.supply_of(step, miss.word) if ran else ""
     return None
 
 
-def _installation(miss: FailedCall, step: Invocation) -> tuple[Change, ...]:
-    is_same = [start_of(each) for each in invocations(miss.step)[-1:]] == [start_of(step)]
-    return (Change("first", miss.supplied_by, old=miss.word),) if miss.supplied_by and is_same else ()
+def _supply(miss: FailedCall) -> tuple[Change, ...]:
+    return (Change("first", miss.supplied_by, old=miss.word),) if miss.supplied_by else ()
 
 
 def _only_reads(step: Invocation) -> bool:
     return step.output is None and set(shell.argv_steps([step.program, *step.arguments])) <= {Effect.READ}
-
-
-def _may_supply(step: Invocation, word: str) -> bool:
-    name = named(step)
-    installs = name.program != "git" and not {"install", "add", "sync", "ci", "i"}.isdisjoint(name.subcommand)
-    stem = word.removeprefix("./").partition(".")[0]
-    makes = name.program in ("mkdir", "touch", "chmod", "ln", "cp", "mv") and any(stem in w for w in step.arguments)
-    return installs or makes or stem in (step.output or "")
 
 
 def _follows(miss: FailedCall, hint: Fix, arguments: Arguments) -> bool:
@@ -259,6 +248,8 @@ def _related(miss: FailedCall, arguments: Arguments, changes: Sequence[Change]) 
 
 def _may_come_again(value: object) -> bool:
     """Return whether another call may send this very value. Only then is its replacement offered."""
+    if isinstance(value, list | dict):
+        return len(value) <= 1 and not _fields_in(value)
     return not isinstance(value, str) or (len(value) <= _MAX_VALUE and "\n" not in value)
 
 

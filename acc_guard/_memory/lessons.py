@@ -5,7 +5,8 @@ file in parts" is right only after the file has proved too large, so it stays a 
 """
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from acc_guard._failures import escape
@@ -14,6 +15,7 @@ from acc_guard._records.pattern import Pattern, Severity
 
 MAX_LESSONS = 5
 """A model heeds a few lines, and each one costs every run its tokens."""
+_MAX_FORMS = 4
 _MAX_VALUE = 60
 _WANTS_ARGUMENT = r"(?i)required|missing"
 _REFUSES_ARGUMENT = r"(?i)unknown|unexpected|unrecogni|not (?:allowed|supported|permitted)|unsupported|no longer"
@@ -26,15 +28,19 @@ class Lesson(NamedTuple):
 
 
 def lessons_among(patterns: Iterable[Pattern]) -> list[Lesson]:
-    """Return at most one lesson for each pattern, ranked by how many failures it would have prevented."""
-    found: dict[str, Lesson] = {}
+    """Return the lessons, ranked by how many failures each would have prevented.
+
+    A pattern gives its best fix. Commands that give way to the same one share a line.
+    """
+    alike = defaultdict[object, list[tuple[Pattern, Fix]]](list)
     for pattern in sorted(patterns, key=lambda each: (-each.count, each.id)):
-        if pattern.severity is Severity.NORMAL or pattern.resolved_at:
-            continue
-        lessons = (Lesson(pattern, fix, text) for fix in pattern.fixes if (text := _text_of(fix, pattern)))
-        if best := max(lessons, key=lambda each: (each.fix.wins - each.fix.losses, each.fix.id), default=None):
-            found.setdefault(best.text, best)
-    return list(found.values())
+        usable = [fix for fix in pattern.fixes if may_be_lesson(fix) and _is_foreseeable(fix, pattern.example)]
+        if usable and pattern.severity is not Severity.NORMAL and not pattern.resolved_at:
+            usable.sort(key=lambda fix: (fix.losses - fix.wins, fix.id))
+            best = _advice_of(usable[0])
+            alike[best] += [(pattern, fix) for fix in usable if _advice_of(fix) == best]
+    ranked = sorted(alike.values(), key=lambda group: -sum({each.id: each.count for each, _ in group}.values()))
+    return [Lesson(*group[0], escape.line(_text_of([fix for _, fix in group]))) for group in ranked]
 
 
 def may_be_lesson(fix: Fix) -> bool:
@@ -48,17 +54,26 @@ def may_be_lesson(fix: Fix) -> bool:
     return fix.status == "hint" and is_offered(fix) and len(fix.mended_in) >= (1 if drops_a_word else 2)
 
 
-def _text_of(fix: Fix, pattern: Pattern) -> str:
-    if not may_be_lesson(fix) or not all(_is_foreseeable(change, pattern.example) for change in fix.changes):
-        return ""
-    first = fix.changes[0]
+def _advice_of(fix: Fix) -> tuple[str, str]:
+    return fix.tool, fix.changes[0].value if fix.ops == {"command"} else str(fix)
+
+
+def _text_of(fixes: Sequence[Fix]) -> str:
+    first = fixes[0].changes[0]
     if first.op == "command":
-        return escape.line(f"{fix}.")
-    advice = " and ".join(f"give `{each.name}`" if each.op == "set" else str(each) for each in fix.changes)
-    return escape.line(f"For `{first.old if first.op == 'first' and first.old else fix.tool}`, {advice}.")
+        *others, last = sorted({f"`{fix.changes[0].old}`" for fix in fixes[:_MAX_FORMS]})
+        return f"{', '.join(others)} and {last} fail here: use `{first.value}`." if others else f"{fixes[0]}."
+    advice = " and ".join(f"give {each.place}" if each.op == "set" else str(each) for each in fixes[0].changes)
+    return f"For `{first.old if first.op == 'first' and first.old else fixes[0].tool}`, {advice}."
 
 
-def _is_foreseeable(change: Change, error: str) -> bool:
+def _is_foreseeable(fix: Fix, error: str) -> bool:
+    # An error names only the first of the arguments that are missing.
+    fit = any if fix.ops == {"set"} else all
+    return fit(_applies_beforehand(change, error) for change in fix.changes)
+
+
+def _applies_beforehand(change: Change, error: str) -> bool:
     is_named = change.name.rpartition(".")[2] in re.findall(r"\w+", error)
     match change.op:
         case "command":

@@ -55,6 +55,11 @@ class Change:
         """Whether a digest stands in for the name, which is another scope's words."""
         return bool(_DIGEST.fullmatch(self.name))
 
+    @property
+    def place(self) -> str:
+        """The argument as a reader knows it. A dot in the name parts an argument from a field inside it."""
+        return " in ".join(f"`{part}`" for part in reversed(self.name.split(".", 1)))
+
     def __str__(self) -> str:
         name = "the unknown argument" if self.is_withheld else f"`{self.name}`"
         value, old = (json.dumps(item, ensure_ascii=False, default=repr) for item in (self.value, self.old))
@@ -62,7 +67,7 @@ class Change:
             "rename": f"rename {name} to `{self.value}`",
             "swap": f"use `{self.value}` in place of {name}",
             "convert": f"send {name} as {self.value}",
-            "set": f"set `{self.name}` to {value}" if self.exact or self.value else f"give `{self.name}`",
+            "set": f"set `{self.name}` to {value}" if self.exact or self.value else f"give {self.place}",
             "replace": f"change `{self.name}` from {old} to {value}",
             "drop": f"leave out `{self.name}`",
             "command": f"`{self.old}` fails here: use `{self.value}`",
