@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._cli.wording import moment
+from acc_guard._failures.commands import Ending, read_work
+from acc_guard._healing.effects import is_check
+from acc_guard._healing.effects.names import Kind, kind_of
+from acc_guard._memory.lessons import lessons_among
 from acc_guard._memory.patterns import heals_itself, says_nothing
 from acc_guard._records.failure import ACCESS_CATEGORIES, Category
-from acc_guard._records.pattern import Severity, best_fix, pattern_id
+from acc_guard._records.pattern import Severity, pattern_id, vouched_mitigation
 from acc_guard._text import counted
 
 if TYPE_CHECKING:
@@ -21,13 +25,23 @@ if TYPE_CHECKING:
     from acc_guard._records.pattern import Pattern, Rule
 
 _MOST = 5
+_WORDS_OF_A_FINDING = 6
 _ACCESS_DAYS = 7
 """Nothing tells us that a key has been renewed, so an access failure counts as mended after this many quiet days."""
 
 
 def is_feedback(pattern: Pattern) -> bool:
     """Return whether an earlier release made this pattern of the work's own feedback, and nobody has taken it up."""
-    return pattern.tool is not None and says_nothing(pattern)
+    if pattern.tool is None or pattern.lesson or pattern.contexts:
+        return False
+    if says_nothing(pattern):
+        return True
+    if kind_of(pattern.tool, {"command": ""}) is not Kind.COMMAND and not is_check(pattern.tool, {}):
+        return False
+    # An example has lost its line breaks, so any of its words may have begun a line.
+    words = pattern.example.split()
+    lines = (" ".join(words[start : start + _WORDS_OF_A_FINDING]) for start in range(len(words)))
+    return read_work("\n".join(lines), None, is_check=False).ending is Ending.FEEDBACK
 
 
 def things_to_do(repository: Repository, status: Json, active: Sequence[Pattern]) -> list[Json]:
@@ -102,12 +116,13 @@ def _outages(patterns: Sequence[Pattern], hours: float) -> Iterator[Json]:
 
 
 def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
+    """Yield the mistakes that keep coming though their lesson is known, since a rule can also be enforced."""
+    learned = {lesson.pattern.id: lesson.text for lesson in lessons_among(patterns)}
     for pattern in patterns:
-        fix = best_fix(pattern)
-        lesson = pattern.lesson or (str(fix) if fix and fix.wins > 1 else None)
-        if lesson and pattern.severity is Severity.CRITICAL and not pattern.transient:
+        written, lesson = vouched_mitigation(pattern), learned.get(pattern.id, "")
+        if (written or lesson) and pattern.severity is Severity.CRITICAL and not pattern.transient:
             text = f"{_name(pattern)} went wrong {_times(pattern)}. Make its lesson a rule."
-            yield _thing("lesson", text, lesson, f"rules harden {pattern.id}")
+            yield _thing("lesson", text, written or lesson, f"rules harden {pattern.id}")
 
 
 def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:

@@ -66,7 +66,8 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
     if not flagged and was_read(tool, text, arguments):
         return Result()
     evidence = _as_raised(text, arguments) or (text if text.strip() else dict(entry.signs))
-    return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, is_inferred=not flagged))
+    code = code if type(code := entry.signs.get("exitCode")) is int else None
+    return Result(raw_failure=RawFailure(evidence, invalid=breaks_schema, is_inferred=not flagged, exit_code=code))
 
 
 def has_invalid_arguments(entry: Entry) -> bool:

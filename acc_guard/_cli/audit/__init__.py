@@ -12,17 +12,18 @@ from datetime import datetime
 from pathlib import Path
 
 from acc_guard import _clock
-from acc_guard._cli.audit.findings import Findings, Place, Seen
+from acc_guard._cli.audit.findings import Cause, Findings, Place, Seen
 from acc_guard._cli.audit.replay import Answered, PlayedCall, Replay, ReplayMemory, clock_stopped_at, replay_core
 from acc_guard._config.settings import Settings
 from acc_guard._failures.redact import redact
 from acc_guard._memory import patterns, tables
+from acc_guard._memory.lessons import Lesson, lessons_among
 from acc_guard._memory.patterns import one_line
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Sighting, Tally
 from acc_guard._records.errors import InputError
-from acc_guard._records.pattern import pattern_id
+from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._records.turn import CORRECTION, WAITING
 from acc_guard._transcripts import corrections, entries, mining, openclaw_files, reading, turns
 from acc_guard._transcripts.corrections import Judgement
@@ -193,6 +194,16 @@ class Audit:
             self._note_call(happened)
         return happened
 
+    def lessons(self) -> list[Lesson]:
+        """Return the lessons that a guard would have by now, had it seen these runs."""
+        return lessons_among(self._pattern_of(cause) for cause in self.findings.causes.values() if cause.fixes)
+
+    def _pattern_of(self, cause: Cause) -> Pattern:
+        failure, now = cause.failure, self._started
+        pattern = replace(patterns.new_pattern(Sighting(failure, counts=True), now), count=cause.turns)
+        fixes = [fix for fix in self._memory.fixes(failure.tool or "") if fix.signature == failure.signature]
+        return patterns.with_computed_fields(pattern, self._core.settings.patterns, now, fixes)
+
     def _is_new(self, entry: Entry, role: str) -> bool:
         return self._seen.is_new(_identity(entry), role, entry.call_id)
 
@@ -207,7 +218,7 @@ class Audit:
         # No format says when a conversation is over, and side chains interleave with their parent.
         while len(self._open) >= _MAX_OPEN or sum(each.calls.weight for each in self._open.values()) > _MAX_WEIGHT:
             self._close_oldest()
-        replay = self._open[conversation] = Replay(self._core, self._memory, self._started)
+        replay = self._open[conversation] = Replay(self._core, self._memory, self._started, conversation)
         return replay
 
     def _close_oldest(self) -> None:

@@ -3,13 +3,13 @@
 Counts are exact, and the lists of examples are bounded, so that memory stays flat.
 
 The list of what is most worth fixing weighs a failure at 1 for each turn that met it and 0.5 for each repeat within a
-turn, a correction at 1.25, and a doubtful claim at 0.5. Failing tests and bare exit codes weigh a tenth.
+turn, a correction at 1.25, and a doubtful claim at 0.5. Feedback, such as a failing test, is no failure.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from hashlib import blake2b
 from itertools import zip_longest
 from typing import NamedTuple
@@ -17,9 +17,7 @@ from typing import NamedTuple
 from acc_guard._cli.audit.replay import PlayedCall
 from acc_guard._failures import escape
 from acc_guard._healing.fixes import as_shown
-from acc_guard._memory import patterns
 from acc_guard._records.codec import Json, to_json
-from acc_guard._records.episode import Sighting
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, Fix
 from acc_guard._records.pattern import pattern_id
@@ -80,8 +78,6 @@ class Cause:
     runs: int = 0
     turns: int = 0
     spared: int = 0
-    checks: int = 0
-    """This many were runs of tests, a linter or a build."""
     fixes: dict[str, Fix] = field(default_factory=dict)
 
 
@@ -141,7 +137,9 @@ class Findings:
         self.totals["good_after_end"] += call.after_end and not (call.failure or call.refused)
         if call.refused:
             self._note_refusal(call, run, place)
-        if call.failure:
+        if call.failure and call.failure.is_feedback:
+            self.totals["feedback"] += 1
+        elif call.failure:
             self.by_tool[tool] += 1
             self._note_failure(call, call.failure, run, place)
 
@@ -172,7 +170,6 @@ class Findings:
         cause.runs = max(cause.runs + is_first_in_run, 1)
         cause.turns += self._seen.is_new("cause", *key, run, call.turn)
         cause.spared += call.refused
-        cause.checks += call.is_check
 
     def _note_refusal(self, call: PlayedCall, run: str, place: Place) -> None:
         key = run, call.turn, call.tool
@@ -198,8 +195,6 @@ _MAX_PRIORITIES = 3
 # Weights are counted in failed turns. A correction reached a person, but its name may cover several
 # mistakes. A claim may be true though no call shows it.
 _CORRECTION, _CLAIM = 1.25, 0.5
-# Failing tests are part of the work, and a bare exit code gives nobody anything to mend.
-_ROUTINE = 0.1
 
 _SEND_BACK = "Add `GuardMiddleware` or call `guard.check_done()`: an answer that no call backs is then sent back."
 _WRITE_RULE = 'Turn it into one sentence for `acc-guard rules add "..."`, and every briefing will carry that.'
@@ -241,10 +236,6 @@ def _best_fix(cause: Cause) -> Fix | None:
 
 def _of_cause(cause: Cause) -> _Priority:
     failure = cause.failure
-    says_nothing = patterns.says_nothing(
-        patterns.new_pattern(Sighting(failure, counts=True), datetime.min.replace(tzinfo=UTC))
-    )
-    is_routine = says_nothing or (cause.checks > cause.count / 2 and failure.category is Category.UNKNOWN)
     # A repeat within a turn costs one call; each new turn that meets the failure shows that nothing was learned.
     weight = cause.turns + (cause.count - cause.turns) / 2
     runs = f" in {cause.runs:,} runs" if cause.runs > 1 else ""
@@ -255,7 +246,7 @@ def _of_cause(cause: Cause) -> _Priority:
         example=failure.message,
         next_step=_step_for(cause),
         place=cause.place,
-        weight=weight * (_ROUTINE if is_routine else 1),
+        weight=weight,
     )
 
 
@@ -267,7 +258,7 @@ def _step_for(cause: Cause) -> str:
         return f"The agent mended it itself: {fix}. After `acc-guard audit --learn`, a guarded tool does that for it."
     if fix:
         return f"Put what worked in the tool's description or the agent's instructions: {_fix_in_words(fix)}."
-    if failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN) or cause.checks:
+    if failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN):
         return failure.next_action
     return f"{_DESCRIBE} Until then, a guard tells the agent: {failure.next_action}"
 
@@ -332,6 +323,7 @@ def summary(findings: Findings, limit: int) -> Json:
             "by_tool": _by_name(findings.calls_by_tool),
             "unanswered": max(totals["calls"] - findings.calls_by_tool.total() - totals["refused"], 0),
             "refused": totals["refused"],
+            "feedback": totals["feedback"],
         },
         "failures": {
             "total": findings.by_tool.total(),

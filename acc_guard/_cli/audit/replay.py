@@ -20,13 +20,13 @@ from acc_guard._faults import log
 from acc_guard._guard.check_done import receipt_of
 from acc_guard._guard.checks import findings_of
 from acc_guard._guard.core import Core
-from acc_guard._healing import advice, effects, task
+from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import drive
 from acc_guard._healing.judging import judge_run
 from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
-from acc_guard._healing.target import Outcome, RawFailure, Target
+from acc_guard._healing.target import Outcome
 from acc_guard._healing.task import CallState, TaskState
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.claims import would_refuse
@@ -43,6 +43,7 @@ from acc_guard._records.verdict import Verdict
 from acc_guard._store.base import Changes, Update
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.results import Result, has_invalid_arguments, result_of
+from acc_guard.integrations._hooks.calls import ObservedCall
 
 # In an audit the cycle has no store, sees the recorded time, and logs nothing.
 
@@ -241,8 +242,6 @@ class PlayedCall:
     result: Result
     failure: Failure | None = None
     lacks_call: bool = False
-    is_check: bool = False
-    """It ran tests, a linter or a build."""
     refused: bool = False
     """The guard would not have let it run."""
     after_end: bool = False
@@ -260,16 +259,12 @@ class Answered:
     verdict: Verdict
 
 
-class _RecordedTarget(Target):
-    # As an observer, the cycle neither waits nor retries: a recording cannot say what a retry would have returned.
-    observes = for_model = True
+class _RecordedTarget(ObservedCall):
+    """Presents a call as a hook does. The cycle neither waits nor retries: nobody knows what a retry would return."""
 
     def __init__(self, tool: Tool, arguments: Arguments, batch: int) -> None:
-        self.tool, self.arguments, self.batch = tool, arguments, batch
-        self.raw_failure: RawFailure | None = None
-
-    def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
-        return self.raw_failure
+        super().__init__(tool.name, arguments)
+        self.tool, self.batch = tool, batch
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,9 +279,10 @@ class _PendingCall:
 class Replay:
     """Replays one conversation. Each turn is a task, as it is in a guarded agent."""
 
-    def __init__(self, core: Core, memory: ReplayMemory, start: datetime) -> None:
+    def __init__(self, core: Core, memory: ReplayMemory, start: datetime, conversation: str) -> None:
         self._core, self._memory, self._at = core, memory, start
-        self._task = TaskState("audit")
+        # A lesson counts the conversations that it has mended, and knows them by the ids of their tasks.
+        self._task = TaskState(conversation)
         self._turn = self._batch = 0
         self._ended = False
         self._schemas: Mapping[str, Any] = {}
@@ -323,7 +319,7 @@ class Replay:
         answer, self._answer = self._answer, None
         verdict = self.calls.verdict_on(answer.text) if answer else None
         self.calls.next_turn()
-        self._task, self._ended = TaskState("audit"), False
+        self._task, self._ended = TaskState(self._task.id), False
         self._overtaken, self._waiting = self._waiting, []
         self._turn += 1
         return Answered(answer, verdict) if answer and verdict is not None else None
@@ -352,7 +348,7 @@ class Replay:
         played = PlayedCall(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=pending is None)
         if result.state != "ran":
             return played
-        target.raw_failure, outcome = result.raw_failure, Outcome(entry.text)
+        target.failure, outcome = result.raw_failure, Outcome(entry.text)
         call_result = None
         if pending and not (pending.refused and result.raw_failure):
             call_result = drive(heal(call, (outcome, None)))
@@ -365,7 +361,6 @@ class Replay:
         return replace(
             played,
             failure=failure,
-            is_check=failure is not None and effects.is_check(tool.name, arguments),
             refused=bool(pending and pending.refused),
             after_end=bool(pending and pending.after_end),
             stalls=bool(call_result and advice.STALL in call_result.notes),

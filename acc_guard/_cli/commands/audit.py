@@ -28,13 +28,14 @@ _ROWS, _JSON_ROWS = 5, 100
 class AuditRuns(Command):
     example = "acc-guard audit --html audit.html"
     json_fields = """
-        files, runs, first_seen, last_seen, calls {total, by_tool, unanswered, refused}, failures {total, by_tool,
-        by_category}, patterns {total, top [{id, tool, signature, category, count, runs, example, fix, <place>}]},
-        repeats {within_runs, across_runs}, fixes {total, offered}, loops {total, spared, good_refused,
+        files, runs, first_seen, last_seen, calls {total, by_tool, unanswered, refused, feedback}, failures {total,
+        by_tool, by_category}, patterns {total, top [{id, tool, signature, category, count, runs, example, fix,
+        <place>}]}, repeats {within_runs, across_runs}, fixes {total, offered}, loops {total, spared, good_refused,
         good_after_end, stalls, top [{tool, spared, good_refused, <place>}]}, claims {checked, total, by_name, top
         [{name, text, <place>}]}, corrections {total, by_name, top, and the same under doubtful}, priorities [{kind
-        (failure, correction or claim), name, problem, example, next_step, <place>}], learned (null, or {patterns,
-        fixes, corrections, doubtful}), html, passed_over [<skip>] (the first 100), passed_over_total
+        (failure, correction or claim), name, problem, example, next_step, <place>}], lessons (their texts, best
+        first), learned (null, or {patterns, fixes, corrections, doubtful}), html, passed_over [<skip>] (the first
+        100), passed_over_total
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -69,8 +70,10 @@ class AuditRuns(Command):
         if not audit.findings.totals["files"]:
             cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
             raise InputError(f"no transcript in {', '.join(paths[:3])}{cause}")
+        limit = arguments.limit or (_JSON_ROWS if arguments.json else _ROWS)
         result = {
-            **summary(audit.findings, arguments.limit or (_JSON_ROWS if arguments.json else _ROWS)),
+            **summary(audit.findings, limit),
+            "lessons": [lesson.text for lesson in audit.lessons()[:limit]],
             "learned": learner.learned if learner else None,
             "passed_over": progress.listed,
             "passed_over_total": progress.total,
@@ -96,6 +99,7 @@ class AuditRuns(Command):
         screen.gap()
         screen.say(_closing_line(result))
         screen.field("Page", result["html"], whole=True)
+        _show_lessons(screen, result["lessons"])
 
 
 def _own_transcripts(context: Context) -> list[str]:
@@ -142,7 +146,7 @@ def _with_short_paths(result: Json) -> tuple[Json, str | None]:
 
 def _paths_by(change: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, list):
-        return [{**each, "path": change(each["path"])} for each in value]
+        return [{**each, "path": change(each["path"])} if isinstance(each, dict) else each for each in value]
     return {name: _paths_by(change, each) for name, each in value.items()} if isinstance(value, dict) else value
 
 
@@ -156,6 +160,8 @@ def _show_totals(screen: Screen, result: Json) -> None:
     apart = [f"{calls['unanswered']:,} declined or unanswered"] * bool(calls["unanswered"])
     apart += [f"{calls['refused']:,} refused by the guard"] * bool(calls["refused"])
     screen.field("Tool calls", "; ".join([f"{calls['total']:,}, of which {failures['total']:,} failed{share}", *apart]))
+    if feedback := calls["feedback"]:
+        screen.field("Feedback", f"{feedback:,} more, such as failing tests, which are part of the work")
     screen.field("Classes", wording.breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))
     within, across = result["repeats"]["within_runs"], result["repeats"]["across_runs"]
     if failures["total"]:
@@ -242,6 +248,15 @@ def _show_priorities(screen: Screen, priorities: Sequence[Json]) -> None:
         screen.field("Example", _excerpt(each["example"]), indent=3)
         screen.field("First at", place_of(each), indent=3, whole=True)
         screen.field("Next step", each["next_step"], indent=3)
+
+
+def _show_lessons(screen: Screen, lessons: Sequence[str]) -> None:
+    if not lessons:
+        screen.say("There is no lesson for AGENTS.md yet: no repeated mistake has a proven fix.")
+        return
+    screen.heading("Lessons to paste into AGENTS.md or CLAUDE.md")
+    for lesson in lessons:
+        screen.command(f"- {lesson}", indent=0)
 
 
 def _closing_line(result: Json) -> str:

@@ -42,6 +42,7 @@ def audit_page(audit: Json, only_file: str | None) -> str:
         (f"{counted(audit['runs'], 'run')} in {counted(audit['files'], 'file')}", period),
         lead_section("What would the guard have found?", headline, _repeats(audit), _key_figures(audit)),
         _ranking("Most worth fixing", [_priority(*each) for each in enumerate(audit["priorities"], 1)]),
+        _lessons(audit["lessons"]),
         _failures(audit) if failed else None,
         _ranking("Failures by cause", [*map(_cause, audit["patterns"]["top"])], audit["patterns"]["total"]),
         _ranking("Loops", [*map(_loop, audit["loops"]["top"])], audit["loops"]["total"]),
@@ -76,6 +77,11 @@ def _key_figures(audit: Json) -> Html:
             ("Corrections", f"{corrections['total']:,}", f"and {corrections['doubtful']['total']:,} doubtful"),
         ]
     )
+
+
+def _lessons(lessons: list[str]) -> Content:
+    lines = [tag("p", quoted(f"- {lesson}", 600), class_="example") for lesson in lessons]
+    return section("Lessons", "To paste into AGENTS.md or CLAUDE.md", card(None, lines)) if lines else None
 
 
 def _failures(audit: Json) -> Html:

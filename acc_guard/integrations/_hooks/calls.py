@@ -114,6 +114,12 @@ _SESSION_TOOLS = (
     *("ask_user", "session_status", "sessions_yield", "update_plan"),
 )
 
+# Of a shell's arguments, a label only describes the call. Another limit makes a new try, but not another write.
+_LABELS_AND_LIMITS = {
+    **dict.fromkeys(("Bash", "PowerShell"), (("description",), ("timeout", "run_in_background"))),
+    "exec": (("title",), ("timeout", "timeoutSeconds", "yieldMs", "background")),
+}
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Decision:
@@ -133,10 +139,8 @@ class ObservedCall(Target):
     """The host has a prompt with which a person can let a held write run."""
     result: object = None
 
-    def __init__(
-        self, name: str, arguments: Arguments, *, labels: Collection[str] = (), limits: Collection[str] = ()
-    ) -> None:
-        """``labels`` only describe the call. Other ``limits`` make a new try, but not another write."""
+    def __init__(self, name: str, arguments: Arguments) -> None:
+        labels, limits = _LABELS_AND_LIMITS.get(name, ((), ()))
         self.tool, self.host_name, self._whole, self._limits = Tool(name=safe_name(name)), name, arguments, limits
         self.arguments = {name: value for name, value in arguments.items() if name not in labels}
         self.failure: RawFailure | None = None

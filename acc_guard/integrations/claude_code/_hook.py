@@ -275,8 +275,7 @@ def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
     from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "tool_name", str), field(event, "tool_input", dict)
-    labels, limits = (("description",), ("timeout", "run_in_background")) if tool in _SHELLS else ((), ())
-    call = ObservedCall(tool, arguments, labels=labels, limits=limits)
+    call = ObservedCall(tool, arguments)
     call.call_id = id_ if isinstance(id_ := event.get("tool_use_id"), str) else None
     call.folder = Path(folder) if isinstance(folder := event.get("cwd"), str) else None
     call.may_write, call.can_ask = _may_write(event, paths), True

@@ -209,9 +209,7 @@ def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
     from acc_guard.integrations._hooks.calls import ObservedCall
 
     tool, arguments = field(event, "toolName", str), field(event, "params", dict)
-    is_shell = tool == "exec"
-    limits = ("timeout", "timeoutSeconds", "yieldMs", "background") if is_shell else ()
-    call = ObservedCall(tool, arguments, labels=("title",) if is_shell else (), limits=limits)
+    call = ObservedCall(tool, arguments)
     call.call_id = id_ if isinstance(id_ := event.get("toolCallId"), str) else None
     call.folder = Path(folder) if isinstance(folder := arguments.get("workdir"), str) else None
     call.can_end_run, call.may_write = False, _may_write(event, paths)
