@@ -56,7 +56,6 @@ def things_to_do(repository: Repository, status: Json, active: Sequence[Pattern]
         islice(_outages(unmended, repository.settings.briefing.outage_hours), 1),
         islice(_lessons(unmended), 2),
         islice(_repeated_mistakes(unmended), 2),
-        islice(_proven_hints(status["awaiting_approval"]), 1),
         _reviews(status["corrections"]["waiting"]),
     )
     return list(islice(things, _MOST))
@@ -120,7 +119,7 @@ def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
     learned = {lesson.pattern.id: lesson.text for lesson in lessons_among(patterns)}
     for pattern in patterns:
         written, lesson = vouched_mitigation(pattern), learned.get(pattern.id, "")
-        if (written or lesson) and pattern.severity is Severity.CRITICAL and not pattern.transient:
+        if (lesson or (written and pattern.severity is Severity.CRITICAL)) and not pattern.transient:
             text = f"{_name(pattern)} went wrong {_times(pattern)}. Make its lesson a rule."
             yield _thing("lesson", text, written or lesson, f"rules harden {pattern.id}")
 
@@ -131,14 +130,6 @@ def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:
         if pattern.tool is None and pattern.severity is Severity.CRITICAL and pattern.contexts and not pattern.lesson:
             text = f"{_name(pattern)} was reported {_times(pattern)}. See whether a rule would help."
             yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', f"patterns show {pattern.id}")
-
-
-def _proven_hints(hints: Sequence[Json]) -> Iterator[Json]:
-    for hint in sorted(hints, key=lambda hint: -hint["wins"]):
-        if hint["wins"] > 1 and not hint["losses"]:
-            # A person approves a fix on the strength of its whole text, for which there may be no room here.
-            text = f"Consider approving a hint that has worked {hint['wins']:,} times."
-            yield _thing("hint", text, hint["description"], f"fixes --tool {shlex.quote(hint['tool'])}")
 
 
 def _reviews(waiting: int) -> Iterator[Json]:
@@ -157,4 +148,4 @@ def _name(pattern: Pattern) -> str:
 
 
 def _times(pattern: Pattern) -> str:
-    return "once" if pattern.count == 1 else f"{pattern.count:,} times"
+    return {1: "once", 2: "twice"}.get(pattern.count, f"{pattern.count:,} times")

@@ -116,6 +116,10 @@ class Thread(NamedTuple):
     """A digest of the file's messages up to this one."""
 
 
+SUCCEEDED = "succeeded"
+"""This sign of a result says that the host vouches for it, however its text reads."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Entry:
     """Represents one step of a conversation.

@@ -6,13 +6,14 @@ Each record shows its own format, so files that were joined read well too.
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
-from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.entries import SUCCEEDED, Entry
 from acc_guard._transcripts.message_lists import Lists
 from acc_guard._transcripts.messages import as_object, short_text, typed_in_chat, typed_words
 from acc_guard._transcripts.pairing import UNSURE
@@ -76,7 +77,10 @@ class ClaudeCode:
                 if block.get("is_error") and text.startswith(_REFUSED):
                     said.append(_reason(text))
                 elif not self._brief:
-                    yield messages.of_result_block(block, entry, self._tools)
+                    result = messages.of_result_block(block, entry, self._tools)
+                    # Claude Code knows when its own tools fail, and only their names begin with a capital.
+                    is_sure = result.tool[:1].isupper() and not block.get("is_error")
+                    yield replace(result, signs={**result.signs, SUCCEEDED: True}) if is_sure else result
         if any(record.get(flag) for flag in _NOT_A_TURN):
             return
         person = not is_side_chain and as_object(record.get("origin")).get("kind", "human") == "human"

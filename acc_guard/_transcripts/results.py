@@ -20,7 +20,7 @@ from acc_guard._healing.results import was_read
 from acc_guard._healing.target import RawFailure
 from acc_guard._records.call import MARK
 from acc_guard._records.codec import digest
-from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.entries import SUCCEEDED, Entry
 
 # How hosts answer a call that a person turned down or interrupted.
 _DECLINED = re.compile(
@@ -57,6 +57,8 @@ def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: b
         return Result("declined")
     if MARK in text and (guarded := _under_escalation(text, tool)):
         return guarded
+    if entry.signs.get(SUCCEEDED) and not tagged:
+        return Result()
     flagged = bool(tagged) or is_failure(dict(entry.signs))
     # Together, since an exit code of 0 outranks the text beside it.
     if not (flagged or is_failure({**entry.signs, "content": [{"type": "text", "text": text}]})):

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from acc_guard import Guard
+from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
 
@@ -61,3 +62,21 @@ def test_what_the_guard_heals_needs_nobody(cli, agent):
     for _ in range(5):
         agent.get_orders()
     assert kinds(cli) == []
+
+
+@pytest.mark.parametrize(
+    ("example", "critical"),
+    [
+        ("Exit code 1", 0),
+        ("Exit code 1 === RUN TestLogin login_test.go:31: got 401 Unauthorized --- FAIL: TestLogin", 0),
+        ("Exit code 1 ... src/auth.py:12:5: F821 undefined name 'token'", 0),
+        ("Exit code 4 gh: HTTP 401: Bad credentials", 1),
+    ],
+)
+def test_feedback_that_an_earlier_release_has_stored_is_neither_critical_nor_to_do(cli, agent, example, critical):
+    for _ in range(3):
+        agent.fail("Bash", "HTTP 401 Unauthorized")
+    overwrite(cli.record("pattern", "Bash") | {"example": example})
+    status = cli.json("status")
+    assert (status["patterns"]["by_severity"]["critical"], len(status["to_do"])) == (critical, critical)
+    assert len(cli.json("report")["top_patterns"]) == critical

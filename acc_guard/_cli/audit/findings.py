@@ -19,7 +19,7 @@ from acc_guard._failures import escape
 from acc_guard._healing.fixes import as_shown
 from acc_guard._records.codec import Json, to_json
 from acc_guard._records.failure import Category, Failure
-from acc_guard._records.fix import LOSSLESS, Fix
+from acc_guard._records.fix import LOSSLESS, Change, Fix, is_offered
 from acc_guard._records.pattern import pattern_id
 from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.corrections import NAMES
@@ -231,7 +231,9 @@ def _priorities(findings: Findings) -> list[_Priority]:
 
 
 def _best_fix(cause: Cause) -> Fix | None:
-    return max(cause.fixes.values(), key=lambda fix: (fix.ops <= LOSSLESS, fix.wins), default=None)
+    """Return the best fix that the guard would offer. One that had to be masked or cut tells a reader nothing."""
+    readable = (fix for fix in cause.fixes.values() if is_offered(fix) and all(map(_is_readable, fix.changes)))
+    return max(readable, key=lambda fix: (fix.ops <= LOSSLESS, fix.wins), default=None)
 
 
 def _of_cause(cause: Cause) -> _Priority:
@@ -257,20 +259,14 @@ def _step_for(cause: Cause) -> str:
     if fix and fix.ops <= LOSSLESS:
         return f"The agent mended it itself: {fix}. After `acc-guard audit --learn`, a guarded tool does that for it."
     if fix:
-        return f"Put what worked in the tool's description or the agent's instructions: {_fix_in_words(fix)}."
+        return f"Put what worked in the tool's description or the agent's instructions: {fix}."
     if failure.category not in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN):
         return failure.next_action
     return f"{_DESCRIBE} Until then, a guard tells the agent: {failure.next_action}"
 
 
-def _fix_in_words(fix: Fix) -> str:
-    """Describe a fix with its values masked and cut, as in a hint. A value that is then unreadable is left out."""
-    parts = []
-    for change, masked in zip(fix.changes, map(as_shown, fix.changes), strict=True):
-        is_plain = change.exact and (change.value, change.old) == (masked.value, masked.old)
-        has_value = change.op in ("set", "replace")
-        parts.append(f"give `{masked.name}` another value" if has_value and not is_plain else str(masked))
-    return " and ".join(parts)
+def _is_readable(change: Change) -> bool:
+    return change.exact and as_shown(change) == change
 
 
 def _of_corrections(findings: Findings) -> Iterator[_Priority]:
@@ -378,7 +374,7 @@ def _summary_of_cause(cause: Cause) -> Json:
         "count": cause.count,
         "runs": cause.runs,
         "example": escape.advice(failure.message),
-        "fix": escape.advice(_fix_in_words(fix)) if fix else None,
+        "fix": escape.advice(str(fix)) if fix else None,
         **_place_json(cause.place),
     }
 

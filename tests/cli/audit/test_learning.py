@@ -162,7 +162,6 @@ def test_an_old_pattern_is_active_and_its_quiet_days_count_from_now(cli):
     [pattern] = Guard().patterns()
     assert (pattern.count, pattern.regressions, pattern.resolved_at) == (3, 0, None)
     assert pattern.last_seen < START < before <= pattern.watched_since
-    assert "list_invoices" in cli("brief").out
 
 
 def test_old_files_do_not_reopen_a_resolved_pattern(cli):
@@ -172,23 +171,35 @@ def test_old_files_do_not_reopen_a_resolved_pattern(cli):
     assert (Guard().patterns(), [each.count for each in Guard().patterns(resolved=True)]) == ([], [4])
 
 
-def test_an_old_outage_stays_out_of_the_briefing(cli):
-    cli.json("audit", long_ago("Error: 503 Service Unavailable"), "--learn")
+@pytest.mark.parametrize("error", ["Error: 503 Service Unavailable", NO_KEY])
+def test_an_old_outage_or_key_is_nothing_to_do(cli, error):
+    cli.json("audit", long_ago(error), "--learn")
     assert [pattern.count for pattern in Guard().patterns()] == [3]
-    assert "list_invoices" not in cli("brief").out
+    assert cli.json("status")["to_do"] == []
 
 
-def test_an_old_key_leaves_the_briefing_once_the_tool_works(cli):
-    cli.json("audit", long_ago(NO_KEY), "--learn")
-    assert "list_invoices" in cli("brief").out
+def test_it_ends_with_the_lessons_that_a_guard_would_brief(cli):
+    for number in range(2):
+        log = Log(f"run{number}").user()
+        wrong = {"command": f"gh pr diff {number} --stat", "description": "Show stats"}
+        log.fail("Bash", wrong, "Exit code 1\nunknown flag: --stat")
+        log.call("Bash", {"command": f"gh pr diff {number} --name-only", "description": "List files"}, "a.go")
+        log.fail("Bash", {"command": "go test ./..."}, "Exit code 1\n--- FAIL: TestSum (0.00s)\nFAIL").save()
+    found = cli.json("audit", "run*.jsonl", "--learn")
+    [lesson] = found["lessons"]
+    assert ("--name-only" in lesson, found["failures"]["total"], found["calls"]["feedback"]) == (True, 2, 2)
+    assert cli("audit", "run*.jsonl").out.endswith(f"\n- {lesson}\n")
+    assert lesson in cli("brief").out
+    [thing] = cli.json("status")["to_do"]
+    assert "--name-only" in cli.json(*thing["commands"][0].split()[1:])["rule"]["text"]
 
-    @self_heal(guard=Guard())
-    def list_invoices(page):
-        return [page]
 
-    for page in range(10):
-        list_invoices(page)
-    assert "list_invoices" not in cli("brief").out
+def test_as_in_the_hook_a_label_teaches_nothing_and_claude_codes_own_success_stands(cli):
+    log = Log().user().fail("Bash", {"command": "deploy", "description": "Ship it"}, "Exit code 1\nError: bad target")
+    log.call("Bash", {"command": "deploy", "description": "Ship it again"})
+    log.call("WebFetch", {"url": "https://example.com/errors"}, "Error: 401 Unauthorized")
+    found = cli.json("audit", log.save())
+    assert (found["fixes"]["total"], found["failures"]["by_tool"]) == (0, {"Bash": 1})
 
 
 @pytest.mark.parametrize("call_id", ["call_abcdefghijklmnopqrstuvwx", "c0"])

@@ -83,7 +83,8 @@ def test_a_failed_write_keeps_the_old_page(cli, monkeypatch):
 
 
 def test_an_audit_prints_as_before_and_names_its_page(cli, tmp_path):
-    assert cli("audit", SAMPLE, "--html", "a.html").out.startswith(cli("audit", SAMPLE).out)
+    printed = cli("audit", SAMPLE, "--html", "a.html").out.splitlines()
+    assert [line for line in printed if not line.startswith("Page")] == cli("audit", SAMPLE).out.splitlines()
     assert cli.json("audit", SAMPLE, "--html", "a.html")["html"] == str(tmp_path / "a.html")
     page = Path("a.html").read_text()
     expected = ("8 of 12 tool calls failed", "spared 3 failing calls", "BILLING_API_KEY", "transcript.jsonl:25")
