@@ -90,8 +90,12 @@ def read_failure(command: str, output: str, code: int | None, *, is_inferred: bo
     steps = invocations(command)[-_MAX_STEPS:]
     if not steps or code in _STOPPED:
         return Reading(Ending.OTHER, steps[-1] if steps else None, _error_line(lines))
-    if code is None and is_inferred and _is_only_shown(steps, lines):
-        return Reading(Ending.ANSWER)
+    if code is None and is_inferred:
+        # A command with `||` has provided for its own failure.
+        if _is_only_shown(steps, lines) or any(step.then == "||" for step in steps):
+            return Reading(Ending.ANSWER)
+        if hidden := hidden_mistake(command, output):
+            return hidden
     if mistake := _blamed_step(steps, lines):
         return mistake
     deciding = _deciding(steps)
@@ -102,7 +106,7 @@ def read_failure(command: str, output: str, code: int | None, *, is_inferred: bo
         return Reading(Ending.FEEDBACK)
     if complaint and complaint.step in deciding:
         return complaint
-    step = _likeliest(deciding, lines)
+    step = _likeliest(deciding if code else steps[::-1], lines)
     reading = _of_own_code(step, lines, named(step).role in _WORK)
     # With no exit code, the error may be the tool's own: a timeout, or a sandbox that did not start.
     return reading._replace(ending=Ending.OTHER) if code is None and not _has_traceback(lines) else reading
@@ -234,7 +238,7 @@ def _word_blamed(line: str, step: Named) -> str:
 def _complaint(steps: Sequence[Invocation], lines: Sequence[str]) -> Reading | None:
     """Return the last line that a step's program has opened with its own name, or that the shell has printed."""
     for line in reversed(lines[-20:]):
-        speaker = program_of(line.partition(": ")[0]) if ": " in line and ": warning" not in line.lower() else ""
+        speaker = program_of(line.partition(": ")[0]) if re.match(r"(?i)\S+: (?!warning|.*binary file)", line) else ""
         if step := next((step for step in reversed(steps) if step.program == speaker), None):
             return Reading(Ending.OTHER if named(step).role is Role.OTHER else Ending.MISTAKE, step, line)
         if steps and (re.match(_OF_THE_SHELL, line) or re.match(r"\S+:? ?(?:line \d+: )?cd:", line)):

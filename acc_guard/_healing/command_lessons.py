@@ -74,6 +74,10 @@ def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...
     return (Change("command", value=" ".join(after), old=" ".join(before)),)
 
 
+def form_of(step: Invocation) -> str:
+    return " ".join(start_of(step)) if _may_be_taught(start_of(step), start_of(step)) else ""
+
+
 def may_supply(step: Invocation, word: str) -> bool:
     """Return whether a step may have installed or made what an error has named as absent."""
     name, stem = named(step), word.removeprefix("./").partition(".")[0]

@@ -180,6 +180,8 @@ def hint_text(fix: Fix, arguments: Arguments) -> str:
     text = f"Earlier, this error went away with this change: {Fix(changes=tuple(map(as_shown, changes)))}."
     if numbers:
         text += " The unit or meaning may differ, so work the number out again; do not copy it."
+    if any(each.op == "replace" and arguments.get(each.name) != each.old for each in fix.changes):
+        return f"{text} That was another value: change yours in the same way, if that fits this request."
     has_values = any(each.op in ("set", "replace") and each.value is not None for each in fix.changes)
     return f"{text} Use it only if it fits this request." if has_values else text
 
@@ -212,7 +214,20 @@ def _fits(change: Change, arguments: Arguments) -> bool:
     if type(given) in (int, float) and type(change.old) in (int, float) and type(change.value) in (int, float):
         is_measure = bool(_MEASURES.intersection(words_of(change.name)))
         return given == change.old or (is_measure and (given - change.value) * (change.old - change.value) > 0)
-    return change.name in arguments and same_value(given, change.old)
+    return change.name in arguments and (same_value(given, change.old) or _is_misspelt_alike(change, given))
+
+
+def _is_misspelt_alike(change: Change, given: object) -> bool:
+    """Return whether a text has the fault that the change took out of another: its case, or a prefix such as `#`."""
+    old, new = change.old, change.value
+    if not (isinstance(given, str) and isinstance(old, str) and isinstance(new, str) and change.exact and old and new):
+        return False
+    if old.endswith(new):
+        return given.startswith(old.removesuffix(new))
+    if new.endswith(old):
+        prefix = new.removesuffix(old)
+        return not (prefix[-1].isalnum() or given.startswith(prefix))
+    return any(new == recase(old) and given != recase(given) for recase in (str.lower, str.upper))
 
 
 def _storable(change: Change, arguments: Arguments) -> Change:

@@ -123,15 +123,16 @@ def _command_lesson(
             is_explained = miss.supplied_by is not None or (has_changed and not miss.word)
             known = command_lessons.Miss(miss.step, miss.word, miss.is_missing, miss.failure.message, is_explained)
             if (changes := command_lessons.lesson(known, ran[1], has_succeeded=ran[2])) is not None:
-                return changes or _supply(miss)
+                return changes or _supply(miss, step)
         has_changed |= not _only_reads(step)
         if miss.is_missing and not miss.supplied_by and command_lessons.may_supply(step, miss.word):
             miss.supplied_by = command_lessons.supply_of(step, miss.word) if ran else ""
     return None
 
 
-def _supply(miss: FailedCall) -> tuple[Change, ...]:
-    return (Change("first", miss.supplied_by, old=miss.word),) if miss.supplied_by else ()
+def _supply(miss: FailedCall, step: Invocation) -> tuple[Change, ...]:
+    form = command_lessons.form_of(step)
+    return (Change("first", miss.supplied_by, old=form),) if miss.supplied_by and form else ()
 
 
 def _only_reads(step: Invocation) -> bool:

@@ -64,7 +64,7 @@ def _text_of(fixes: Sequence[Fix]) -> str:
         *others, last = sorted({f"`{fix.changes[0].old}`" for fix in fixes[:_MAX_FORMS]})
         return f"{', '.join(others)} and {last} fail here: use `{first.value}`." if others else f"{fixes[0]}."
     advice = " and ".join(f"give {each.place}" if each.op == "set" else str(each) for each in fixes[0].changes)
-    return f"For `{first.old if first.op == 'first' and first.old else fixes[0].tool}`, {advice}."
+    return f"For `{(first.op == 'first' and first.old) or fixes[0].tool}`, {advice}."
 
 
 def _is_foreseeable(fix: Fix, error: str) -> bool:

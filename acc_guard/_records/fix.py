@@ -223,7 +223,9 @@ def with_shared_revocations(fixes: Iterable[Fix]) -> list[Fix]:
 
 def fix_id(tool: str, signature: str, changes: tuple[Change, ...]) -> str:
     """Return an id that is equal for equal changes, so that learning a fix again counts as its win."""
-    return digest(tool, signature, [(change.op, change.name, change.value, change.old) for change in changes])
+    # What must come first is the same whichever command has needed it.
+    parts = [(each.op, each.name, each.value, None if each.op == "first" else each.old) for each in changes]
+    return digest(tool, signature, parts)
 
 
 def _name(maker: str, option: str, value: object) -> str:

@@ -121,21 +121,21 @@ def test_a_tool_that_had_to_come_first(teach, error, lessons):
     assert teach(fetch, {}, {}, between) == lessons
 
 
-def test_the_tools_best_hint_for_the_class_stands_in(teach):
+def test_a_hint_is_only_for_the_same_error(teach):
     teach(failing_once("400 lang is required"), {"q": "a"}, {"q": "a", "lang": "en"})
-    assert "a similar error" in escalation_of(failing_once("422 no language given"), q="b").hint
+    assert "lang" in escalation_of(failing_once("400 lang is required"), q="b").hint
+    assert escalation_of(failing_once("422 no language given"), q="b").hint is None
     assert escalation_of(failing_once(DENIED), q="b").hint is None
 
 
-def test_a_hint_that_is_followed_in_vain_twice_is_suspended(teach, box):
+def test_a_hint_that_loses_as_often_as_it_wins_is_dropped(teach, box):
     teach(failing_once("400 Bad Request"), {"q": "a"}, {"q": "a", "lang": "en"})
     script = Script("400 Bad Request", ...)
     search = self_heal(lambda **arguments: script(), name="search")
-    for _ in range(2):
-        with box.guard.task():
-            assert escalation_of(search, q="b").hint
-            escalation_of(search, q="b", lang="en")
-    assert [(fix.wins, fix.losses, fix.status) for fix in fixes(box)] == [(1, 2, "suspended")]
+    with box.guard.task():
+        assert escalation_of(search, q="b").hint
+        escalation_of(search, q="b", lang="en")
+    assert [(fix.wins, fix.losses, fix.status) for fix in fixes(box)] == [(1, 1, "suspended")]
     assert escalation_of(search, q="b").hint is None
 
 
@@ -218,3 +218,31 @@ def test_a_typed_password_is_not_learned(teach, box):
 
 def test_a_destructive_tool_is_never_suggested(teach):
     assert teach(failing_once(DENIED), {}, {}, self_heal(Script(), name="delete_user")) == []
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "alike", "other"),
+    [("#sales", "sales", "#legal", "legal"), ("ops", "team:ops", "legal", "team:legal"), ("EUR", "eur", "USD", "usd")],
+)
+def test_a_changed_value_is_offered_only_for_the_same_fault(teach, wrong, right, alike, other):
+    error = "400 bad value for name"
+    teach(failing_once(error), {"name": wrong}, {"name": right})
+    assert right in escalation_of(failing_once(error), name=alike).hint
+    assert escalation_of(failing_once(error), name=other).hint is None
+
+
+def test_a_field_inside_an_argument_is_learned_by_its_name_and_briefed(box):
+    @self_heal
+    def read_files(files: list) -> str:
+        if "ranges" not in files[0]:
+            raise ValueError("Input validation error: 'ranges' is a required property")
+        return "text"
+
+    for name in ("private-a", "private-b"):
+        with box.guard.task(scope="team"):
+            escalation_of(read_files, files=[{"path": name}])
+            read_files(files=[{"path": name, "ranges": [1]}])
+    with box.guard.task(scope="team"):
+        briefing = box.guard.briefing()
+    assert "`ranges` in `files`" in briefing
+    assert "private" not in briefing

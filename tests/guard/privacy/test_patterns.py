@@ -103,9 +103,9 @@ def test_the_workspace_holds_only_the_owners_words(filled, command):
 def test_an_errors_text_is_briefed_only_beside_a_lesson_and_in_its_scope(filled, command):
     assert not any("@example.org" in command("brief", "--scope", scope).out for scope in MARKS)
     fail(filled.within("bob"), "wombat", Change("rename", "who", "name"))
+    command("rules", "harden", filled.patterns()[0].id, "--text", "Give the name.")
     assert "quokka@example.org" in command("brief", "--scope", "alice").out
-    assert "rename `who` to `name`" in command("brief", "--scope", "bob").out
-    assert "rename the unknown argument to `name`" in command("brief", "--scope", "carol").out
+    assert "Give the name." in command("brief", "--scope", "carol").out
     assert_apart(command)
 
 

@@ -174,7 +174,7 @@ def test_a_corrected_channel_is_only_ever_a_hint(setup, box):
     assert sent == ["hi"]
     assert run.statuses == ["error", "error"]
     assert 'from "#genral" to "#general"' in run.results[0].text
-    assert "do not copy it" in run.results[1].text
+    assert "#general" not in run.results[1].text
 
 
 def test_calls_of_one_reply_do_not_correct_each_other(setup, box):
@@ -197,16 +197,16 @@ def test_the_model_reads_a_long_failure_whole(setup):
         return {"exit_code": 1, "stdout": "\n".join(lines)}
 
     run = setup.run([call("run_tests")], run_tests)
-    assert run.statuses == ["error"]
     assert all(line in run.shown for line in lines)
+    assert "acc-guard" not in run.shown
 
 
 def test_a_stall_earns_one_note_and_no_refusal(setup):
-    def get_status() -> str:
-        """Poll."""
-        return "pending"
+    def get_colour() -> str:
+        """Read the setting."""
+        return "auto"
 
-    run = setup.run([call("get_status")] * 8, get_status)
+    run = setup.run([call("get_colour")] * 8, get_colour)
     assert run.statuses == ["success"] * 8
     assert ["same results" in result.text for result in run.results] == [False, False, True] + [False] * 5
 

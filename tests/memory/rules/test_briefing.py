@@ -94,7 +94,7 @@ def test_items_are_whole_at_every_size_and_the_most_useful_stay(box, add_rule):
     assert (short[0], "- Rule 11." in short) == (whole[0], True)
 
 
-def test_an_outage_that_healed_is_left_out_and_one_that_did_not_lapses(box):
+def test_failures_with_no_remedy_are_not_briefed(box):
     runs = []
 
     @self_heal
@@ -105,12 +105,11 @@ def test_an_outage_that_healed_is_left_out_and_one_that_did_not_lapses(box):
 
     for _ in range(5):
         get_flaky()
-    assert (box.guard.patterns()[0].severity, box.guard.briefing()) == ("critical", "")
     fail("get_down", ConnectionError("Connection refused"))
     fail("get_locked", PermissionError("401 Unauthorized"))
-    assert len(items(box.guard.briefing())) == 2
-    box.clock.advance(timedelta(days=2))
-    assert ["get_locked" in item for item in items(box.guard.briefing())] == [True]
+    fail("get_rate", RuntimeError("ModuleNotFoundError: No module named 'planted'"))
+    assert [pattern.severity for pattern in box.guard.patterns()] == ["critical"] * 4
+    assert box.guard.briefing() == ""
 
 
 def test_a_further_count_changes_no_byte(box):
@@ -129,8 +128,7 @@ def test_bad_options_are_named(box, options):
 
 @pytest.mark.parametrize("name", WITH_MIDDLEWARE)
 def test_the_middleware_briefs_on_the_bound_tools_and_never_changes_it_within_a_run(box, add_rule, name):
-    fail("get_rate", PermissionError("401 Unauthorized"))
-    fail("get_other", PermissionError("403 Forbidden"))
+    add_rule("Own rule.", "--tool", "get_rate")
     add_rule("Other rule.", "--tool", "get_other")
     add_rule("Other block.", "--tool", "get_other", "--block", "--every-call")
     add_rule("General rule.")
@@ -198,22 +196,12 @@ def test_it_can_be_turned_off(box):
 @pytest.mark.parametrize(
     ("error", "needed"), [(ConnectionError("Connection refused"), 1), (PermissionError("401 Unauthorized"), 10)]
 )
-def test_what_has_passed_is_left_out_until_it_returns(box, cli, error, needed):
+def test_an_outage_is_fixed_in_the_notebook_once_the_tool_works(box, cli, error, needed):
     fail("get_rate", error)
     for _ in range(needed):
-        assert "get_rate" in box.guard.briefing()
+        assert cli.json("patterns", "notebook", "show", "1")["problem"]["status"] == "open"
         self_heal(get_rate)()
-    assert box.guard.briefing() == ""
     assert cli.json("patterns", "notebook", "show", "1")["problem"]["status"] == "fixed"
-    fail("get_rate", error, times=1)
-    assert "get_rate" in box.guard.briefing()
-
-
-def test_a_name_from_an_error_is_never_advice(box):
-    fail("get_rate", RuntimeError("ModuleNotFoundError: No module named 'planted'"))
-    [item] = items(box.guard.briefing())
-    assert "get_rate" in item
-    assert "planted" not in item
 
 
 def test_a_bare_exit_code_is_left_out(box):

@@ -217,7 +217,6 @@ def test_verification_closes_the_notebooks_draft(cli, box, harden, pattern):
 
 def test_an_unapproved_value_change_is_no_lesson(cli, box, pattern):
     cli("log", "--pattern", pattern)
-    assert "get_report" in box.guard.briefing()
     assert "eu-west" not in box.guard.briefing()
 
 
