@@ -61,12 +61,15 @@ def in_words(figures: Json) -> tuple[str, str]:
         kept = f"no episode of a failure from the last {history['kept_days']:g} days"
         return "No recent history", f"The store has all-time totals, but {whose} {kept}."
     span, recent, before = trend["days"], trend["recent"], trend["before"]
-    if not has_rate(recent):
-        return "Cannot tell", f"{counted(recent['total'], 'failure')} in the last {span} days. {_NO_RATE}"
-    lately = f"{_rate(recent)} of {counted(recent['tasks'], 'task')} had an unhealed failure in the last {span} days"
-    if before is None:
+    lately = f"{counted(recent['total'], 'failure')} in the last {span} days"
+    if has_rate(recent):
+        share = f"{_rate(recent)} of {counted(recent['tasks'], 'task')}"
+        lately = f"{share} had an unhealed failure in the last {span} days"
+    if before is None and recent["tasks"]:
         setting = ", and storage.episode_days keeps less" * (history["kept_days"] < 2 * WEEK)
         return "Too early to tell", f"{lately}. A trend needs {2 * WEEK} days of counted tasks{setting}."
+    if not has_rate(recent):
+        return "Cannot tell", f"{lately}. {_NO_RATE}"
     if (direction := trend["direction"]) is None:
         return "Cannot tell", f"{lately}, but the {span} before have no rate to compare with."
     earlier = f"{_rate(before)} of {before['tasks']:,} in the {span} before"

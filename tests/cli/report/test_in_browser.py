@@ -94,7 +94,7 @@ def test_each_part_is_on_the_page(cli, tools, browser):
     seen = browser.open(cli("report", "-").out)
     text = " ".join(seen["text"].split())
     expected = [
-        "Too early to tell 4 failures went unhealed in the last 7 days",
+        "Too early to tell 7 failures in the last 7 days",
         "Healed 3 33% Escalated 4 44% Refused 2 22%",
         "First of its kind 5 62% Repeat 3 38%",
         "Syntax or arguments 2 Auth or config 2 Resource limit 3",
