@@ -25,6 +25,7 @@ NAMES = (
     "jobs",
     "classifier",
     "replay",
+    "lessons",
     "holds",
     "completion",
     "audit",
@@ -51,7 +52,7 @@ def main() -> None:
     for path in (*options.labelled, options.trajectories):
         if path and not path.is_file():
             parser.error(f"{path}: no such file")
-    if {"replay", "holds", "completion", "audit", "corrections", "calibration", "retrieval"} & set(
+    if {"replay", "lessons", "holds", "completion", "audit", "corrections", "calibration", "retrieval"} & set(
         given.only or ()
     ) and not options.trajectories:
         parser.error("recorded runs need --data")
