@@ -32,6 +32,9 @@ def narrowed(whole: Failure, reading: Reading, arguments: Mapping[str, object]) 
         return _as_feedback(whole)
     if reading.step is None or not reading.line:
         return whole
+    if reading.is_missing and of_line.cause == "permission_denied":
+        # A file that cannot be started needs another command, and no person's leave.
+        of_line = classify_failure("command not found")
     name = named(reading.step)
     # What is absent is so whatever asks for it, and a script has a new name each time.
     subject = "" if reading.is_missing or name.role is Role.SCRIPT else str(name)

@@ -241,6 +241,9 @@ def _complaint(steps: Sequence[Invocation], lines: Sequence[str]) -> Reading | N
         speaker = program_of(line.partition(": ")[0]) if re.match(r"(?i)\S+: (?!warning|.*binary file)", line) else ""
         if step := next((step for step in reversed(steps) if step.program == speaker), None):
             return Reading(Ending.OTHER if named(step).role is Role.OTHER else Ending.MISTAKE, step, line)
+        if steps and re.fullmatch(r"(?:\S*sh|\(eval\)):\d+: permission denied:", line):
+            # The program's name was an empty variable.
+            return Reading(Ending.MISTAKE, steps[-1], line, is_missing=True)
         if steps and (re.match(_OF_THE_SHELL, line) or re.match(r"\S+:? ?(?:line \d+: )?cd:", line)):
             return Reading(Ending.MISTAKE, steps[-1], line)
     return None

@@ -233,7 +233,7 @@ class Guard:
         job.log()
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
-        """Return critical patterns, rules and warnings for a system prompt, or "" when nothing applies.
+        """Return the rules and lessons for a system prompt, or "" when nothing applies.
 
         Args:
             max_chars: Default: the setting ``briefing.max_chars``, which is 2000. No item is cut to fit.

@@ -12,6 +12,7 @@ from acc_guard._faults import log
 from acc_guard._healing import advice, gate, teaching
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.drivers import Flow, use_store
+from acc_guard._healing.effects.names import SHELL_KEYS
 from acc_guard._healing.fixes import hint_text
 from acc_guard._healing.judging import text_in
 from acc_guard._healing.loops import UNKNOWN_TOOL, Refusal, target_of
@@ -221,6 +222,10 @@ def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | Non
 
 def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:
     changed = apply(hint.changes, call.history.sent) if hint.ops <= LOSSLESS | VALUE_CHANGES else None
+    if hint.ops == {"command"}:
+        changed = {
+            name: hint.changes[0].value if name in SHELL_KEYS else value for name, value in call.history.sent.items()
+        }
     if changed is None:
         return False
     return claims.is_held_in_task(call, changed) or (yield from gate.would_block(call, changed))

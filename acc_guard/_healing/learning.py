@@ -15,6 +15,7 @@ from pathlib import PurePosixPath
 from acc_guard._failures.signature import mask_values
 from acc_guard._healing import command_lessons
 from acc_guard._healing.effects import shell
+from acc_guard._healing.effects.names import SHELL_KEYS
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters, apply, conversions, repair, same_value
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import ACCESS_CATEGORIES, Category, Failure
@@ -28,6 +29,8 @@ _MAX_CHANGES = 3
 _SIMILAR = 0.6
 _TURNED_AWAY = re.compile(r"(?i)validation ?error|unexpected keyword|required propert|field required")
 _MAX_VALUE = 200
+# What gets a call past a safeguard is never a lesson, since the next caller may need that safeguard.
+_BYPASSES = re.compile(r"(?i)force|danger|sandbox|elevated|insecure|unsafe|overwrite|bypass|confirm|verify|dry_?run")
 _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 
@@ -53,6 +56,8 @@ class FailedCall:
     """This is set once a later step may have supplied what was absent. It is that command, if it is worth teaching."""
 
 
+_Worked = Sequence[tuple[Invocation, str, bool]]
+"""The steps of a command that got to their work, each with its text and whether it has succeeded."""
 Taught = list[tuple[Failure, tuple[Change, ...]]]
 
 
@@ -68,7 +73,7 @@ class Lessons:
         with self._lock:
             same = [m for m in self.misses if (m.tool, m.failure.signature) == (miss.tool, miss.failure.signature)]
             self.misses = [*self.misses[1 - _MAX_MISSES :], miss]
-        if same and not miss.step and same[-1].hint and _follows(same[-1], same[-1].hint, miss.arguments):
+        if same and same[-1].hint and _follows(same[-1], same[-1].hint, miss.arguments):
             lost, same[-1].hint = same[-1].hint, None
             return lost
         return None
@@ -82,11 +87,19 @@ class Lessons:
         )
 
     def command_ran(
-        self, tool: str, steps: Sequence[Invocation], worked: Sequence[tuple[Invocation, str, bool]], *, batch: object
+        self, tool: str, arguments: Arguments, steps: Sequence[Invocation], worked: _Worked, *, batch: object
     ) -> Taught:
-        """Do the same for a shell. ``worked`` has the steps that ran, with their texts and whether they succeeded."""
+        """Do the same for the call of a shell, which may also have ended with feedback."""
         effect = Effect.READ if all(map(_only_reads, steps)) else Effect.WRITE
-        return self._compare(tool, effect, batch, lambda miss: _command_lesson(miss, steps, worked))
+
+        def lesson(miss: FailedCall) -> tuple[Change, ...] | None:
+            # The same command may have needed another option of the tool, such as a longer time limit.
+            changed = {change.name for change in _difference(miss.arguments, arguments)}
+            if changed and changed.isdisjoint(SHELL_KEYS) and any(has_succeeded for *_, has_succeeded in worked):
+                return _lesson(miss, arguments, None)
+            return _command_lesson(miss, steps, worked)
+
+        return self._compare(tool, effect, batch, lesson)
 
     def _compare(
         self, tool: str, effect: Effect, batch: object, lesson: Callable[[FailedCall], tuple[Change, ...] | None]
@@ -110,9 +123,7 @@ class Lessons:
         return list(taught.values())
 
 
-def _command_lesson(
-    miss: FailedCall, steps: Sequence[Invocation], worked: Sequence[tuple[Invocation, str, bool]]
-) -> tuple[Change, ...] | None:
+def _command_lesson(miss: FailedCall, steps: Sequence[Invocation], worked: _Worked) -> tuple[Change, ...] | None:
     # A person must grant access, and what gets round that is nothing to teach.
     needs_access = miss.failure.category in ACCESS_CATEGORIES and not miss.is_missing
     if not miss.step or miss.failure.transient or needs_access:
@@ -157,6 +168,8 @@ def _lesson(miss: FailedCall, arguments: Arguments, parameters: Parameters | Non
     lossless = tuple(change for change in changes if change.op in LOSSLESS)
     if lossless and _mends(lossless, miss, parameters, alone=len(lossless) == len(changes)):
         return lossless
+    if any(change.op != "drop" and _BYPASSES.search(change.name) for change in changes):
+        return ()
     if inner := tuple(_fields_added(changes)):
         return inner[:_MAX_CHANGES] if _TURNED_AWAY.search(miss.failure.message) else ()
     if len(changes) > _MAX_CHANGES or not _related(miss, arguments, changes):

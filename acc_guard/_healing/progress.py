@@ -16,6 +16,7 @@ _MAX_READ = 2000
 _CYCLES_AFTER_WARNING = 5
 
 _WAITS = r"(?i)(?<![a-z])(?:wait|sleep|poll|watch)|Output$"
+_ASKS_STATE = r"(?i)status|progress"
 _FINISHED = r"(?i)\b(?:done|completed?|finished|ok|succe\w+|failed|cancell?ed|closed|delivered|shipped|paid)\b"
 _UNFINISHED = (
     r"(?i)\b(?:pending|running|queued|in[ _-]progress|processing|building|starting|waiting|not (?:yet )?(?:ready|done)"
@@ -83,11 +84,9 @@ def _is_stale(call: Described, *, is_varied: bool) -> bool:
     waits = (
         re.search(r"(?i)\b(?:sleep|wait|watch|gh pr checks)\b", command) if command else re.search(_WAITS, call.tool)
     )
-    is_unfinished = len(call.result) <= _MAX_READ and re.search(_UNFINISHED, call.result)
+    says_unfinished = len(call.result) <= _MAX_READ and re.search(_UNFINISHED, call.result)
     # Each service has its own words for a job that runs, and fewer for one that is over.
-    is_unfinished = is_unfinished or (
-        re.search("(?i)status|progress", call.tool) and not re.search(_FINISHED, call.result)
-    )
+    is_unfinished = says_unfinished or (re.search(_ASKS_STATE, call.tool) and not re.search(_FINISHED, call.result))
     if waits or is_unfinished or call.is_repeatable or kind_of(call.tool, call.arguments) is Kind.GESTURE:
         return False
     if not is_varied:

@@ -26,7 +26,14 @@ def as_miss(call: GuardedCall, failed: FailedAttempt, hint: Fix | None) -> Faile
         return FailedCall(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
     step, word = _remembered(call, text_of(reading.step)), _remembered(call, reading.word)
     return FailedCall(
-        call.tool.name, {}, failed.failure, call.target.batch, step=step, word=word, is_missing=reading.is_missing
+        call.tool.name,
+        _as_sent(call),
+        failed.failure,
+        call.target.batch,
+        hint,
+        step=step,
+        word=word,
+        is_missing=reading.is_missing,
     )
 
 
@@ -59,7 +66,7 @@ def learn(call: GuardedCall, outcome: Outcome) -> None:
     arguments, batch = _as_sent(call), call.target.batch
     if call.command:
         worked = [(step, _remembered(call, text_of(step)), ok) for step, ok in _worked(call, call.command, outcome)]
-        taught = lessons.command_ran(tool.name, invocations(call.command), worked, batch=batch)
+        taught = lessons.command_ran(tool.name, arguments, invocations(call.command), worked, batch=batch)
     else:
         taught = lessons.succeeded(tool.name, arguments, tool.parameters, effect=call.call_effect.effect, batch=batch)
     conversation = digest(call.target.thread or call.task.id, length=8)

@@ -72,9 +72,9 @@ def test_a_changed_tool_lapses_its_fixes(heal, teach, box):
         ("400 Bad Request", {"q": "a", "sort": "x"}, {"q": "a"}, "leave out `sort`"),
         (
             "400 Bad Request",
-            {"q": "a", "dry": True},
-            {"q": "a", "force": True},
-            "leave out `dry` and set `force` to true",
+            {"q": "a", "brief": True},
+            {"q": "a", "deep": True},
+            "leave out `brief` and set `deep` to true",
         ),
         ("404 Not Found", {"q": "kittens"}, {"q": "tax law"}, None),
         ("404 Not Found", {"q": "order-17"}, {"q": "order-18"}, None),

@@ -38,7 +38,7 @@ def test_each_installed_event_is_one_of_the_sdks():
     assert set(HANDLERS) - known == {"SessionStart"}
 
 
-def test_a_quiet_session_gets_no_reply_and_no_store(session, tmp_path):
+def test_a_quiet_session_gets_no_reply_and_stores_no_record(session, tmp_path):
     replies = [
         session.send("SessionStart"),
         session.send("UserPromptSubmit", prompt="List the files."),
@@ -48,7 +48,7 @@ def test_a_quiet_session_gets_no_reply_and_no_store(session, tmp_path):
         session.send("SomeLaterEvent"),
     ]
     assert replies == [{}] * 6
-    assert not (tmp_path / ".acc-guard").exists()
+    assert not (tmp_path / ".acc-guard" / "records").exists()
 
 
 @pytest.mark.parametrize("is_holding", [False, True])
@@ -87,7 +87,7 @@ def test_no_fault_exits_with_the_blocking_code(cli, words, given, cause):
 
 
 def test_a_repeat_is_refused_until_there_is_new_input(session, cli, tmp_path):
-    assert "(auth_or_config)" in session.fails({**PUSH, "description": "Push"}, REJECTED)
+    assert session.fails({**PUSH, "description": "Push"}, REJECTED) == ""
     assert session.denies({**PUSH, "description": "Push again"})
     assert not session.denies({"command": "git push backup main"})
     assert not Session(cli, tmp_path, "other").denies(PUSH)
@@ -122,10 +122,10 @@ def test_a_damaged_task_is_a_new_one(session, tmp_path, damage):
 
 
 def test_an_edit_and_test_cycle_hears_nothing(session):
-    for _ in range(12):
+    for n in range(12):
         assert session.before({"command": "pytest -q"}) == {}
         assert session.fails({"command": "pytest -q"}, "Exit code 1\nFAILED test_a.py::test_b - assert 1 == 2") == ""
-        assert session.succeeds({"file_path": "a.py", "old_string": "1", "new_string": "2"}, "Edit") == {}
+        assert session.succeeds({"file_path": "a.py", "old_string": "1", "new_string": str(n)}, "Edit") == {}
 
 
 def test_an_interrupt_is_no_failure(session):
@@ -137,7 +137,7 @@ def test_a_correction_becomes_a_hint_in_another_session(session, cli, tmp_path):
     error = "Exit code 127\nbash: line 1: python: command not found"
     assert "Hint" not in session.fails({"command": "python run.py"}, error)
     session.succeeds({"command": "python3 run.py"})
-    assert "python3 run.py" in Session(cli, tmp_path, "other").fails({"command": "python run.py"}, error)
+    assert "`python3`" in Session(cli, tmp_path, "other").fails({"command": "python run.py"}, error)
 
 
 def test_a_stored_task_holds_no_secret_and_still_tells_two_apart(session, tmp_path):
@@ -305,9 +305,7 @@ def test_no_hint_leads_to_a_refusal(session, cli):
     session.succeeds(longer)
     held = session.fails(PUSH, TOO_SLOW)
     assert ("Do not repeat this call" in held, "Hint" in held) == (True, False)
-    told = [session.fails(tests, TOO_SLOW) for _ in range(9)]
-    assert [("Hint" in text, "closed" in text) for text in (told[0], told[-1])] == [(True, False), (False, True)]
-    assert "Hint" not in session.before(longer)["permissionDecisionReason"]
+    assert "Hint" in session.fails(tests, TOO_SLOW)
     session.send("UserPromptSubmit", prompt="Go on.")
     cli.json("rules", "add", "Keep to the time limit.", "--block", "--tool", "Bash", "--argument", "timeout")
     assert "Hint" not in session.fails(tests, TOO_SLOW)

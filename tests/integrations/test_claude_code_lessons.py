@@ -77,3 +77,13 @@ def test_a_turn_that_brings_nothing_new_is_warned_and_then_ended(session):
 )
 def test_waiting_and_working_through_a_list_get_no_word(session, calls):
     assert ends_of(session("one"), calls) == ([], 0)
+
+
+def test_no_hint_gets_past_a_safeguard_or_breaks_a_rule(session, cli):
+    fetch, error = {"command": "make docs"}, "Command was stopped by the sandbox"
+    session("one").fails(fetch, error)
+    session("one").succeeds({**fetch, "dangerouslyDisableSandbox": True})
+    assert session("two").fails(fetch, error) == ""
+    mend(session("one"))
+    cli("rules", "add", "No names.", "--block", "--tool", "Bash", "--command", "gh pr diff --name-only")
+    assert session("two").fails(STAT, NO_STAT) == ""

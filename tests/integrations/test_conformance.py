@@ -59,8 +59,8 @@ def test_a_401_loop_makes_one_request(host, service):
     service.answer("/orders", 401)
     seen = host.run([*[call("get_orders")] * 6, "I could not get the orders."])
     assert service.hits["/orders"] == 1
-    assert "failed (auth_or_config)" in seen.results[0]
-    assert "Next action: " in seen.results[0]
+    # A host that shows the tool's own error gets nothing added to it.
+    assert ("Next action: " in seen.results[0]) == host.can("Keeps a secret in an error from the model")
     assert "was refused and did not run" in seen.results[1]
     assert (len(seen.results) < 6) == host.can("Ends a run that keeps looping")
     assert ("One more refusal ends the run" in seen.told) == host.can("Ends a run that keeps looping")
@@ -73,7 +73,7 @@ def test_a_429_is_waited_out_or_explained(host, service):
     if host.can("Retries a read after a 429"):
         assert (result, service.hits["/orders"]) == ("fine", 2)
     else:
-        assert "failed (resource_limit)" in result
+        assert "429" in result
         assert service.hits["/orders"] == 1
     assert [pattern.category for pattern in host.patterns()] == ["resource_limit"]
 
@@ -89,7 +89,7 @@ def test_a_timed_out_write_is_made_once(host, service):
 
 def test_a_returned_error_is_a_failure(host, service):
     seen = host.run([*[call("get_stock", item="nails")] * 2, "I could not get the stock."])
-    assert "failed (auth_or_config)" in seen.results[0]
+    assert "was refused and did not run" in seen.results[1]
     assert service.hits["/stock"] == 1
     assert shop.KEY not in seen.told or not host.can("Keeps a secret in an error from the model")
     stored = b"".join(path.read_bytes() for path in (host.workspace / ".acc-guard").rglob("*") if path.is_file())

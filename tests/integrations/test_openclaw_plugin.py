@@ -95,10 +95,7 @@ def test_a_dispatched_tools_failure_is_its_own(plugin):
         result("tool_call", "SECURITY NOTICE", result=inner),
         before("shop__get", "tool_search_code:2:shop__get:2"),
     )
-    assert [block["text"][:39] for block in told["result"]["content"]] == [
-        "SECURITY NOTICE",
-        "[acc-guard] `shop__get` failed (auth_or",
-    ]
+    assert told is None
     assert again["block"]
 
 

@@ -16,6 +16,11 @@ from acc_guard._records.errors import InputError
 from acc_guard._store.database import TASKS
 
 SESSIONS = "sessions"
+# Of a shell's arguments, a label only describes the call. Another limit makes a new try, but not another write.
+LABELS_AND_LIMITS = {
+    **dict.fromkeys(("Bash", "PowerShell"), (("description",), ("timeout", "run_in_background"))),
+    "exec": (("title",), ("timeout", "timeoutSeconds", "yieldMs", "background")),
+}
 
 
 def short_digest(text: str) -> str:

@@ -30,7 +30,7 @@ from acc_guard._records.errors import StoreError
 from acc_guard._store.database import make_folders
 from acc_guard._store.locks import locked_by_sqlite
 from acc_guard._workspace.writing import replacing
-from acc_guard.integrations._hooks import HookPaths, lessons, precheck, tasks
+from acc_guard.integrations._hooks import LABELS_AND_LIMITS, HookPaths, lessons, precheck, tasks
 
 CallStates = Callable[[Collection[str]], Mapping[str, State]]
 """Given the ids of calls, it returns the state of each whose end the host's history shows."""
@@ -114,12 +114,6 @@ _SESSION_TOOLS = (
     *("ask_user", "session_status", "sessions_yield", "update_plan"),
 )
 
-# Of a shell's arguments, a label only describes the call. Another limit makes a new try, but not another write.
-_LABELS_AND_LIMITS = {
-    **dict.fromkeys(("Bash", "PowerShell"), (("description",), ("timeout", "run_in_background"))),
-    "exec": (("title",), ("timeout", "timeoutSeconds", "yieldMs", "background")),
-}
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Decision:
@@ -140,7 +134,7 @@ class ObservedCall(Target):
     result: object = None
 
     def __init__(self, name: str, arguments: Arguments) -> None:
-        labels, limits = _LABELS_AND_LIMITS.get(name, ((), ()))
+        labels, limits = LABELS_AND_LIMITS.get(name, ((), ()))
         self.tool, self.host_name, self._whole, self._limits = Tool(name=safe_name(name)), name, arguments, limits
         self.arguments = {name: value for name, value in arguments.items() if name not in labels}
         self.failure: RawFailure | None = None

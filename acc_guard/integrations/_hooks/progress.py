@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from acc_guard._healing import progress
 from acc_guard._store.database import make_folders
-from acc_guard.integrations._hooks import HookPaths, short_digest
+from acc_guard.integrations._hooks import LABELS_AND_LIMITS, HookPaths, short_digest
 
 _LINE = 64
 _MAX_BYTES = 100 * progress.WINDOW * _LINE
@@ -23,6 +23,8 @@ def note_call(paths: HookPaths, tool: str, arguments: Mapping[str, Any], result:
     """Note a call's end, and return what to say if the turn has stalled. Without a usable store it never does."""
     # A failing test says how long it took, which is no news.
     said = short_digest(paths.session + tool + (re.sub(r"[\d.]+ ?m?s\b", "", result) if has_failed else result))
+    labels = LABELS_AND_LIMITS.get(tool, ((), ()))[0]
+    arguments = {name: value for name, value in arguments.items() if name not in labels}
     call = progress.Seen(short_digest(said + json.dumps(arguments, sort_keys=True)), said)
     with suppress(OSError, ValueError):
         make_folders(paths.store, paths.progress_file.parent)

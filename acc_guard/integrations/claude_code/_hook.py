@@ -199,8 +199,7 @@ def _result_in(event: Json) -> object:
 def _reply_after(event: Json, paths: HookPaths, remark: str) -> Json:
     """Return the reply to a call's end, with a note or the end of the turn if that has stalled."""
     tool, has_failed = event["tool_name"], "error" in event
-    labels = ("description",) if tool in _SHELLS else ()
-    arguments = {name: value for name, value in field(event, "tool_input", dict).items() if name not in labels}
+    arguments = field(event, "tool_input", dict)
     result = str(event["error"] if has_failed else _result_in(event))
     # Each sub-agent has its own calls, though they share the session's task.
     whose = f"{paths.session}/{event.get('agent_id')}"
