@@ -133,6 +133,8 @@ class ImportBatch:
     mined_until: datetime | None = None
     """How far the other system has read the transcripts. The caller stores this and the cues itself."""
     skipped: list[Skip] = field(default_factory=list)
+    sections: list[tuple[str, str]] = field(default_factory=list)
+    """The heading and the text of each section of a notes file, before it was cut into entries."""
     redacted: int = 0
     """The number of records from which the reader has itself removed a secret."""
     copies: dict[str, OwnRecord] = field(default_factory=dict)

@@ -1,27 +1,29 @@
-"""Stores what notes files hold, and lets an edited section take the place of its older version.
+"""Stores what notes files hold, and lets an edited entry take the place of its older version.
 
-Each file has a register of the sections that it has held. It is written after the new versions and before the old ones
+Each file has a register of the entries that it has held. It is written after the new versions and before the old ones
 go, so a run that is killed loses nothing, and the next one finishes its work.
 
-A section under the same heading counts as edited when it only loses lines, or when over a third of its words remain.
-The registers are not exported. In a new store, or after a rename, a file must therefore be read once before it is
-edited, or the old version of the section stays.
+An entry counts as edited when over a third of its words remain under the same heading. One that is taken out of a
+section goes too, but a section or a file that is deleted stays in the memory. The registers are not exported. In a new
+store, or after a rename, a file must therefore be read once before it is edited, or the old version stays.
+
+A store can also hold a whole section as one record. Its entries take its place, or are forgotten if it was.
 """
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from acc_guard._failures.redact import redact
 from acc_guard._memory import agent_records, notes, removal, tables, transfer
-from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.agent_records import AgentRecords, item_of
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
 from acc_guard._records.codec import Json, digest
-from acc_guard._records.episode import Episode, Fact
+from acc_guard._records.episode import Episode, Fact, fact_id, is_archived
 from acc_guard._words import STOP_WORDS
 from acc_guard._workspace import evidence_files
 from acc_guard._workspace.notes_reader import HEADING, with_text
@@ -40,9 +42,16 @@ class _Section(NamedTuple):
     @classmethod
     def of(cls, record: Episode | Fact, id_: str) -> "_Section":
         heading = str(record.data.get(HEADING, ""))
-        body = record.text.removeprefix(heading)
-        lines = [words for line in body.split("\n") if (words := line.strip())]
+        return cls.under(heading, record.text.removeprefix(heading), id_)
+
+    @classmethod
+    def under(cls, heading: str, body: str, id_: str = "") -> "_Section":
+        lines = [words for line in body.split("\n") if (words := line.strip()) not in ("", "§")]
         return cls(id_, heading, lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
+
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        return [(self.heading, line) for line in self.lines]
 
 
 def _successors(vanished: Sequence[_Section], fresh: Sequence[_Section], recent: Container[str]) -> dict[str, str]:
@@ -84,11 +93,22 @@ def _share(old: _Section, new: _Section) -> float:
     return len(old.words & new.words) / (len(old.words) or 1)
 
 
+def _taken_out(lost: Sequence[_Section], present: Sequence[_Section], recent: Container[str]) -> dict[str, str]:
+    """Map each entry that was taken out of a section to one that stays there."""
+    staying = [each for each in present if each.id in recent]
+    siblings, counts = {each.heading: each.id for each in staying}, Counter(each.heading for each in staying)
+    if counts[""] < sum(not old.heading for old in lost):
+        siblings.pop("", None)
+    if present and {old.heading for old in lost} - {each.heading for each in present}:
+        siblings.pop(present[-1].heading, None)  # The file may be half written.
+    return {old.id: siblings[old.heading] for old in lost if old.heading in siblings}
+
+
 Note = Episode | Fact
 
 
 class Intake:
-    """Stores the sections of notes files. Call ``take`` for each file, then ``finish``."""
+    """Stores the entries of notes files. Call ``take`` for each file, then ``finish``."""
 
     def __init__(self, memory: AgentRecords, *, dry_run: bool = False) -> None:
         self._memory, self._dry_run = memory, dry_run
@@ -99,8 +119,8 @@ class Intake:
         """The ids of the new episodes and facts."""
 
     def take(self, batch: ImportBatch, name: str, text: str) -> Receipt:
-        """Store one file's sections. ``name`` is its name within its workspace, and ``text`` is what was read."""
-        receipt = Receipt(skipped=list(batch.skipped), redacted=batch.redacted)
+        """Store one file's entries. ``name`` is its name within its workspace, and ``text`` is what was read."""
+        memory, receipt = self._memory, Receipt(skipped=list(batch.skipped), redacted=batch.redacted)
         records: list[Note] = [*batch.facts, *batch.episodes]
         if forgotten_lines := set(evidence_files.forgotten_lines_of(self._memory.repository.records, redact(name))):
             records = list(filter(None, (self._without(forgotten_lines, record, batch) for record in records)))
@@ -109,39 +129,49 @@ class Intake:
         stored = self._memory.repository.records.get(key := prefix + digest(path))
         before = stored or self._of_moved_file(prefix, set(given))
         known: dict[str, str] = before.get("gone", {}) | before.get("held", {})
+        wholes = {} if stored and stored.get("split") else self._whole_sections(batch, given)
+        known |= wholes
         vanished = {mark: old for mark, id_ in known.items() if mark not in given and (old := self._replaceable(id_))}
         forgotten = {
             mark: id_
             for mark, id_ in known.items()
-            if mark not in given and mark not in vanished and agent_records.is_forgotten_id(self._memory, id_)
+            if mark not in given and mark not in vanished and (not id_ or agent_records.is_forgotten_id(memory, id_))
         }
         if forgotten:
-            given = {
-                digest(rest.text): rest for rest in (_appended_part(forgotten, record, batch) for record in records)
-            }
+            given = {digest(rest.text): rest for rest in self._unforgotten(records, forgotten, batch)}
             vanished = {mark: old for mark, old in vanished.items() if mark not in given}
-        recent = set(before.get("held", {}).values())
+        if not before.get("split"):
+            known |= self._left_whole({mark: id_ for mark, id_ in known.items() if mark not in given}, given)
+            vanished = {mark: old for mark, old in vanished.items() if not self._stays_whole(old.id)}
+        recent = {*before.get("held", {}).values(), *wholes.values()}
         last, lost = next(reversed(given), None), sum(old.id in recent for old in vanished.values())
         is_suspect = not text.endswith("\n") or lost > 1 or last == before.get("cut")
+        whole = {old.id for old in vanished.values() if len(_Section.of(old, "").lines) > 1 and not before.get("split")}
         cut = last if is_suspect and last and last not in known and _is_cut(given[last], vanished) else None
         if cut:
             del given[cut]
-            receipt.skipped.append(Skip("", "its last section has lost its end; the longer version stays"))
+            receipt.skipped.append(Skip("", "its last entry has lost its end; the longer version stays"))
 
         held, results = {}, {}
         for mark, record in given.items():
             held[mark], results[mark] = self._keep(record, known.get(mark), revives=batch.revives)
-        fresh = [_Section.of(given[mark], held[mark]) for mark in given if vanished and mark not in known]
-        outdated = _successors([_Section.of(old, old.id) for old in vanished.values()], fresh, recent)
+        olds = [_Section.of(old, old.id) for old in vanished.values()]
+        present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
+        fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
+        sections = _sections_of(batch, present) if whole else []
+        outdated = _successors([old for old in olds if old.id in whole], sections, recent)
+        outdated |= _successors([old for old in olds if old.id not in whole], fresh, recent)
         edited = set(outdated.values())
         for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
             receipt.outcomes["merged" if result == "added" and held[mark] in edited else result, kind] += 1
 
+        if not cut:
+            outdated = _taken_out([old for old in olds if old.id in recent - whole], present, recent) | outdated
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
-        register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated}
-        if not self._dry_run and register != stored and (stored or held):
+        register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
+        if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
         self._has_outdated |= bool(register["outdated"])
         return receipt
@@ -165,6 +195,47 @@ class Intake:
             if register.get("outdated"):
                 self._memory.repository.records.update(key, partial(_without_outdated, outdated))
         self._has_outdated = False
+
+    def _whole_sections(self, batch: ImportBatch, given: dict[str, Note]) -> dict[str, str]:
+        """Return the id of each section that is stored whole, or "" if it was forgotten whole, by its digest."""
+        memory, found = self._memory, {}
+        for text in (f"{heading}\n{body}".strip() for heading, body in batch.sections):
+            if digest(text) in given:
+                continue
+            fact = memory.fact(fact_id(batch.agent, "noted", text))
+            if (id_ := fact.id if fact else notes.same_note(memory, text)) or agent_records.was_forgotten(memory, text):
+                found[digest(text)] = id_ or ""
+        return found
+
+    def _stays_whole(self, id_: str) -> bool:
+        """Return whether splitting a record would undo something: a merge, its archiving, or forgetting its fact."""
+        memory = self._memory
+        is_kept = not self._replaceable(id_) or is_archived(memory.trace(id_))
+        return is_kept or agent_records.is_forgotten_id(memory, fact_id(memory.agent, id_))
+
+    def _left_whole(self, absent: dict[str, str], given: dict[str, Note]) -> dict[str, str]:
+        """Return, by each entry's digest, the id of the record that holds it already and stays whole."""
+        items = (item for id_ in absent.values() if id_ and (item := self._memory.item(id_)) and self._stays_whole(id_))
+        holders = {place: item.id for item in items for place in _Section.of(item.record, "").places}
+        places = {mark: _Section.of(record, "").places for mark, record in given.items() if holders}
+        return {mark: holders[each[0]] for mark, each in places.items() if each and holders.keys() >= set(each)}
+
+    def _unforgotten(self, records: list[Note], forgotten: Container[str], batch: ImportBatch) -> Iterator[Note]:
+        """Yield the records without what was forgotten as an entry or a section, to which lines may have been added."""
+        bodies = [(str(each.data[HEADING]), each.text.removeprefix(each.data[HEADING]).strip()) for each in records]
+        places: set[tuple[str, str]] = set()
+        for heading, body in bodies + batch.sections:
+            starts = (body[: end.start()] for end in re.finditer("(?m)$", body))
+            for start in (start for start in starts if digest(f"{heading}\n{start}".strip()) in forgotten):
+                places.update(_Section.under(heading, start).places)
+        for record, (heading, body) in zip(records, bodies, strict=True):
+            rest = "\n".join(line for line in body.split("\n") if (heading, line.strip()) not in places).strip()
+            if rest == body or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
+                yield record
+            elif rest:
+                yield with_text(record, f"{heading}\n{rest}".strip(), batch)
+            elif not self._dry_run:  # The entry must stay forgotten when its section is edited or moved.
+                agent_records.mark_forgotten(self._memory, item_of(record))
 
     def _keep(self, record: Note, id_: str | None, *, revives: bool) -> tuple[str, str]:
         """Store a record if it is new, and return its stored id with "added" or "unchanged"."""
@@ -226,13 +297,11 @@ class Intake:
         return record
 
 
-def _appended_part(forgotten: Container[str], record: Note, batch: ImportBatch) -> Note:
-    """Return what was appended to a forgotten section, so that appending does not bring the section back."""
-    for line_end in reversed(list(re.finditer("\n", record.text))):
-        if digest(record.text[: line_end.start()]) in forgotten:
-            text = f"{record.data[HEADING]}\n{record.text[line_end.end() :].strip()}".strip()
-            return with_text(record, text, batch)
-    return record
+def _sections_of(batch: ImportBatch, present: Collection[_Section]) -> list[_Section]:
+    """Return the file's whole sections, each with the id of its first entry."""
+    ids = {place: entry.id for entry in present for place in entry.places}
+    sections = (_Section.under(heading, body) for heading, body in batch.sections)
+    return [each._replace(id=id_) for each in sections if (id_ := next(filter(None, map(ids.get, each.places)), ""))]
 
 
 def _is_cut(last: Note, vanished: dict[str, Note]) -> bool:

@@ -5,10 +5,9 @@
 
 import os
 import re
-import textwrap
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone
@@ -26,6 +25,7 @@ from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
 from acc_guard._workspace.markdown import parser_without, plain
+from acc_guard._workspace.notes_entries import ITEM, OWN_LINE, Block, entries, packed
 from acc_guard._workspace.values import date_in_name, time_in
 
 # Taking out of a file what nobody wrote down as a note. Every line keeps its number.
@@ -182,8 +182,6 @@ def notes_in_folder(top: Path, refused: Callable[[OSError], None]) -> Iterator[P
 
 # Cutting a file into the parts that are remembered one by one.
 
-SOFT_LIMIT = 1500
-HARD_LIMIT = 15_000
 _MAX_TITLE = 300
 
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
@@ -232,12 +230,15 @@ class _Heading(NamedTuple):
     at: datetime | None
 
 
-def _parts_of_sections(text: str, day: datetime | None, skipped: list[Skip], *, long_term: bool) -> Iterator[_Part]:
+def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, long_term: bool) -> Iterator[_Part]:
+    skipped = batch.skipped
     lines = _cleaned(text, skipped).split("\n")
     tokens = _tokens_of("\n".join(lines).replace(_GAP, ""))
     fenced = {line for token in tokens if token.type == "fence" and token.map for line in range(*token.map)}
     # A section may be cut before a block, or before an item of a list at the margin.
     cut_points = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
+    own_lines = {number for number, line in enumerate(lines) if number not in fenced and OWN_LINE.match(line)}
+    starts = cut_points | own_lines | {number + 1 for number in own_lines if lines[number].startswith("§")}
     heads = [(-1, 0, "")] + [
         (token.map[0], len(token.markup), tokens[index + 1].content)
         for index, token in enumerate(tokens)
@@ -256,7 +257,11 @@ def _parts_of_sections(text: str, day: datetime | None, skipped: list[Skip], *, 
         if long_term and is_title and below and len(blocks) == 1 and _describes_the_file(blocks[0][1]):
             skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
         elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
-            yield from (_Part(heading, body, line, at) for line, body in _packed(blocks))
+            batch.sections += [(heading, body) for _, body in packed(blocks)]
+            for line, body in entries(_blocks(lines, range(start + 1, end), starts, fenced), heading):
+                if not _PLACEHOLDER.fullmatch(body):
+                    opening = ITEM.sub("", body.partition("\n")[0][:_MAX_TITLE], count=1).replace("*", "")
+                    yield _Part(heading, body, line, _split_time(opening, at)[1])
         elif above[-1].title and below <= level:
             # "## 10:30 Deployed the fix to staging" is the whole note.
             if not long_term and not blocks and (words != title or len(words.split()) > 4):
@@ -265,20 +270,20 @@ def _parts_of_sections(text: str, day: datetime | None, skipped: list[Skip], *, 
                 skipped.append(Skip(f"line {start + 1}", "a heading with no text"))
 
 
-def _parts_of_session(text: str, day: datetime | None, skipped: list[Skip]) -> Iterator[_Part]:
+def _parts_of_session(text: str, day: datetime | None, batch: ImportBatch) -> Iterator[_Part]:
     """Yield the turns of a saved session, without its ids and what the host put around and between them."""
     # An agent may have put a summary in their place.
     lead = _SESSION_HEADER.sub("", _FIRST_TURN.split(text, maxsplit=1)[0])
-    yield from _parts_of_sections(lead, day, skipped, long_term=False)
+    yield from _parts_of_sections(lead, day, batch, long_term=False)
     turns, at = [], day
     for entry in openclaw_files.dump_entries(text):
         at = entry.at or day
         if entry.kind == "prompt" or entry.text in SILENT:
-            skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
+            batch.skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
         elif said := _cleaned(entry.text, []).replace(_GAP, "").strip():
             said = "\n".join(map(str.rstrip, said.split("\n")))
-            turns.append((entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
-    yield from (_Part("", body, line, at) for line, body in _packed(turns))
+            turns.append(Block(entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
+    yield from (_Part("", body, line, at) for line, body in packed(turns))
 
 
 def _describes_the_file(text: str) -> bool:
@@ -312,7 +317,7 @@ def _zoned(written: datetime, zone: str | None) -> datetime:
     return written
 
 
-def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[int]) -> list[tuple[int, str]]:
+def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[int]) -> list[Block]:
     blocks: list[tuple[int, list[str]]] = []
     for number in numbers:
         line = lines[number].rstrip()
@@ -323,28 +328,7 @@ def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[
         if not blocks or (line and number in cut_points):
             blocks.append((number + 1, []))
         blocks[-1][1].append(line.replace(_GAP, ""))
-    return [(line, "\n".join(block) + "\n") for line, block in blocks]
-
-
-def _packed(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Join blocks into parts, filled from the front so that appending to a file changes only the last."""
-    first, body = 0, ""
-    for line, block in blocks:
-        for piece in [block] if len(block) <= HARD_LIMIT else _lines_of(block):
-            # A line that introduces a long block stays with it.
-            if len(body) + len(piece) > SOFT_LIMIT and len(body) > SOFT_LIMIT // 10:
-                yield first, body.strip()
-                body = ""
-            first, body = first if body else line, body + piece
-    if body.strip():
-        yield first, body.strip()
-
-
-def _lines_of(block: str) -> Iterator[str]:
-    for line in block.splitlines():
-        for start in range(0, len(line) or 1, HARD_LIMIT):  # Wrapping one endless word takes quadratic time.
-            part = line[start : start + HARD_LIMIT]
-            yield from (f"{piece}\n" for piece in (textwrap.wrap(part, SOFT_LIMIT) if part[SOFT_LIMIT:] else [part]))
+    return [Block(line, "\n".join(block) + "\n") for line, block in blocks]
 
 
 # From parts to records.
@@ -377,9 +361,9 @@ def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
     tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
     day = _day(source, fields)
     if openclaw_files.is_dump(text):
-        found = _parts_of_session(text, day, batch.skipped)
+        found = _parts_of_session(text, day, batch)
     else:
-        found = _parts_of_sections(text, day, batch.skipped, long_term=long_term)
+        found = _parts_of_sections(text, day, batch, long_term=long_term)
     first: dict[str, int] = {}
     for part in found:
         if part.text in first:

@@ -7,7 +7,7 @@ import pytest
 
 from acc_guard._config.places import locate
 from acc_guard._workspace.importing import take_learnings
-from acc_guard._workspace.notes_reader import HARD_LIMIT, SOFT_LIMIT
+from acc_guard._workspace.notes_entries import HARD_LIMIT, SOFT_LIMIT
 from tests.cli.imported import SECRET, entry, outcomes, stored, write
 
 DAY = "memory/2026-05-04.md"
@@ -42,7 +42,8 @@ _Last updated: 2026-05-01_
 """
 FACTS = [
     "Restore\n```sh\n## first stop it\n<!-- kept -->\n```",
-    "Style\n- Be brief.\n- Write `<!-- x -->` as code.",
+    "Style\n- Be brief.",
+    "Style\n- Write `<!-- x -->` as code.",
     "Work > 发票\n周五之前寄出发票。",
 ]
 DUMP = """# Session: 2026-05-04 08:00:09 UTC
@@ -85,7 +86,7 @@ def test_long_term_memory_becomes_facts_with_headings_short_rules_and_whole_fenc
         ("line 7", "a heading with no text"),
         ("line 8", "a comment"),
     ]
-    assert outcomes(cli.json("import", path)) == {"unchanged facts": 3}
+    assert outcomes(cli.json("import", path)) == {"unchanged facts": 4}
     assert path.read_bytes() == spell(LONG_TERM)
 
 
@@ -157,10 +158,7 @@ def test_a_long_section_is_split_between_items_and_never_in_a_fence(cli, texts):
     items, fence = [f"- Item {n} says {'word ' * 20}end" for n in range(60)], "```\n" + "code\n\n" * 400 + "```"
     cli.json("import", write(DAY, "## Log\n" + "\n".join(items) + f"\n\n{fence}\n"))
     assert all(text.startswith("Log\n") for text in texts())
-    assert f"Log\n{fence}" in texts()
-    lists = [text for text in texts() if "```" not in text]
-    assert sorted(line for text in lists for line in text.split("\n")[1:]) == sorted(items)
-    assert max(map(len, lists)) <= SOFT_LIMIT + len("Log\n")
+    assert texts() == sorted(f"Log\n{item}" for item in [*items[:-1], f"{items[-1]}\n\n{fence}"])
 
 
 def test_one_endless_line_is_split_too(cli, texts):
