@@ -134,6 +134,7 @@ class Memory(NamedTuple):
     grade_s: int = 6
     grade_a: int = 4
     grade_b: int = 2
+    embeddings: str = ""
     auto_distill: bool = False
     model_calls: int = 50
     duplicate_overlap: float = 0.7

@@ -4,27 +4,21 @@ The index only proposes candidates, and each hit is read from the store. The ind
 again. One collection holds all of an agent's items, with each scope in a part of its own.
 """
 
-import heapq
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
-from acc_guard._memory import search_index
+from acc_guard._memory import embeddings, search_index
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.search_index import place_of
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._memory.search_index import collection_of, place_of, with_current_index
 from acc_guard._records.episode import Fact, Hit
 from acc_guard._records.errors import StoreError
-from acc_guard._store.index import WRITE_SECONDS, Collection, IndexInMemory, Outdated, Part, has_fts5, split_source
-from acc_guard._store.index_search import Matcher, Row, Vectors
+from acc_guard._store.index import WRITE_SECONDS, Collection, IndexInMemory, Outdated, has_fts5, split_source
+from acc_guard._store.index_search import Matcher, Row
 
 _K1, _B = 1.2, 0.4
 _WINDOW_SECONDS = 1800
@@ -206,102 +200,7 @@ def _hit(item: Item, score: float, superseded: bool) -> Hit:
     )
 
 
-# Nearness in meaning, by the user's LangChain ``Embeddings``. An item is embedded by the next search, not when added.
-
-_BATCH = 64
-_MAX_CHARS = 4000
-_NEAREST = 200
-_HELD_PARTS = 64
-"""The vectors of so many scopes stay in memory."""
-_NAMES = ("model", "model_name", "model_id", "deployment")
-_PROBE = "The quick search found a note about the deploy of the database."
-
-
-class _EmbeddingFailed(Exception):
-    pass
-
-
-@dataclass
-class _Embedder:
-    embeddings: Any
-    name: str = ""
-    vectors: Callable[[str, str, Part], Vectors] = field(default_factory=lambda: lru_cache(_HELD_PARTS)(_vectors))
-    warned: bool = False
-
-
-def _vectors(_collection: str, model: str, part: Part) -> Vectors:
-    return Vectors(model, part)
-
-
-_embedders: WeakKeyDictionary[Repository, _Embedder] = WeakKeyDictionary()
-
-
-def nearest(
-    memory: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int
-) -> dict[str, float]:
-    """Return the nearest items in these parts, each with a figure up to 1. There are none if the embedder fails."""
-    known = _embedders.get(memory.repository.operator)
-    if known is None or known.embeddings is not memory.embeddings:
-        known = _embedders[memory.repository.operator] = _Embedder(memory.embeddings)
-    try:
-        (asked,) = _units(lambda: [memory.embeddings.embed_query(query)], 1)
-        known.name = known.name or _name_of(memory.embeddings)
-        size = len(asked)
-        held = [known.vectors(collection.name, digest(known.name, size), part) for part in parts]
-        for part, vectors in zip(parts, held, strict=True):
-            while _embed_some(memory if part.prefix else memory.within(OWNER), collection, vectors, size):
-                pass
-    except _EmbeddingFailed as error:
-        if not known.warned:
-            known.warned = True
-            log.warning("The embeddings failed (%s). Searching by words alone until they work.", error)
-        return {}
-    wanted = max(_NEAREST, 2 * limit)
-    near = (pair for vectors in held for pair in vectors.nearest(collection, asked, wanted).items() if pair[1] > 0)
-    cosines = dict(heapq.nlargest(wanted, near, key=lambda pair: pair[1]))
-    # Models differ in how alike they find unrelated texts, so the scale starts at the farthest of the nearest.
-    top, floor = max(cosines.values(), default=0.0), min(cosines.values()) if len(cosines) == wanted else 0.0
-    return {id_: (cosine - floor) / (top - floor) if top > floor else 1.0 for id_, cosine in cosines.items()}
-
-
-def _embed_some(memory: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
-    """Embed one batch, and return whether there may be more. Each batch is stored, so a failure loses only its own."""
-    if not (batch := vectors.unembedded(collection, _BATCH)):
-        return False
-    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := memory.item(split_source(bare.source)[1]))}
-    made = _units(lambda: memory.embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
-    if any(len(vector) != size for vector in made):
-        raise _EmbeddingFailed("documents and queries get vectors of different sizes")
-    vectors.keep(collection, dict(zip(texts, made, strict=True)), batch[-1])
-    return len(batch) == _BATCH and bool(texts)
-
-
-def _name_of(embeddings: Any) -> str:
-    """Return an embedder's identity. One that names no model is known by what it makes of a fixed sentence."""
-    kind = f"{type(embeddings).__module__}.{type(embeddings).__qualname__}"
-    if names := [name for attribute in _NAMES if isinstance(name := getattr(embeddings, attribute, None), str)]:
-        return digest(kind, names)
-    (probe,) = _units(lambda: [embeddings.embed_query(_PROBE)], 1)
-    return digest(kind, probe.index(max(probe)), probe.index(min(probe)))
-
-
-def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[list[float]]:
-    """Call the embedder, check what it returns, and scale each vector to length 1."""
-    try:
-        vectors = [list(map(float, vector)) for vector in embed()]
-    except Exception as error:  # The embedder is the user's, and may raise anything.
-        if is_control_flow(error):
-            raise
-        raise _EmbeddingFailed(redact(f"{type(error).__name__}: {error}", limit=300)) from None
-    lengths = [math.hypot(*vector) for vector in vectors]
-    if len(vectors) != count or not all(vectors) or not all(map(math.isfinite, lengths)):
-        raise _EmbeddingFailed("they did not give one vector of finite numbers for each text")
-    return [[number / (length or 1.0) for number in vector] for vector, length in zip(vectors, lengths, strict=True)]
-
-
 # Searching, and keeping the index usable.
-
-T = TypeVar("T")
 
 _unsaved: WeakKeyDictionary[Repository, IndexInMemory] = WeakKeyDictionary()
 
@@ -312,9 +211,9 @@ def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = Fal
     if not limit or not any(map(str.isalnum, query)):
         return []
     try:
-        return _with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived))
+        return with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived))
     except StoreError as error:
-        collection = _collection(memory)
+        collection = collection_of(memory)
         if memory.repository.operator not in _unsaved:
             _unsaved[memory.repository.operator] = IndexInMemory(memory.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
@@ -334,38 +233,24 @@ def catch_up(memory: AgentRecords, *, purge: bool = False) -> None:
 
     try:
         if has_fts5():
-            _with_current_index(memory, work)
+            with_current_index(memory, work)
     except StoreError as error:
         log.warning("The search index is not up to date (%s).", error)
 
 
 def rebuild(memory: AgentRecords) -> None:
     """Index every item again, in a new file if this one is damaged. Raise StoreError if that fails."""
-    _collection(memory).repair()
-    if _with_current_index(memory, lambda collection: search_index.follow(memory, collection, afresh=True)):
-        _collection(memory).purge()
+    collection_of(memory).repair()
+    if with_current_index(memory, lambda collection: search_index.follow(memory, collection, afresh=True)):
+        collection_of(memory).purge()
 
 
 def staleness(memory: AgentRecords, *, pending: bool = True) -> int:
     """Return how many items the index has wrong. Without ``pending``, leave out those that catching up would mend."""
     try:
-        return search_index.count_stale(memory, _collection(memory), pending=pending)
+        return search_index.count_stale(memory, collection_of(memory), pending=pending)
     except Outdated:
         return sum(1 for _ in search_index.wanted_items(memory))
-
-
-def _collection(memory: AgentRecords) -> Collection:
-    return Collection(memory.store, f"memory_{digest(memory.agent)}", stemmed=True)
-
-
-def _with_current_index(memory: AgentRecords, work: Callable[[Collection], T]) -> T:
-    """Do the work, and do it again in a new index if the file has an outdated format."""
-    collection = _collection(memory)
-    try:
-        return work(collection)
-    except Outdated:
-        collection.file.discard()
-        return work(collection)
 
 
 def _search(memory: AgentRecords, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
@@ -375,9 +260,7 @@ def _search(memory: AgentRecords, collection: Collection, query: str, limit: int
     if not collection.file.exists():
         return []
     parts = search_index.parts_of(memory)
-    nearness: dict[str, float] = {}
-    if memory.embeddings is not None:
-        nearness = nearest(memory, collection, parts, query, limit)
+    nearness = embeddings.nearest(memory, collection, parts, query, limit)
     asked, depth = search_index.query_words(query), 0
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.

@@ -1,11 +1,11 @@
 """Turns items and queries into index words, and keeps one agent's collection in step with the store."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from acc_guard._memory import tables
@@ -14,7 +14,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest, is_of_conversation
 from acc_guard._records.episode import Episode, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Part, Source, split_source
+from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Outdated, Part, Source, split_source
 from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
 
 # No text gives a word that mixes Chinese with ASCII, so these match only what they are meant to.
@@ -96,6 +96,8 @@ def _dates(query: str) -> list[str]:
 
 # Following the store.
 
+T = TypeVar("T")
+
 _READING = 3
 """Raise this number whenever an item would give other words."""
 _BATCH = 2000
@@ -155,6 +157,20 @@ def follow(memory: AgentRecords, collection: Collection, *, afresh: bool = False
         except _Overtaken:
             continue
     return follower.removed
+
+
+def collection_of(memory: AgentRecords) -> Collection:
+    return Collection(memory.store, f"memory_{digest(memory.agent)}", stemmed=True)
+
+
+def with_current_index(memory: AgentRecords, work: Callable[[Collection], T]) -> T:
+    """Do the work, and do it again in a new index if the file has an outdated format."""
+    collection = collection_of(memory)
+    try:
+        return work(collection)
+    except Outdated:
+        collection.file.discard()
+        return work(collection)
 
 
 def parts_of(memory: AgentRecords) -> list[Part]:
