@@ -25,7 +25,6 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000
 _WORD = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _MAX_WORD = 64
-_MAX_TERMS = 64
 _STOP_WORDS = """
     a an and are as at be been but by did do does for from had has have i if in into is it its me my of on or our
     s so t than that the their them then there these they this to us was we were what when which while will
@@ -62,11 +61,3 @@ def stem(word: str) -> str:
 
     # A stemmer holds the word that it works on, so threads cannot share one.
     return str(PorterStemmer().stemWord(word))
-
-
-def any_of(query: str) -> str:
-    """Return an FTS5 expression for any of the query's first words, or "". Quotes keep them from being operators."""
-    words = list(dict.fromkeys(terms(query)))
-    # A stop word is in most entries, and ranking them all takes fifty times as long.
-    significant = [word for word in words if word not in STOP_WORDS] or words
-    return " OR ".join(f'"{word}"' for word in significant[:_MAX_TERMS])

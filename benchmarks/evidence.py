@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from acc_guard import Guard
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_failure
-from acc_guard._workspace.evidence import best_quotation, indexes_of, refresh
+from acc_guard._memory.search_index import files_of
+from acc_guard._workspace.evidence import best_quotation, refresh
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table
@@ -26,10 +28,10 @@ def run(options: Options) -> Iterator[Table]:
         lines = lay_out(workspace)
         refresh(workspace, store, Settings())
         rows = [
-            [half, *_scores(workspace, store, [query for query in queries if query["half"] == half])]
+            [half, *_scores(workspace, [query for query in queries if query["half"] == half])]
             for half in ("tuning", "held out")
         ]
-        yield Table("Evidence: quotations", ["", "errors", "precision", "recall", "precision of BM25's first"], rows)
+        yield Table("Evidence: quotations", ["", "errors", "precision", "recall", "precision of the first hit"], rows)
         _fill(workspace, lines, 50 if options.quick else 5000)
         yield _costs(workspace, store, queries)
 
@@ -43,16 +45,18 @@ def lay_out(workspace: Path) -> list[str]:
     return [line for text in parts[1::2] for line in text.splitlines() if len(line) > 30 and "<!--" not in line]
 
 
-def _scores(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> list[object]:
+def _scores(workspace: Path, queries: list[dict[str, Any]]) -> list[object]:
+    memory = Guard(workspace=workspace).memory
+    records = memory._records()
     quoted = right = found = plainly_right = 0
     for query in queries:
         failure, fix = classify_failure(query["text"], tool=query["tool"]), query["fix"]
-        if quotation := best_quotation(workspace, store, failure):
+        if quotation := best_quotation(records, failure):
             quoted += 1
             right += bool(fix and fix in quotation.text)
-        for first in indexes_of(workspace, store).fixes.search(failure.message, 1):
+        for first in memory.search(failure.message, limit=1):
             found += 1
-            plainly_right += bool(fix and any(fix in text for _, text, _ in first.data["pieces"]))
+            plainly_right += bool(fix and fix in first.text)
     answerable = sum(bool(query["fix"]) for query in queries)
     return [len(queries), f"{right} of {quoted}", f"{right} of {answerable}", f"{plainly_right} of {found}"]
 
@@ -71,11 +75,11 @@ def _costs(workspace: Path, store: Path, queries: list[dict[str, Any]]) -> Table
         started = time.perf_counter()
         files = refresh(workspace, store, Settings()).files
         refreshes.append(f"{time.perf_counter() - started:.1f} s")
-    times = []
+    records, times = Guard(workspace=workspace).memory._records(), []
     for failure in [classify_failure(query["text"], tool=query["tool"]) for query in queries]:
         started = time.perf_counter()
-        best_quotation(workspace, store, failure)
+        best_quotation(records, failure)
         times.append(1000 * (time.perf_counter() - started))
-    size = f"{indexes_of(workspace, store).fixes.file.path.stat().st_size / 1e6:.0f} MB"
+    size = f"{files_of(workspace, store).file.path.stat().st_size / 1e6:.0f} MB"
     row = [files, size, *refreshes, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms"]
     return Table("Evidence: cost", ["files", "index", "first scan", "no change", "median look-up", "slowest"], [row])

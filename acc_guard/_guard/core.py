@@ -39,7 +39,7 @@ def core_of(
         settings=repository.settings,
         memory=repository,
         rule_cache=repository.rule_cache,
-        recall=partial(_best_quotation, places),
+        recall=partial(_best_quotation, repository, places),
         ledger=Ledger(places, repository.settings),
         store=str(places.store),
         agent=places.agent,
@@ -61,10 +61,11 @@ def core_of(
     return core
 
 
-def _best_quotation(places: Places, failure: Failure, scope: str) -> Quotation | None:
+def _best_quotation(repository: Repository, places: Places, failure: Failure, scope: str) -> Quotation | None:
     # Loading the search takes a hook as long as judging the failure.
     if not (places.store / "index").exists():
         return None
+    from acc_guard._memory.agent_records import AgentRecords
     from acc_guard._workspace.evidence import best_quotation
 
-    return best_quotation(places.workspace, places.store, failure, scope)
+    return best_quotation(AgentRecords.at(repository.within(scope), places), failure)

@@ -19,13 +19,14 @@ MAX_HITS = 1000
 def search_and_refresh(records: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
     """Search on somebody's request. Each hit is refreshed, and a search that finds something earns EXP."""
     records.repository.catch_up(history=True)
-    found = {hit.id: hit for each in records.each() for hit in search.search(each, query, limit, archived=archived)}
+    readers = {each.scope: each for each in (records.within(records.scope), *records.each())}.values()
+    found = {
+        hit.id: hit for each in readers for hit in search.search(each, query, limit, archived=archived, files=True)
+    }
     hits = sorted(found.values(), key=lambda hit: hit.score, reverse=True)[:limit]
-    if hits:
+    if stored := [hit.id for hit in hits if hit.kind != search.PASSAGE]:
         # A scope leaves no mark on the owner's items that it may read.
-        notes.refresh(
-            records, [hit.id for hit in hits if not is_of_conversation(records.scope) or records.item(hit.id)]
-        )
+        notes.refresh(records, [id_ for id_ in stored if not is_of_conversation(records.scope) or records.item(id_)])
         count_activity(records.repository, records.agent, "search")
     return hits
 
@@ -71,9 +72,9 @@ class Memory:
         return episode
 
     def search(self, query: str, *, limit: int = 5) -> list[Hit]:
-        """Return at most ``limit`` items of any layer, best first, and refresh each. Any text is a valid query.
+        """Return at most ``limit`` items of any layer or passages of files, best first, and refresh each.
 
-        Raises ConfigError if the query is no text, or the limit is not from 0 to 1,000.
+        Any text is a valid query. Raises ConfigError if the query is no text, or the limit is not from 0 to 1,000.
         """
         if not isinstance(query, str):
             raise ConfigError("query must be text")

@@ -3,8 +3,7 @@
 This is public API, so each field is named here: a change in the stored format must not leak into it.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
@@ -17,9 +16,6 @@ from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix, obstacle_to_approval, revoked_duplicate, with_shared_revocations
 from acc_guard._records.pattern import Pattern, Rule, pattern_id
 from acc_guard._records.verdict import Checklist, Verdict
-
-if TYPE_CHECKING:
-    from acc_guard._workspace.evidence import Hit
 
 
 def lessons_and_fixes(failure: Failure, repository: Repository, limit: int) -> Json:
@@ -133,16 +129,3 @@ def of_checklist(checklist: Checklist) -> Json:
 
 def _fields(record: object, names: str) -> Json:
     return {name: to_json(getattr(record, name)) for name in names.split()}
-
-
-def of_recalled(hits: "Sequence[Hit]") -> list[Json]:
-    return [
-        {
-            "file": hit.quotation.file,
-            "line": hit.quotation.line,
-            "text": hit.quotation.text,
-            "has_fix": hit.is_fix,
-            "best": hit.is_fix and hit is hits[0],
-        }
-        for hit in hits
-    ]

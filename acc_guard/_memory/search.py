@@ -1,141 +1,32 @@
-"""Searches one agent's memory by words, and by meaning if the user has given embeddings.
+"""Searches one agent's memory and its workspace's passages by words, and by meaning if there are embeddings.
 
 The index only proposes candidates, and each hit is read from the store. The index follows the store and can be made
 again. One collection holds all of an agent's items, with each scope in a part of its own.
 """
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import replace
+from datetime import datetime
 from weakref import WeakKeyDictionary
 
+from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
 from acc_guard._memory import embeddings, search_index
 from acc_guard._memory.agent_records import AgentRecords, Item
+from acc_guard._memory.ranking import Ranked, Ranking, is_passage
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.search_index import collection_of, place_of, with_current_index
+from acc_guard._memory.search_index import collection_of, with_current_index
 from acc_guard._records.episode import Fact, Hit
 from acc_guard._records.errors import StoreError
 from acc_guard._store.index import WRITE_SECONDS, Collection, IndexInMemory, Outdated, has_fts5, split_source
 from acc_guard._store.index_search import Matcher, Row
-
-_K1, _B = 1.2, 0.4
-_WINDOW_SECONDS = 1800
-"""A longer silence than this ends a conversation."""
-_CONTEXT = {-2: 0.3, -1: 0.4, 1: 0.3, 2: 0.2}
-"""What a word is worth if only the entry so many places away holds it."""
-_ANSWER = 0.8
-"""What a word is worth if the entry before holds it and asks a question."""
-_LABELLED = 1.4
-_MEANING = 0.25
-"""The share of the vectors in a score. At a half, a small model finds less than words alone do."""
-_POOL = 16
-
-
-class Ranked(NamedTuple):
-    score: float
-    row: Row
-
-
-class Ranking:
-    """Ranks candidates by BM25, with some credit for what their neighbours say.
-
-    Neighbours are read at search time. No entry holds another's words, so forgetting one leaves nothing behind.
-    """
-
-    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[str, float], *, archived: bool) -> None:
-        """Prepare a query. ``nearness`` holds the items that are nearest in meaning, each with a figure up to 1."""
-        self._matcher, self._archived, self._nearness = matcher, archived, nearness
-        self._weights = search_index.rarest(matcher.weights(query))
-        self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
-        self._terms = [(f" {word} ", weight, search_index.is_date(word)) for word, weight in self._weights.items()]
-        self._own: dict[int, list[float]] = {}
-        self._around: dict[int, dict[int, int]] = {}
-        self._usual_length = 0.0
-
-    def best(self, limit: int, depth: int) -> tuple[list[Ranked], bool]:
-        """Return the likeliest candidates, best first, and whether that is all. A greater ``depth`` takes in more."""
-        candidates = self._matcher.candidates(self._weights, None if self._archived else search_index.ARCHIVED)
-        size = max(_POOL, 3 * limit) * 8**depth
-        near = self._matcher.ids(islice(self._nearness, size)).values()
-        return self._ranked([*candidates[:size], *near]), size >= max(len(candidates), len(self._nearness))
-
-    def _ranked(self, seeds: list[int]) -> list[Ranked]:
-        rows = {id_: self._matcher.row(id_) for id_ in seeds}
-        if rows and not self._usual_length:
-            self._usual_length = sum(row.words.count(" ") for row in rows.values()) / len(rows)
-        for row in list(rows.values()):
-            for offset, id_ in self._neighbours(row).items():
-                neighbour = self._matcher.row(id_)
-                # Lying next to a match makes no hit. Answering one does.
-                if any(self._matches(neighbour)) or (offset == 1 and row.data["asks"]):
-                    rows[id_] = neighbour
-        shown = [row for row in rows.values() if self._is_shown(row)]
-        scores = [self._score(row) for row in shown]
-        if self._nearness:
-            best = max(scores, default=0.0) or 1.0
-            scores = [
-                (1 - _MEANING) * score / best + _MEANING * self._meaning(row)
-                for score, row in zip(scores, shown, strict=True)
-            ]
-        ranked = [Ranked(score, row) for score, row in zip(scores, shown, strict=True) if score > 0]
-        return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
-
-    def _is_shown(self, row: Row) -> bool:
-        return self._archived or not row.words.endswith(f" {search_index.ARCHIVED} ")
-
-    def _score(self, row: Row) -> float:
-        parts = self._matches(row)
-        for share, neighbour in self._context(row):
-            if any(theirs := self._matches(neighbour)):
-                parts = [max(part, share * other) for part, other in zip(parts, theirs, strict=True)]
-        return sum(parts) * self._boost(row)
-
-    def _meaning(self, row: Row) -> float:
-        own = self._nearness.get(row.source, 0.0)
-        from_neighbours = [share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row)]
-        return max([own, *from_neighbours]) * self._boost(row)
-
-    def _boost(self, row: Row) -> float:
-        return _LABELLED if any(label in row.words for label in self._labels) else 1.0
-
-    def _context(self, row: Row) -> Iterator[tuple[float, Row]]:
-        for offset, id_ in self._around.get(row.id, {}).items():
-            if self._is_shown(neighbour := self._matcher.row(id_)):
-                yield _ANSWER if offset == -1 and neighbour.data["asks"] else _CONTEXT[offset], neighbour
-
-    def _matches(self, row: Row) -> list[float]:
-        """Return what each word of the query earns an entry."""
-        if row.id not in self._own:
-            text = row.words
-            damping = _K1 * (1 - _B + _B * text.count(" ") / self._usual_length)
-            self._own[row.id] = [
-                (weight if is_date else weight * (_K1 + 1) * count / (count + damping))
-                if (count := text.count(word))
-                else 0.0
-                for word, weight, is_date in self._terms
-            ]
-        return self._own[row.id]
-
-    def _neighbours(self, row: Row) -> dict[int, int]:
-        """Return an entry's neighbours by offset. Each of them learns of the others, which spares a look-up."""
-        if row.place is None:
-            return {}
-        thread, moment, _ = row.place.split(" ", 2)
-        first, last = (place_of(thread, float(moment) - 1e11 + side * _WINDOW_SECONDS) for side in (-1, 1))
-        before, after = (self._matcher.beside(row, side, first, last, 2) for side in (-1, 1))
-        line = [*reversed(before), row.id, *after]
-        for at, id_ in enumerate(line):
-            around = self._around.setdefault(id_, {})
-            around.update({offset: line[at + offset] for offset in _CONTEXT if 0 <= at + offset < len(line)})
-        return self._around[row.id]
-
+from acc_guard._words import terms
 
 # From ranked entries to hits.
 
-_MARGIN = 4
-_OUTDATED = 0.5
+PASSAGE = "passage"
+_MARGIN = 8
+_OUTDATED = 0.9
 """What remains of the score of a superseded fact, and of the episodes that it copies."""
 
 
@@ -143,26 +34,56 @@ def _hits_from(memory: AgentRecords, ranked: list[Ranked], limit: int) -> list[H
     """Return the hits for the best entries, as the store has them now."""
     items: dict[str, Item] = {}
     scores: dict[str, float] = {}
+    passages: list[Hit] = []
     seen: set[str] = set()
     superseded: set[str] = set()
     possible = {split_source(row.source)[1]: score for score, row in ranked}
     for score, row in ranked:
+        if is_passage(row):
+            passages.append(_passage(row, score))
+            continue
         # We read on past the limit: a fact further down may supersede an episode above it.
-        if len(scores) >= limit + _MARGIN:
-            break
         id_ = split_source(row.source)[1]
-        if row.data["alike"] in seen or id_ in items or not (item := memory.readable(id_)):
+        is_late = len(scores) >= limit + _MARGIN
+        if is_late or row.data["alike"] in seen or id_ in items or not (item := memory.readable(id_)):
             continue
         seen.add(row.data["alike"])
         items[item.id], scores[item.id] = item, score
         if isinstance(fact := item.record, Fact):
             superseded |= _weigh_fact(memory, fact, items, scores, possible)
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
-    return [_hit(items[id_], scores[id_], id_ in superseded) for id_ in best]
+    hits = [_hit(items[id_], score, id_ in superseded) for id_, score in scores.items()]
+    for passage in passages[: 2 * (limit + _MARGIN)]:
+        same = next((at for at, hit in enumerate(hits) if _is_same_entry(passage, hit)), None)
+        if same is None:
+            hits.append(passage)
+        elif not hits[same].superseded:
+            hits[same] = replace(hits[same], score=max(passage.score, hits[same].score))
+    return sorted(hits, key=lambda hit: hit.score, reverse=True)
+
+
+def _is_same_entry(passage: Hit, other: Hit) -> bool:
+    """Return whether a passage only repeats another hit, as it does a note that was imported from its file."""
+    # The first line is a heading, which the two may not have in common.
+    ours, theirs = (set(terms(hit.text.partition("\n")[2] or hit.text)) for hit in (passage, other))
+    if other.kind == PASSAGE or other.source != passage.source:
+        return ours == theirs
+    return ours <= set(terms(other.text)) or theirs <= set(terms(passage.text))
+
+
+def _passage(row: Row, score: float) -> Hit:
+    file, line, at = row.data["file"], row.data["pieces"][0][0], datetime.fromisoformat(row.data["at"])
+    title, text = row.data["context"].rpartition(" / ")[2], " ".join(piece[1] for piece in row.data["pieces"])
+    text = f"{title}\n{text.removeprefix(title).strip()}".strip()
+    return Hit(id=f"{file}:{line}", kind=PASSAGE, text=text, source=file, at=at, score=score)
 
 
 def _weigh_fact(
-    memory: AgentRecords, fact: Fact, items: dict[str, Item], scores: dict[str, float], possible: dict[str, float]
+    memory: AgentRecords,
+    fact: Fact,
+    items: dict[str, Item],
+    scores: dict[str, float],
+    possible: dict[str, float],
+    followed: tuple[str, ...] = (),
 ) -> set[str]:
     """Give a fact's score to an episode that it only copies, lower superseded scores, and return those ids."""
     cited = (items.get(id_) or memory.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
@@ -172,15 +93,24 @@ def _weigh_fact(
     if standing:
         score = scores.pop(fact.id)
         for item in standing:
-            items[item.id], scores[item.id] = item, max(score, possible[item.id])
+            items[item.id], scores[item.id] = item, max(score, scores.get(item.id, possible[item.id]))
+    found: set[str] = set()
     if not fact.superseded_by:
-        return set()
-    ceiling, outdated = possible.get(fact.superseded_by, float("inf")), copied or [items[fact.id]]
+        return found
+    outdated, ceiling = (
+        copied or [items[fact.id]],
+        max(scores.get(item.id, 0.0) for item in standing or [items[fact.id]]),
+    )
+    # The newer fact comes first, even if it has none of the query's words.
+    if fact.superseded_by not in followed and (newer := memory.readable(fact.superseded_by)):
+        items[newer.id], scores[newer.id] = newer, max(ceiling, possible.get(newer.id, 0.0))
+        if isinstance(newer.record, Fact):
+            found = _weigh_fact(memory, newer.record, items, scores, possible, (*followed, fact.id))
     for item in outdated:
         items[item.id] = item
         if item.id in scores:
             scores[item.id] = _OUTDATED * min(scores[item.id], ceiling)
-    return {item.id for item in outdated}
+    return found | {item.id for item in outdated}
 
 
 def _plain(text: str) -> str:
@@ -202,23 +132,47 @@ def _hit(item: Item, score: float, superseded: bool) -> Hit:
 
 # Searching, and keeping the index usable.
 
+_CLOSING_SECONDS = 0.05
+_STEPS_BETWEEN_CHECKS = 2000
+
 _unsaved: WeakKeyDictionary[Repository, IndexInMemory] = WeakKeyDictionary()
 
 
-def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
+def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = False, files: bool = False) -> list[Hit]:
     """Return the best hits first. Any text is a valid query, and no access is recorded."""
     query = redact(query, limit=search_index.MAX_QUERY)
     if not limit or not any(map(str.isalnum, query)):
         return []
     try:
-        return with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived))
+        return with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived, files))
     except StoreError as error:
         collection = collection_of(memory)
         if memory.repository.operator not in _unsaved:
             _unsaved[memory.repository.operator] = IndexInMemory(memory.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
         collection.file = _unsaved[memory.repository.operator]
-        return _search(memory, collection, query, limit, archived)
+        return _search(memory, collection, query, limit, archived, files)
+
+
+def look_up(memory: AgentRecords, query: str, limit: int, seconds: float) -> list[Row]:
+    """Return the likeliest items, and passages with a fix or against one, within ``seconds``.
+
+    The index is read as it is. One that is unusable or too slow finds nothing.
+    """
+    collection, asked, clock = collection_of(memory), search_index.query_words(query), _clock.current
+    items, files = [(collection, part) for part in search_index.parts_of(memory)], search_index.file_shelves(memory)
+    searches = (files, [search_index.AGAINST]), (files, [search_index.FIX]), (items, list[str]())
+    deadline = clock.monotonic() + seconds
+    try:
+        with collection.file.reading(_CLOSING_SECONDS) as connection:
+            connection.set_progress_handler(lambda: clock.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
+            found: dict[int, Row] = {}
+            for shelves, needed in searches:
+                ranked, _ = Ranking(Matcher(connection, shelves), asked, {}, archived=False).best(0, needed=needed)
+                found |= {row.id: row for _, row in ranked[:limit]}
+            return list(found.values())
+    except StoreError:
+        return []
 
 
 def catch_up(memory: AgentRecords, *, purge: bool = False) -> None:
@@ -253,7 +207,9 @@ def staleness(memory: AgentRecords, *, pending: bool = True) -> int:
         return sum(1 for _ in search_index.wanted_items(memory))
 
 
-def _search(memory: AgentRecords, collection: Collection, query: str, limit: int, archived: bool) -> list[Hit]:
+def _search(
+    memory: AgentRecords, collection: Collection, query: str, limit: int, archived: bool, files: bool
+) -> list[Hit]:
     search_index.follow(memory, collection)
     if collection.file.is_saved and not memory.is_readable:
         raise StoreError("the store cannot be read")
@@ -261,15 +217,14 @@ def _search(memory: AgentRecords, collection: Collection, query: str, limit: int
         return []
     parts = search_index.parts_of(memory)
     nearness = embeddings.nearest(memory, collection, parts, query, limit)
+    shelves = [(collection, part) for part in parts] + search_index.file_shelves(memory) * files
     asked, depth = search_index.query_words(query), 0
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
         with collection.file.reading(WRITE_SECONDS) as connection:
-            if not collection.has_table(connection):
-                return []
-            ranking = Ranking(Matcher(collection, connection, parts), asked, nearness, archived=archived)
+            ranking = Ranking(Matcher(connection, shelves), asked, nearness, archived=archived)
             ranked, is_all = ranking.best(limit, depth)
         hits = _hits_from(memory, ranked, limit)
-        if is_all or len(hits) == limit:
-            return hits
+        if is_all or len(hits) >= limit:
+            return hits[:limit]
         depth += 1

@@ -1,24 +1,31 @@
 """Turns items and queries into index words, and keeps one agent's collection in step with the store."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, digest, is_of_conversation
+from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation
 from acc_guard._records.episode import Episode, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Outdated, Part, Source, split_source
+from acc_guard._store.index_search import Shelf
 from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
 
 # No text gives a word that mixes Chinese with ASCII, so these match only what they are meant to.
 ARCHIVED = "藏0"
+FIX, AGAINST = "解0", "反0"
+"""The marks of a file's passage that holds a fix, and of one that speaks against an action."""
+ECHO = "回0"
+"""The mark of a passage that the guard wrote from its store, where a search finds the original."""
 _DATE = "日{}"
 LABEL = "签{}"
 
@@ -43,10 +50,26 @@ _MONTH = (
 _MODAL = re.compile(r"\bmay(?= [a-z])")
 _NAMED_DATE = re.compile(rf"(?:{_DAY} (?:of )?)?\b({_MONTH})\b(?: {_DAY})?")
 _NUMBERED_DATE = re.compile(r"(?<!\d)(?:\d{4}[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)|(\d\d?)月(?:(\d\d?)[日号])?)")
+_MARK = re.compile("[藏解反回日签](?:[a-z0-9]|..)")
+_VALUE = re.compile(
+    # A date or a time that opens a line says when it was written, and is no value.
+    r"(?im)(?:\b\w{3,9},? )?\d{4}-\d\d-\d\d|^\W{0,6}\d\d?:\d\d"
+    r"|(?P<money>[$€£¥₹] ?\d[\d,.]*(?<=\d)|\d[\d,.]* ?(?:[€元円]|(?:usd|eur|gbp|dollars|euros)\b))"
+    r"|(?P<share>\d[\d.]* ?%)|(?P<time>\b\d\d?(?::\d\d| ?[ap]m)\b)"
+    r"|(?P<weekday>\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天])"
+    r"|(?P<version>\bv?\d+(?:\.\d+)+\b)|(?P<number>(?<![a-z\d])\d+(?![a-z\d]))"
+)
+_CHANGE = re.compile(
+    r"(?i)\b(?:now|no longer|any ?more|instead|henceforth|going forward|effective|as of|starting|used to|turns out"
+    r"|from (?:today|tomorrow|this|next|here on)|(?:takes?|took|taken|taking|handed) over"
+    r"|(?:go|goes|went|gone) (?:up|down)"
+    r"|(?:chang|mov|switch|replac|renam|rais|lower|increas|reduc|dropp|bump|migrat|upgrad|downgrad|extend|shorten"
+    r"|tighten|loosen|revis|reschedul)(?:ed|ing))\b|现在|改[为成到用]|换[成到]|不再|调整|[涨降]到|起[,，]"
+)
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
-def _item_words(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
+def item_words(text: str, tags: tuple[str, ...], at: datetime) -> list[str]:
     """Return the words by which an item is found. Its tags and an opening label, as in "Ann: ...", count extra."""
     whole = _spelt("\n".join([text, *tags]))
     label = match[1] if (match := _LABEL.match(text)) else ""
@@ -67,6 +90,23 @@ def query_words(query: str) -> list[str]:
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
     significant = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
     return list(dict.fromkeys([*_dates(query)[:6], *map(stem, significant or found)]))[: 4 * _MAX_TERMS]
+
+
+def plain_words(words: str) -> list[str]:
+    """Return an entry's first words, without its marks and stop words."""
+    return [word for word in dict.fromkeys(words.split()) if word not in _STOP_WORDS and not _MARK.match(word)][
+        :_MAX_TERMS
+    ]
+
+
+def statement(text: str, at: datetime | None) -> Json:
+    """Return what tells whether one entry updates another. ``at`` is None if nobody said when it was written."""
+    values: dict[str, list[str]] = {}
+    for match in islice(_VALUE.finditer(text), _MAX_TERMS):
+        if kind := match.lastgroup:
+            size = len(match[0]) if kind == "number" else ""
+            values.setdefault(f"{kind}{size}", []).append(match[0].lower())
+    return {"stated": at.timestamp() if at else 0.0, "changes": bool(_CHANGE.search(text)), "values": values}
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:
@@ -98,7 +138,7 @@ def _dates(query: str) -> list[str]:
 
 T = TypeVar("T")
 
-_READING = 3
+_READING = 4
 """Raise this number whenever an item would give other words."""
 _BATCH = 2000
 _TRIES = 5
@@ -160,7 +200,22 @@ def follow(memory: AgentRecords, collection: Collection, *, afresh: bool = False
 
 
 def collection_of(memory: AgentRecords) -> Collection:
-    return Collection(memory.store, f"memory_{digest(memory.agent)}", stemmed=True)
+    return Collection(memory.store, f"memory_{digest(memory.agent)}")
+
+
+def files_of(workspace: Path, store: Path) -> Collection:
+    """Return the collection of a workspace's passages, which ``_workspace.evidence`` fills."""
+    folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
+    # A workspace that holds its store keeps its index when it is moved, or mounted elsewhere.
+    place = real_store.relative_to(folder) if real_store.is_relative_to(folder) else folder
+    return Collection(store, f"files_{digest(os.fsencode(os.path.normcase(place)).hex())}")
+
+
+def file_shelves(memory: AgentRecords) -> list[Shelf]:
+    """Return the passages that this scope may read: all for the owner, the notes for an unscoped conversation."""
+    if memory.scope != OWNER and not is_of_conversation(memory.scope):
+        return []
+    return [(files_of(memory.places.workspace, memory.store), Part(only_shared=memory.scope != OWNER))]
 
 
 def with_current_index(memory: AgentRecords, work: Callable[[Collection], T]) -> T:
@@ -316,10 +371,12 @@ def _names(changed: Iterable[str], *places: str) -> set[str]:
 
 def _entry(each: _Wanted) -> Entry:
     item = each.item
-    found = _item_words(item.text, item.tags, item.at) + [ARCHIVED] * each.is_archived
+    found = item_words(item.text, item.tags, item.at) + [ARCHIVED] * each.is_archived
     # Cycles that read alike are one hit. Notes that do are kept apart, for their sources.
     alike = digest(item.kind, item.text, item.id if item.kind == "note" else "")
-    return Entry(" ".join(found), {"alike": alike, "asks": _asks(item.text)}, _place(item))
+    # A fact from a file such as MEMORY.md bears the time of its import.
+    at = None if isinstance(item.record, Fact) and not item.record.sources else item.at
+    return Entry(" ".join(found), {"alike": alike, "asks": _asks(item.text)} | statement(item.text, at), _place(item))
 
 
 def _asks(text: str) -> bool:

@@ -19,9 +19,9 @@ class Hit:
     """Represents one remembered item that matches a search."""
 
     id: str
-    """Pass this id to ``forget`` to remove the item."""
+    """Pass this id to ``forget`` to remove the item. That of a passage is ``FILE:LINE``, and goes with its lines."""
     kind: str
-    """An episode's kind, such as ``note``, or a fact's level: ``fact``, ``draft_rule``, ``theme`` or ``ontology``."""
+    """An episode's kind, such as ``note``, a fact's level, such as ``theme``, or ``passage`` for a piece of a file."""
     text: str
     source: str
     """The source that ``add`` was given, or the file that it was imported from, or else its kind and id."""

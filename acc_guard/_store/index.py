@@ -18,13 +18,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from acc_guard import _clock
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import StoreError
 from acc_guard._store.database import make_folders
-from acc_guard._words import any_of, terms
 
-# Parts of a stemmed collection keep one reader's entries from another's. A source lies in the part that its name begins
+# Parts of a collection keep one reader's entries from another's. A source lies in the part that its name begins
 # with. A part's words are stored behind a tag of its own, so a query for them meets no other part's entries, and costs
 # the same however many parts there are.
 
@@ -83,7 +81,7 @@ def untagged(text: str) -> str:
 
 # The file.
 
-FORMAT = 5
+FORMAT = 6
 """Raise it with any change to the tables, or to ``terms`` or ``stem``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
@@ -258,17 +256,13 @@ if hasattr(os, "register_at_fork"):
 
 # Collections.
 
-LOOK_UP_SECONDS = 0.25
 WRITE_SECONDS = 30.0
-
-_CLOSING_SECONDS = 0.05
-_STEPS_BETWEEN_CHECKS = 2000
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     text: str
-    """The text by which it is found. The caller has redacted it, and ``data`` too."""
+    """The stems by which it is found, with spaces between. The caller has redacted them, and ``data`` too."""
     data: Json
     place: str | None = None
     """The key that sorts it among its neighbours, if it has any."""
@@ -282,33 +276,18 @@ class Source:
     entries: Sequence[Entry] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class SearchHit:
-    source: str
-    data: Json
-    score: float
-    """The BM25 score, of which higher is better."""
-
-
 class Collection:
-    """Represents one named collection.
-
-    Every method but ``look_up`` raises StoreError, or Outdated where ``repair`` helps.
-    """
+    """Represents one named collection. Its methods raise StoreError, or Outdated where ``repair`` helps."""
 
     REMOVALS = "removals"
     """The mark that changes whenever a vector goes."""
 
-    def __init__(self, store: Path, name: str, *, stemmed: bool = False) -> None:
-        """The entries of a ``stemmed`` collection come as finished words, and a ``Matcher`` searches them."""
+    def __init__(self, store: Path, name: str) -> None:
         if not re.fullmatch("[a-z][a-z0-9_]*", name):
             raise ValueError(f"a collection's name is an identifier in lower case, not {name!r}")
         self.file = IndexFile(store)
         self.name = name
-        # A table each, so that one collection's words do not weigh on another's ranks.
         self.table = f"words_{name}"
-        self._stemmed = stemmed
-        self._tokenizer = "ascii" if stemmed else "porter unicode61"
 
     def versions(self, names: Iterable[str] | None = None) -> dict[str, str]:
         """Return the version of each source, or of each of the named ones."""
@@ -332,14 +311,14 @@ class Collection:
         Return False, doing nothing, if another writer has moved an ``old`` one.
         """
         rows = [
-            (source, [(self._words(source, entry), json.dumps(entry.data)) for entry in source.entries])
-            for source in sources
+            (one, [(_tagged(one.name, one.version, entry.text), json.dumps(entry.data)) for entry in one.entries])
+            for one in sources
         ]
         with self.file.writing(WRITE_SECONDS) as connection:
             run, marks = connection.execute, self.marks(connection)
             if any(marks.get(name, "") != value for name, value in old.items()):
                 return False
-            run(f"CREATE VIRTUAL TABLE IF NOT EXISTS {self.table} USING fts5(words, tokenize='{self._tokenizer}')")
+            run(f"CREATE VIRTUAL TABLE IF NOT EXISTS {self.table} USING fts5(words, tokenize='ascii')")
             for name in remove:
                 self._remove(connection, name, keep=None)
             # Removals come first: FTS5 writes out a segment whenever a row's id is not the highest so far.
@@ -368,33 +347,6 @@ class Collection:
             if self.has_table(connection):
                 connection.execute(f"INSERT INTO {self.table} ({self.table}) VALUES ('optimize')")
 
-    def search(self, query: str, limit: int, *, seconds: float | None = None) -> list[SearchHit]:
-        """Return the entries with any of the query's words, best first. It creates nothing, and any text is safe."""
-        if not (expression := any_of(query)) or not self.file.exists():
-            return []
-        deadline = None if seconds is None else _clock.current.monotonic() + seconds
-        with self.file.reading(WRITE_SECONDS if seconds is None else _CLOSING_SECONDS) as connection:
-            if not self.has_table(connection):
-                return []
-            if deadline is not None:
-                connection.set_progress_handler(lambda: _clock.current.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
-            table = self.table
-            best = f"SELECT rowid, bm25({table}) AS cost FROM {table} WHERE {table} MATCH ? ORDER BY cost LIMIT ?"
-            rows = connection.execute(
-                f"SELECT source, data, crc, cost FROM ({best}) AS b JOIN entries ON id = b.rowid ORDER BY cost, id",
-                (expression, limit),
-            )
-            return [
-                SearchHit(source, json.loads(checked(data, crc)), -cost) for source, data, crc, cost in rows.fetchall()
-            ]
-
-    def look_up(self, query: str, limit: int) -> list[SearchHit]:
-        """Search so briefly that a tool call can wait for it. An index that is unusable or too slow finds nothing."""
-        try:
-            return self.search(query, limit, seconds=LOOK_UP_SECONDS)
-        except StoreError:
-            return []
-
     def repair(self) -> None:
         """Discard the file if any of it is damaged or of another format. Every collection then finds itself empty."""
         if not self.file.exists():
@@ -407,9 +359,6 @@ class Collection:
 
     def has_table(self, connection: sqlite3.Connection) -> bool:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (self.table,)).fetchall())
-
-    def _words(self, source: Source, entry: Entry) -> str:
-        return _tagged(source.name, source.version, entry.text) if self._stemmed else " ".join(terms(entry.text))
 
     def _remove(self, connection: sqlite3.Connection, source: str, *, keep: int | None) -> None:
         """Remove a source. ``keep`` is the checksum of data that is coming back, whose vectors are still right."""

@@ -1,4 +1,4 @@
-"""Finds candidates in a stemmed collection, by words or by vectors, for a caller that ranks them.
+"""Finds candidates in the index, by words or by vectors, for a caller that ranks them.
 
 FTS5's own ranking reads the length of every entry that holds any word: 100 ms for a common one in 100,000 entries. Here
 the rare words choose the candidates, and the common ones only tell them apart.
@@ -12,7 +12,7 @@ import sqlite3
 import threading
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import product
 from operator import mul
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -145,44 +145,50 @@ class Row(NamedTuple):
     data: Json
 
 
+Shelf = tuple[Collection, Part]
+"""One part of one collection."""
+
+
 class Matcher:
-    """Represents one snapshot of some parts of the collection, as if they were all of it.
+    """Represents one snapshot of some parts of some collections, as if they were one.
 
     Words must be letters and digits.
     """
 
-    def __init__(self, collection: Collection, connection: sqlite3.Connection, parts: Sequence[Part]) -> None:
-        self._parts = parts
-        self._name, self._table, self._run = collection.name, collection.table, connection.execute
-        self._path = collection.file.path
+    def __init__(self, connection: sqlite3.Connection, shelves: Iterable[Shelf]) -> None:
+        self._shelves = [(collection, part) for collection, part in shelves if collection.has_table(connection)]
+        self._run = connection.execute
         self._rows: dict[int, Row] = {}
 
     def weights(self, words: Iterable[str]) -> dict[str, float]:
         """Return the inverse document frequency of each word that some entry holds, rarest first."""
-        total = self._size()
-        size = sum(self._count(part.all_entries, total) for part in self._parts)
+        sized = [(collection, part, self._size(collection)) for collection, part in self._shelves]
+        size = sum(self._count(collection, part.all_entries, total) for collection, part, total in sized)
         self._counts: dict[str, int] = {
-            word: sum(self._count(part.expression(word), total) for part in self._parts) for word in words
+            word: sum(self._count(collection, part.expression(word), total) for collection, part, total in sized)
+            for word in words
         }
         held = sorted((held, word) for word, held in self._counts.items() if held)
         return {word: math.log(1 + (max(0, size - count) + 0.5) / (count + 0.5)) for count, word in held}
 
-    def candidates(self, weights: dict[str, float], without: str | None) -> list[int]:
-        """Return entries' ids by the weight of the words that they hold, and the latest first among equals."""
+    def candidates(self, weights: dict[str, float], without: Sequence[str], needed: Sequence[str]) -> list[int]:
+        """Return entries' ids by the weight of the words that they hold, and the latest first among equals.
+
+        Each holds all the ``needed`` words, and none of ``without``.
+        """
         rare, room = [], BUDGET
         for word in weights:
             if (room := room - self._counts[word]) < 0:
                 break
             rare.append(word)
         common = [word for word in weights if word not in rare]
-        holders = {word: self._holding(self._either(word), without, BUDGET) for word in rare}
+        holders = {word: self._holding([word, *needed], (), without, BUDGET) for word in rare}
         for word in common:
-            with_rare = f"{self._either(word)} AND ({self._joined(rare, 'OR')})"
-            holders[word] = self._holding(with_rare, without, BUDGET) if rare else set()
+            holders[word] = self._holding([word, *needed], rare, without, BUDGET) if rare else set()
         # An entry may do well on common words alone.
         groups = [common[:1], common[:2], common[:3], common, common[1:3], common[:3:2], common[1:2]]
         for group in dict.fromkeys(map(tuple, filter(None, groups))):
-            ids = self._holding(self._joined(group, "AND"), without, BUDGET // 10)
+            ids = self._holding([*group, *needed], (), without, BUDGET // 10)
             for word in group:
                 holders[word] |= ids
         scores: dict[int, float] = {}
@@ -194,14 +200,20 @@ class Matcher:
 
     def ids(self, sources: Iterable[str]) -> dict[str, int]:
         """Return the entry's id for each of these sources that lies in the matcher's parts."""
-        conditions, values = zip(*(part.condition("entries") for part in self._parts), strict=True)
-        query = f"SELECT source, id FROM entries WHERE collection = ? AND source = ? AND ({' OR '.join(conditions)})"
-        return dict(row for source in sources for row in self._run(query, (self._name, source, *chain(*values))))
+        found: dict[str, int] = {}
+        for source, (collection, part) in product(sources, self._shelves):
+            condition, values = part.condition("entries")
+            query = f"SELECT source, id FROM entries WHERE collection = ? AND source = ? AND {condition}"
+            found.update(self._run(query, (collection.name, source, *values)))
+        return found
 
     def row(self, id_: int) -> Row:
         if id_ not in self._rows:
-            tables = f"entries AS e JOIN {self._table}_content AS w ON w.id = e.id"
-            found = self._run(f"SELECT source, place, c0, data, crc FROM {tables} WHERE e.id = ?", (id_,)).fetchone()
+            queries = (
+                f"SELECT source, place, c0, data, crc FROM entries JOIN {each.table}_content USING (id) WHERE id = ?"
+                for each, _ in self._shelves
+            )
+            found = next((row for query in queries for row in self._run(query, (id_,))), None)
             if found is None or not isinstance(found[0], str) or not isinstance(found[2], str):
                 raise sqlite3.DatabaseError("an entry is missing")
             source, place, words, data, crc = found
@@ -211,24 +223,23 @@ class Matcher:
     def beside(self, row: Row, side: int, first: str, last: str, limit: int) -> list[int]:
         """Return the entries before (-1) or after (1) a row, between ``first`` and ``last``, nearest first."""
         order, bounds = ("ASC", (row.place, last)) if side > 0 else ("DESC", (first, row.place))
-        query = (
-            f"SELECT id FROM entries WHERE collection = ? AND place > ? AND place < ? ORDER BY place {order} LIMIT ?"
-        )
-        return [id_ for (id_,) in self._run(query, (self._name, *bounds, limit))]
+        its = "collection = (SELECT collection FROM entries WHERE id = ?)"
+        query = f"SELECT id FROM entries WHERE {its} AND place > ? AND place < ? ORDER BY place {order} LIMIT ?"
+        return [id_ for (id_,) in self._run(query, (row.id, *bounds, limit))]
 
-    def _size(self) -> int:
+    def _size(self, collection: Collection) -> int:
         """Return the number of rows, with which FTS5's "averages record" opens. Counting would read them all."""
-        (block,) = self._run(f"SELECT block FROM {self._table}_data WHERE id = 1").fetchone() or (None,)
+        (block,) = self._run(f"SELECT block FROM {collection.table}_data WHERE id = 1").fetchone() or (None,)
         if not isinstance(block, bytes):
             raise sqlite3.DatabaseError("the averages are missing")
         return varint(block.ljust(9, b"\0"), 0)[0]  # It is empty until the first row.
 
-    def _count(self, expression: str, size: int) -> int:
+    def _count(self, collection: Collection, expression: str, size: int) -> int:
         """Count the matches. A common word's count is slow, and is kept until the collection's size has moved."""
-        key = (self._path, self._name, expression)
+        key = (collection.file.path, collection.name, expression)
         count, counted_at = _common.get(key, (0, 0))
         if not count or abs(size - counted_at) > _DRIFT * size:
-            query = f"SELECT count(*) FROM {self._table} WHERE {self._table} MATCH ?"
+            query = f"SELECT count(*) FROM {collection.table} WHERE {collection.table} MATCH ?"
             (count,) = self._run(query, (expression,)).fetchone()
             if len(_common) >= _MAX_COMMON:
                 _common.clear()
@@ -236,15 +247,14 @@ class Matcher:
                 _common[key] = count, size
         return count
 
-    def _holding(self, expression: str, without: str | None, limit: int) -> set[int]:
-        if without:
-            expression = f"({expression}) NOT {self._either(without)}"
-        query = f"SELECT rowid FROM {self._table} WHERE {self._table} MATCH ? ORDER BY rowid DESC LIMIT ?"
-        (ids,) = self._run(f"SELECT group_concat(rowid) FROM ({query})", (expression, limit)).fetchone()
-        return set(json.loads(f"[{ids or ''}]"))
-
-    def _either(self, word: str) -> str:
-        return f"({' OR '.join(part.expression(word) for part in self._parts)})"
-
-    def _joined(self, words: Sequence[str], operator: str) -> str:
-        return f" {operator} ".join(map(self._either, words))
+    def _holding(self, every: Sequence[str], some: Sequence[str], without: Sequence[str], limit: int) -> set[int]:
+        found: set[int] = set()
+        for collection, part in self._shelves:
+            expression = " AND ".join(map(part.expression, every))
+            for operator, words in (("AND", some), ("NOT", without)):
+                if words:
+                    expression = f"({expression}) {operator} ({' OR '.join(map(part.expression, words))})"
+            query = f"SELECT rowid FROM {collection.table} WHERE {collection.table} MATCH ? ORDER BY rowid DESC LIMIT ?"
+            (ids,) = self._run(f"SELECT group_concat(rowid) FROM ({query})", (expression, limit)).fetchone()
+            found.update(json.loads(f"[{ids or ''}]"))
+        return found

@@ -107,7 +107,8 @@ NO_FIX = re.compile(
 )
 """Matches a sentence that takes back what came before."""
 PROHIBITION = re.compile(
-    r"(?i)(?:^\W{0,12}(?:(?:please|just|you) )?(?:do(?: not|n['’]?t)|never|avoid|no need to|should(?: not|n['’]t))\b"
+    r"(?i)(?:(?:^|[,;:] | - )\W{0,12}(?:(?:please|just|you) )?"
+    r"(?:do(?: not|n['’]?t)|never|avoid|no need to|should(?: not|n['’]t))\b"
     r"(?! (?:forget|know|see|have|skip))|不要再?|别再|不能再)"
 )
 """Matches a clause that starts by forbidding something."""
@@ -168,10 +169,16 @@ class Passage(NamedTuple):
     sentences: list[Sentence]
     context: str = ""
     """The headings above it, which may name the service."""
+    is_echo: bool = False
+    """Whether it is a cycle that the guard wrote."""
 
     @property
     def text(self) -> str:
         return "\n".join(sentence.text for sentence in self.sentences)
+
+
+def speaks_against(passage: Passage) -> bool:
+    return any(cue.search(sentence.text) for sentence in passage.sentences for cue in (NO_FIX, PROHIBITION))
 
 
 def _sentences_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Sentence]:
@@ -336,7 +343,15 @@ def passages(name: str, text: str, first_line: int = 1) -> list[Passage]:
         if is_notes
         else _of_log(evidence_files.log_blocks(text, first_line))
     )
-    return list({_without_times(passage): passage for passage in found if passage.sentences}.values())
+    return list(
+        {_without_times(passage): passage for passage in found if passage.sentences and not _is_title(passage)}.values()
+    )
+
+
+def _is_title(passage: Passage) -> bool:
+    return passage.context.endswith(" ".join(each.text for each in passage.sentences)) and not ERROR.search(
+        passage.text
+    )
 
 
 def _without_times(passage: Passage) -> str:
@@ -433,8 +448,8 @@ def _of_notes(found: Iterable[Block]) -> Iterator[Passage]:
                 yield group.passage()
                 group, heading_label, label = _opened(block, group.titles), None, None
         elif block.kind == "cycle_end":
-            # A cycle of ours with no fix only says the error back, in the very words that are searched for.
-            if group.is_record and not any(sentence.fix for sentence in group.passage().sentences):
+            if group.is_record:
+                yield group.passage()._replace(is_echo=True)
                 group, heading_label, label = _Group(group.titles[:-1]), None, None
         elif block.kind == "header":
             header = block

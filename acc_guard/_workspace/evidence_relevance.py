@@ -1,11 +1,9 @@
-"""Decides whether a passage is about an error, and whether another note has taken its advice back.
+"""Decides whether a passage is about an error.
 
 A shared word is not enough: the fix for one service's 429 is no fix for another's.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
@@ -114,121 +112,6 @@ class Question:
         )
 
 
-# Advice that another note takes back.
-
-_ALIKE = 0.75
-_DATE = re.compile(r"(?<!\d)(20\d\d)[-_/]?(0[1-9]|1[0-2])[-_/]?([0-3]\d)(?!\d)")
-_RETRACTIONS_CLAUSE_END = re.compile(r"(?i)[,;:] |[，；：。—–→()]|->|=>| - |\b(?:but|so|because|though)\b|但是?")
-_AND = re.compile(r"(?i)\b(?:and|then|or)\b|然后|并且")
-# "Still fails" follows what was tried, where "did not help" has it as its subject.
-_OUTCOME = re.compile(r"(?i)still|same|came back|gave up|仍然|还是")
-_CONDITION = re.compile(r"(?i)\b(?:without|before|unless|until|while)\b")
-_FILLER = """
-    try tried trying again today yesterday also just even all either really actually simply time now here anymore
-    earlier old advice tip note update correction fix fixed solution workaround suggested notes use using used run ran
-    running turn turned turning switch please ever doing done bother up out alone itself help helps suggest
-"""
-_SYNONYMS = (
-    "delete remove clear wipe purge rm erase clean",
-    "folder directory dir",
-    "restart reboot bounce",
-    "raise increase bump",
-    "lower reduce decrease",
-    "upgrade updating",
-)
-
-
-class Origin(NamedTuple):
-    """Says when and where a passage was written."""
-
-    day: str
-    """The day that its headings or its file's name state, or ""."""
-    modified: int
-    file: str
-    line: int
-
-    def is_no_older_than(self, retraction: "Origin") -> bool:
-        """Return whether it is surely no older. Any edit moves a file's time, so a stated day outranks that."""
-        if bool(self.day) != bool(retraction.day):
-            return False
-        if self.day != retraction.day:
-            return self.day > retraction.day
-        return self.line >= retraction.line if self.file == retraction.file else self.modified > retraction.modified
-
-
-def day_of(file: str, passage: Passage) -> str:
-    days = _DATE.findall(f"{file} {passage.context}")
-    return "".join(days[-1]) if days else ""
-
-
-def rejected_actions(passage: Passage) -> list[list[str]]:
-    """Return the words of each action that the passage speaks against."""
-    found: list[set[str]] = []
-    before: list[str] = []
-    for clause in (clause for sentence in passage.sentences for clause in _RETRACTIONS_CLAUSE_END.split(sentence.text)):
-        if cue := evidence_passages.NO_FIX.search(clause):
-            last = next(filter(_action, reversed(before)), "")
-            own = clause[: cue.start()]
-            tried = [own] if _action(own) and not _OUTCOME.match(cue[0]) else [own, last]
-            tried += re.findall(r"(?i)^\w* (?:to|from) (.+)", clause[cue.end() :])
-        elif cue := evidence_passages.PROHIBITION.search(clause):
-            own, last = clause[cue.end() :], next(filter(_action, reversed(before)), "")
-            tried = [] if _CONDITION.search(own) else [own if _action(own) else last]
-        else:
-            before.append(clause)
-            continue
-        found += (action for text in tried for action in _steps(text))
-        before = []
-    return [list(action) for action in sorted({tuple(sorted(action)) for action in found})]
-
-
-def steps_of(fixes: list[Sentence], error: set[str]) -> list[set[str]]:
-    """Return the words of each action that the fixes advise. The words in ``error`` alone name no action."""
-    clauses = (clause for sentence in fixes for clause in _RETRACTIONS_CLAUSE_END.split(sentence.text))
-    advised = (clause for clause in clauses if not evidence_passages.PROHIBITION.search(clause))
-    return [step for clause in advised for step in _steps(clause) if _is_more_than(error, step)]
-
-
-def takes_back(actions: Iterable[Iterable[str]], steps: list[set[str]], error: set[str]) -> bool:
-    """Return whether one of the rejected actions is one of the steps."""
-    return any(
-        _is_same(action, step) and _is_more_than(error, action) for action in map(set, actions) for step in steps
-    )
-
-
-def _is_more_than(error: set[str], action: set[str]) -> bool:
-    return not action <= {_action_words().get(word, word) for word in error}
-
-
-def _is_same(action: set[str], step: set[str]) -> bool:
-    """Return whether two sets of words name one action.
-
-    Either may say more. But "install yaml" is not "install pyyaml", nor is "restart" every restart of something.
-    """
-    shared = len(action & step)
-    return action <= step or (step <= action and shared > 1) or 2 * shared >= _ALIKE * (len(action) + len(step))
-
-
-def _steps(text: str) -> Iterator[set[str]]:
-    return filter(None, map(_action, {text, *_AND.split(text)}))
-
-
-def _action(text: str) -> set[str]:
-    stems, no_action = _action_words(), _no_action()
-    return {stems.get(word, word) for word in words(text) if word not in no_action}
-
-
-@cache
-def _action_words() -> dict[str, str]:
-    """Return the one stem that stands for each group of synonyms, by each of the group's stems."""
-    return {word: words(group)[0] for group in _SYNONYMS for word in words(group)}
-
-
-@cache
-def _no_action() -> frozenset[str]:
-    return frozenset(words(_FILLER))
-
-
 # Whether a passage is about an error.
 
 _NEARLY = 0.85
@@ -236,7 +119,6 @@ _ALONE = 0.7
 """The share of an error's wording that identifies it."""
 _WITH_SUBJECT = 0.45
 """The share that does so when the passage also names what the error names."""
-_RELATED = 0.55
 _ADVICE_REACH = 3
 _COMPARED_WORDS = 8
 _OUT_OF_PLACE = 0.6
@@ -249,14 +131,12 @@ _VAGUE_CAUSES = re.compile(r"unknown|bug|tool_error|\w+_related")
 class Match(NamedTuple):
     score: float
     """How well it matches, from 0 to 1."""
-    is_same: bool
-    """Whether it is this error, and not just one like it."""
     anchor: Sentence
     """The sentence in which the passage states the error."""
 
 
 def match(question: Question, passage: Passage, file: str) -> Match | None:
-    """Return how the passage matches the error, or None if it only shares some words."""
+    """Return how the passage matches the error, or None if it is about another, however like it."""
     # The question's wording has no URLs, so the "run" of unix:///var/run must not pass for its "running".
     stated = [words(_URL.sub(" ", _error_in(sentence))) for sentence in passage.sentences]
     own = [_wording_share(question, some) + 0.1 * len(question.all_words.intersection(some)) for some in stated]
@@ -284,9 +164,7 @@ def match(question: Question, passage: Passage, file: str) -> Match | None:
         agrees = _same_cause(question, anchor) if subject or share >= _ALONE else None
         share = max(share, _ALONE) if subject and agrees else share
         is_same = agrees is not False and share >= (_WITH_SUBJECT if subject else _ALONE)
-    if is_same:
-        return Match(0.5 + share / 2, is_same, anchor)
-    return Match(0.3 * share + 0.19 * bool(subject), is_same, anchor) if subject or share >= _RELATED else None
+    return Match(share, anchor) if is_same else None
 
 
 def _error_in(sentence: Sentence) -> str:

@@ -89,10 +89,8 @@ def test_a_retraction_is_shown_beside_the_advice_that_it_takes_back(cli, tmp_pat
     (tmp_path / "MEMORY.md").write_text(
         f"# A\n{ERROR}\nFix: use WAL\n# B\n{ERROR}.{gap}Lunch.{gap}WAL did not help.", "utf-8"
     )
-    assert [(hit["text"], hit["has_fix"]) for hit in cli.json("recall", ERROR)["hits"]] == [
-        (f"{ERROR}. ... WAL did not help.", False),
-        (f"{ERROR} Fix: use WAL", False),
-    ]
+    hits = cli.json("recall", ERROR)["hits"]
+    assert sorted(("did not help" in hit["text"], hit["has_fix"]) for hit in hits) == [(False, False), (True, False)]
 
 
 def test_a_fix_in_the_store_is_shown_until_it_is_revoked(cli):

@@ -157,11 +157,11 @@ def test_a_failing_embedder_leaves_the_words_and_one_warning(records, caplog, fa
 
 def test_weights_follow_the_collection_as_it_grows_and_shrinks(tmp_path, monkeypatch):
     monkeypatch.setattr(index_search, "BUDGET", 10)
-    collection = Collection(tmp_path, "test", stemmed=True)
+    collection = Collection(tmp_path, "test")
 
     def weight():
         with collection.file.reading(1) as connection:
-            return index_search.Matcher(collection, connection, [Part()]).weights(["even"])["even"]
+            return index_search.Matcher(connection, [(collection, Part())]).weights(["even"])["even"]
 
     collection.update(Source(str(n), "1", [Entry("odd" if n % 2 else "even", {})]) for n in range(300))
     assert weight() == pytest.approx(math.log(1 + 150.5 / 150.5))

@@ -6,6 +6,7 @@ import heapq
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.notes import grade_of
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.episode import LEVELS, Fact, is_archived
-from acc_guard._records.errors import InputError
+from acc_guard._records.errors import InputError, StoreError
 from acc_guard._text import counted, decode
 
 if TYPE_CHECKING:
@@ -156,20 +157,25 @@ class Search(Command):
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._guard.memory import MAX_HITS, search_and_refresh
+        from acc_guard._memory.search import PASSAGE
+        from acc_guard._workspace import evidence
 
         records, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
         if not query.strip():
             raise InputError("QUERY: empty; give the words to look for")
-        hits = search_and_refresh(records, query, limit, archived=arguments.archived)
-        return {
-            "hits": [
-                item_json(item, records.settings)
-                | {"score": round(hit.score, 4), "superseded": hit.superseded}
-                | {"archived": is_archived(records.trace(hit.id))}
-                for hit in hits
-                if (item := records.readable(hit.id))
-            ]
-        }
+        with suppress(StoreError):  # The memory is still searched when the index cannot be written.
+            evidence.refresh(records.places.workspace, records.store, records.settings)
+        shown = []
+        for hit in search_and_refresh(records, query, limit, archived=arguments.archived):
+            about = {"score": round(hit.score, 4), "superseded": hit.superseded, "archived": False}
+            if hit.kind == PASSAGE:
+                fields = {name: to_json(getattr(hit, name)) for name in ("id", "kind", "text", "source", "at", "tags")}
+                shown.append(fields | {"grade": ""} | about)
+            elif item := records.readable(hit.id):
+                shown.append(
+                    item_json(item, records.settings) | about | {"archived": is_archived(records.trace(hit.id))}
+                )
+        return {"hits": shown}
 
     def show(self, screen: Screen, result: Json) -> None:
         if not result["hits"]:

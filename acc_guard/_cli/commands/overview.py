@@ -246,34 +246,25 @@ _SKIPS_SHOWN = 5
 
 class Recall(Command):
     example = 'acc-guard recall "HTTP 429 Too Many Requests"'
-    details = "It also shows the store's fixes and lessons for the error."
+    details = "An error's earlier fixes come first, and then what `memory search` finds."
     json_fields = """
-        lessons, fixes [{id, tool, status, description}], files_indexed, hits [{file, line, text, has_fix, best}],
-        passed_over [{place, reason}]
+        lessons, fixes [{id, tool, status, description}], files_indexed, hits [{file, line, text, has_fix, best,
+        superseded}], passed_over [{place, reason}]
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("error", metavar="TEXT", nargs="+", help="the error's text; - for standard input")
+        parser.add_argument(
+            "error", metavar="TEXT", nargs="+", help="an error's text or a question; - for standard input"
+        )
         parser.add_argument(
             "--limit", metavar="N", type=positive_int, default=5, help="only the first N hits; default: 5"
         )
         add_run_scope(parser, "only what this scope may read; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._config.settings import load_settings
-        from acc_guard._failures.classify import classify_failure
-        from acc_guard._workspace import evidence
+        from acc_guard._guard.recall import recall
 
-        places, scope = context.places, context.repository.scope
-        failure = classify_failure(_error_text(arguments.error))
-        refreshed = evidence.refresh(places.workspace, places.store, load_settings(places.workspace, places.name, None))
-        hits = evidence.recall(places.workspace, places.store, failure, min(arguments.limit, _MAX_HITS), scope)
-        return {
-            **views.lessons_and_fixes(failure, context.repository, arguments.limit),
-            "files_indexed": refreshed.files,
-            "hits": views.of_recalled(hits),
-            "passed_over": [skip._asdict() for skip in refreshed.skipped],
-        }
+        return recall(context.memory, _error_text(arguments.error), min(arguments.limit, _MAX_HITS))
 
     def show(self, screen: Screen, result: Json) -> None:
         hits, files, skipped = result["hits"], result["files_indexed"], result["passed_over"]
@@ -283,13 +274,14 @@ class Recall(Command):
             screen.say(f"Fix {fix['id']} for `{fix['tool']}` ({fix['status']}): {fix['description']}", indent=2)
         for lesson in result["lessons"]:
             screen.say(f"Lesson: {lesson}", indent=2)
-        if not (files or is_known):
+        if not (files or is_known or hits):
             screen.say("There is nothing to search: no text file lies under the setting evidence.roots.")
         elif not (is_known or any(hit["best"] for hit in hits)):
             screen.say(f"No earlier fix found in {counted(files, 'file')}.")
         for hit in hits:
             kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
-            screen.heading(f"{escape.line(hit['file'])}:{hit['line']} ({kind})")
+            place = escape.line(hit["file"]) + (f":{hit['line']}" if hit["line"] else "")
+            screen.heading(f"{place} ({'superseded' if hit['superseded'] else kind})")
             screen.say(escape.line(hit["text"]), indent=2)
         if skipped:
             screen.heading("Not searched")

@@ -73,7 +73,7 @@ def memory_tools(guard: Guard | None = None) -> list[BaseTool]:
 
     @self_heal(effect="read", guard=guard)  # Declared, since a query may quote a statement that writes.
     def search_memory(query: str, limit: int = 5) -> str:
-        """Search long-term memory for notes, facts, users' corrections and how earlier failures were handled."""
+        """Search long-term memory for notes, facts, files, users' corrections and how earlier failures were handled."""
         hits = _memory(guard).search(query, limit=min(limit, _MAX_SHOWN))
         return "\n".join([_PREFACE, *map(_line, hits)]) if hits else "The memory holds nothing on that."
 

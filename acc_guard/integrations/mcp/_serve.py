@@ -17,7 +17,7 @@ from acc_guard._failures.classify import classify_failure
 from acc_guard._guard import views
 from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import guard_at
-from acc_guard._guard.views import lessons_and_fixes
+from acc_guard._guard.recall import recall as recalled
 from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import GuardError, InputError
 from acc_guard._workspace import evidence
@@ -45,14 +45,17 @@ def server_for(places: Places) -> MCPServer[Any]:
         if not error.strip():
             raise InputError("error: empty; give the error's text")
         failure = classify_failure(error)
-        evidence.refresh(places.workspace, places.store, core.settings)
-        hits = views.of_recalled(evidence.recall(places.workspace, places.store, failure, limit, scope))
+        found = recalled(guard.memory._records(), error, limit)
         return {
             "note": _QUOTED,
             "category": failure.category.value,
             "next_action": failure.next_action,
-            **lessons_and_fixes(failure, core.repository.within(scope), limit),
-            "hits": [{**hit, "text": escape.line(hit["text"], _MAX_QUOTED)} for hit in hits],
+            "lessons": found["lessons"],
+            "fixes": found["fixes"],
+            "hits": [
+                {**hit, "file": escape.line(hit["file"]), "text": escape.line(hit["text"], _MAX_QUOTED)}
+                for hit in found["hits"]
+            ],
         }
 
     @tool(reads=False)
@@ -65,10 +68,11 @@ def server_for(places: Places) -> MCPServer[Any]:
 
     @tool(reads=True)
     def search_memory(query: str, limit: Limit = 5) -> Json:
-        """Search the notes, healed failures and facts of earlier work."""
+        """Search the notes, healed failures, facts and files of earlier work."""
+        evidence.refresh(places.workspace, places.store, core.settings)
         hits = [
-            {"text": escape.line(hit.text, _MAX_QUOTED), "kind": hit.kind, "at": to_json(hit.at), "source": hit.source}
-            | {"superseded": hit.superseded}
+            {"text": escape.line(hit.text, _MAX_QUOTED), "kind": hit.kind, "at": to_json(hit.at)}
+            | {"source": escape.line(hit.source), "superseded": hit.superseded}
             for hit in guard.memory.search(query, limit=limit)
         ]
         return {"note": _QUOTED, "hits": hits}

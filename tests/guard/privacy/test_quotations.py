@@ -2,8 +2,9 @@
 
 import pytest
 
-from acc_guard import classify
+from acc_guard import Guard, classify
 from acc_guard._config.settings import Settings
+from acc_guard._guard.recall import recall
 from acc_guard._records.codec import OWNER, scope_of_conversation
 from acc_guard._workspace import evidence
 
@@ -32,6 +33,17 @@ def test_who_is_quoted_what(tmp_path, name, text, is_note):
     file.write_text(text)
     places, failure = (tmp_path, tmp_path / ".acc-guard"), classify(ERROR)
     evidence.refresh(*places, Settings())
-    for scope, may_read in ((None, True), (OWNER, True), (scope_of_conversation("a"), is_note), ("alice", False)):
-        assert bool(evidence.best_quotation(*places, failure, scope)) is may_read, scope
-        assert bool(evidence.recall(*places, failure, 5, scope)) is may_read, scope
+    owner = Guard(workspace=tmp_path).memory._records()
+    for scope, may_read in ((OWNER, True), (scope_of_conversation("a"), is_note), ("alice", False)):
+        assert bool(evidence.best_quotation(owner.within(scope), failure)) is may_read, scope
+        assert bool(recall(owner.within(scope), ERROR, 5)["hits"]) is may_read, scope
+
+
+def test_a_note_is_quoted_in_its_own_scope_alone(tmp_path):
+    guard = Guard(workspace=tmp_path)
+    with guard.task("Export", scope="alice"):
+        guard.memory.add(NOTE)
+        guard.memory.search("locked")
+    owner = guard.memory._records()
+    for scope in ("alice", "bob", OWNER, scope_of_conversation("a")):
+        assert bool(evidence.best_quotation(owner.within(scope), classify(ERROR))) is (scope == "alice"), scope

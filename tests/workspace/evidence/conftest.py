@@ -1,5 +1,6 @@
 import pytest
 
+from acc_guard import Guard
 from acc_guard._config.settings import Evidence, Settings
 from acc_guard._failures.classify import classify_failure
 from acc_guard._workspace import evidence
@@ -19,7 +20,7 @@ class Workspace:
         return evidence.refresh(self.path, self.store, Settings(evidence=Evidence(**settings)))
 
     def look_up(self, error, tool=None):
-        return evidence.best_quotation(self.path, self.store, classify_failure(error, tool=tool))
+        return evidence.best_quotation(Guard(workspace=self.path).memory._records(), classify_failure(error, tool=tool))
 
     def quote(self, error, tool=None, **settings):
         self.refresh(**settings)

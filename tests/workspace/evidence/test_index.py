@@ -1,4 +1,3 @@
-import itertools
 import multiprocessing
 import os
 import sqlite3
@@ -10,16 +9,20 @@ from contextlib import closing
 import pytest
 
 from acc_guard import StoreError, _clock
+from acc_guard._memory.search_index import item_words, query_words
 from acc_guard._store import index
-from acc_guard._store.index import Collection, Entry, Source
+from acc_guard._store.index import Collection, Entry, Part, Source
+from acc_guard._store.index_search import Matcher
 
 
 def source(name, text):
-    return Source(name, "1", [Entry(text, {"text": text})])
+    return Source(name, "1", [Entry(" ".join(item_words(text, (), _clock.current.now())), {"text": text})])
 
 
-def names(found):
-    return [each.source for each in found]
+def found(collection, query):
+    with collection.file.reading(0.05) as connection:
+        matcher = Matcher(connection, [(collection, Part())])
+        return [matcher.row(id_).source for id_ in matcher.candidates(matcher.weights(query_words(query)), (), ())]
 
 
 @pytest.fixture
@@ -33,25 +36,25 @@ def notes(tmp_path):
     "query", ["rate-limit", "can't", "a.b", '"limit', "limits* NEAR(", "x:limit AND", "\0^limit\ud800", "ＬＩＭＩＴ"]
 )
 def test_no_query_is_syntax(notes, query):
-    assert names(notes.search(query, 5)) == ["en"]
+    assert found(notes, query) == ["en"]
 
 
 @pytest.mark.parametrize("query", ["", '"', "* -", "NOT", "\u0345", "word " * 100_000], ids=range(6))
 def test_a_query_with_no_known_word_finds_nothing(notes, query):
-    assert notes.search(query, 5) == []
+    assert found(notes, query) == []
 
 
 @pytest.mark.parametrize("query", ["超时", "API", "接口调用失败了"])
 def test_chinese_is_found_inside_a_run(notes, query):
-    assert names(notes.search(query, 5)) == ["zh"]
+    assert found(notes, query) == ["zh"]
 
 
 def test_collections_share_the_file_and_no_entry(notes, tmp_path):
     other = Collection(tmp_path / "store", "other")
-    assert other.search("limit", 5) == []
+    assert found(other, "limit") == []
     other.update([source("en", "another limit")])
     notes.update([source("zh", "replaced")], remove=["en"])
-    assert (names(notes.search("limit 超时", 5)), names(other.search("limit", 5))) == ([], ["en"])
+    assert (found(notes, "limit 超时"), found(other, "limit")) == ([], ["en"])
     assert notes.versions() == {"zh": "1"}
     assert [path.name for path in notes.file.path.parent.iterdir()] == ["search.db"]
 
@@ -65,14 +68,7 @@ def test_a_look_up_reads_past_a_writer(notes):
     with closing(sqlite3.connect(notes.file.path, isolation_level=None)) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         writer.execute("DELETE FROM entries")
-        assert names(notes.look_up("limit", 5)) == ["en"]
-
-
-def test_a_look_up_gives_up_when_its_time_is_over(notes, monkeypatch):
-    notes.update(source(str(number), "common word") for number in range(2000))
-    assert len(notes.look_up("common", 5)) == 5
-    monkeypatch.setattr(_clock.current, "monotonic", itertools.count().__next__)
-    assert notes.look_up("common", 5) == []
+        assert found(notes, "limit") == ["en"]
 
 
 def run_sql(path, statement):
@@ -92,18 +88,16 @@ def run_sql(path, statement):
         lambda path: run_sql(path, "UPDATE words_notes_data SET block = x'ffffffffff' WHERE id > 10"),
     ],
 )
-def test_damage_is_silent_in_a_look_up_and_repaired(notes, harm):
+def test_damage_is_repaired(notes, harm):
     harm(notes.file.path)
-    assert notes.look_up("limit", 5) == []
     notes.repair()
     assert notes.versions() == {}
     notes.update([source("new", "limit")])
-    assert names(notes.look_up("limit", 5)) == ["new"]
+    assert found(notes, "limit") == ["new"]
 
 
-def test_without_fts5_a_command_is_told_and_a_look_up_is_not(notes, monkeypatch):
+def test_without_fts5_a_command_is_told(notes, monkeypatch):
     monkeypatch.setattr(index, "has_fts5", lambda: False)
-    assert notes.look_up("limit", 5) == []
     with pytest.raises(StoreError, match="FTS5"):
         notes.repair()
     assert notes.file.exists()
@@ -114,7 +108,7 @@ def fill(store, prefix):
     for number in range(15):
         notes.repair()
         notes.update([source(f"{prefix}{number}", f"word {prefix}x{number}")])
-        assert names(notes.search(f"{prefix}x{number}", 5)) == [f"{prefix}{number}"]
+        assert found(notes, f"{prefix}x{number}") == [f"{prefix}{number}"]
 
 
 @pytest.mark.slow
@@ -130,7 +124,7 @@ def test_threads_and_forked_processes_lose_nothing(tmp_path):
             child.join()
     assert [thread.exception() for thread in threads] == [None] * 3
     assert [child.exitcode for child in children] == [0] * 3
-    assert len(Collection(tmp_path, "notes").search("word", 1000)) == 90
+    assert len(found(Collection(tmp_path, "notes"), "word")) == 90
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

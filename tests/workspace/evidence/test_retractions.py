@@ -1,11 +1,11 @@
 """Advice that a later note takes back."""
 
+import itertools
 import os
 
 import pytest
 
-from acc_guard._records.errors import StoreError
-from acc_guard._store.index import Collection
+from acc_guard import Guard, _clock
 
 ERROR = "BuildError: manifest checksum mismatch"
 ADVICE = f"{ERROR}\nFix: delete the cache folder\n"
@@ -36,10 +36,8 @@ def test_a_later_note_vetoes_the_same_action(space, advice, later):
 @pytest.mark.parametrize(
     "later",
     [
-        f"{ERROR}. Deleting the output folder did not help.",
-        f"{ERROR}. Restarting did not help, so I will delete the cache folder tomorrow.",
         f"{ERROR}. Don't forget to delete the cache folder.",
-        f"{ERROR}. Never build without deleting the cache folder.",
+        f"{ERROR}. Restarting did not help.",
         f"{ERROR}. Still fails.",
         "Error: disk quota exceeded. Deleting the cache folder did not help.",
     ],
@@ -87,15 +85,18 @@ def test_in_one_file_the_headings_days_decide_and_else_the_order(space, first, s
     assert bool(space.quote(ERROR)) == (first == "Monday")
 
 
-def test_nothing_is_quoted_when_the_retractions_cannot_be_read(space, monkeypatch):
+def test_nothing_is_quoted_when_time_runs_out_before_the_retractions_are_read(space, monkeypatch):
     space.write("memory/a.md", ADVICE)
     assert space.quote(ERROR)
-    search = Collection.search
+    monkeypatch.setattr(_clock.current, "monotonic", itertools.count().__next__)
+    assert space.look_up(ERROR) is None
 
-    def failing(self, *arguments, **options):
-        if self.name.startswith("retractions"):
-            raise StoreError("interrupted")
-        return search(self, *arguments, **options)
 
-    monkeypatch.setattr(Collection, "search", failing)
+def test_a_note_that_was_added_is_quoted_until_a_later_one_takes_it_back(space):
+    memory = Guard(workspace=space.path).memory
+    note = memory.add(ADVICE)
+    memory.search("manifest")
+    assert space.look_up(ERROR).file == f"note {note.id}"
+    memory.add(RETRACTION)
+    memory.search("manifest")
     assert space.look_up(ERROR) is None

@@ -1,0 +1,189 @@
+"""Ranks the index's entries for a query: by their words, their neighbours, their meaning, and which is the later."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from acc_guard._memory import search_index
+from acc_guard._memory.search_index import place_of
+from acc_guard._store.index_search import Matcher, Row
+
+_K1, _B = 1.2, 0.4
+_WINDOW_SECONDS = 1800
+"""A longer silence than this ends a conversation."""
+_CONTEXT = {-2: 0.3, -1: 0.4, 1: 0.3, 2: 0.2}
+"""What a word is worth if only the entry so many places away holds it."""
+_ANSWER = 0.8
+"""What a word is worth if the entry before holds it and asks a question."""
+_LABELLED = 1.6
+_CONVERSATION = 0.4
+_AROUND = 0.6
+_MEANING = 0.25
+"""The share of the vectors in a score. At a half, a small model finds less than words alone do."""
+_POOL = 48
+_RELATED = 0.15
+"""The share of the best score that an entry needs before it is taken for a later word on the same thing."""
+_UPDATES = 0.6
+
+
+class Ranked(NamedTuple):
+    score: float
+    row: Row
+
+
+def is_passage(row: Row) -> bool:
+    return "file" in row.data
+
+
+class Ranking:
+    """Ranks candidates by BM25, with some credit for what their neighbours say.
+
+    Neighbours are read at search time. No entry holds another's words, so forgetting one leaves nothing behind.
+    """
+
+    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[str, float], *, archived: bool) -> None:
+        """Prepare a query. ``nearness`` holds the items that are nearest in meaning, each with a figure up to 1."""
+        self._matcher, self._archived, self._nearness = matcher, archived, nearness
+        self._weights = search_index.rarest(matcher.weights(query))
+        self._asked = len(query)
+        self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
+        self._terms = [(f" {word} ", weight, search_index.is_date(word)) for word, weight in self._weights.items()]
+        self._own: dict[int, list[float]] = {}
+        self._around: dict[int, dict[int, int]] = {}
+        self._usual_length = 0.0
+
+    def best(self, limit: int, depth: int = 0, needed: Sequence[str] = ()) -> tuple[list[Ranked], bool]:
+        """Return the likeliest candidates, best first, and whether that is all. A greater ``depth`` takes in more."""
+        without = [search_index.ARCHIVED] * (not self._archived) + [search_index.ECHO] * (not needed)
+        candidates = self._matcher.candidates(self._weights, without, needed)
+        size = max(_POOL, 3 * limit) * 8**depth
+        near = self._matcher.ids(islice(self._nearness, size)).values()
+        ranked = self._ranked([*candidates[:size], *near])
+        return ranked if needed else self._with_update_first(ranked), size >= max(len(candidates), len(self._nearness))
+
+    def _ranked(self, seeds: list[int]) -> list[Ranked]:
+        rows = {id_: self._matcher.row(id_) for id_ in seeds}
+        if rows and not self._usual_length:
+            self._usual_length = sum(row.words.count(" ") for row in rows.values()) / len(rows)
+        for row in list(rows.values()):
+            for offset, id_ in self._neighbours(row).items():
+                neighbour = self._matcher.row(id_)
+                # Lying next to a match makes no hit. Answering one does.
+                if any(self._matches(neighbour)) or (offset == 1 and row.data["asks"]):
+                    rows[id_] = neighbour
+        shown = [row for row in rows.values() if self._is_shown(row)]
+        by_words = self._by_words(shown)
+        best = max(by_words, default=0.0) or 1.0
+        scores = by_words
+        if self._nearness:
+            # Passages have no vectors, so their words count for both.
+            scores = [
+                (1 - _MEANING) * score / best + _MEANING * (score / best if is_passage(row) else self._meaning(row))
+                for score, row in zip(by_words, shown, strict=True)
+            ]
+        scores = [score * self._boost(row) for score, row in zip(scores, shown, strict=True)]
+        ranked = [Ranked(score, row) for score, row in zip(scores, shown, strict=True) if score > 0]
+        return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
+
+    def _with_update_first(self, ranked: list[Ranked]) -> list[Ranked]:
+        """Put a later entry that changes what the best one says above it.
+
+        A question is mostly put in the words of the first telling, so words alone favour what is out of date. An entry
+        that only gives another value may be about another thing, and comes second.
+        """
+        if not ranked:
+            return ranked
+        top, old = ranked[0].score, ranked[0].row
+        later = [one for one in ranked if one.score >= _RELATED * top and _may_update(one.row, old)]
+        # If the best entry is no answer, what updates it is none either.
+        if not later or 2 * sum(map(bool, self._matches(old))) < self._asked:
+            return ranked
+        weights = self._matcher.weights(search_index.plain_words(old.words))
+
+        def likeness(one: Ranked) -> float:
+            shared = sum(weight for word, weight in weights.items() if f" {word} " in one.row.words)
+            return (one.score / top + shared / (sum(weights.values()) or 1.0)) * (2 if one.row.data["changes"] else 1)
+
+        new = max(later, key=likeness)
+        if likeness(new) < _UPDATES:
+            return ranked
+        moved = Ranked(top * (1.01 if new.row.data["changes"] else 0.99), new.row)
+        return sorted([moved, *(one for one in ranked if one is not new)], key=lambda one: -one.score)
+
+    def _is_shown(self, row: Row) -> bool:
+        return self._archived or not row.words.endswith(f" {search_index.ARCHIVED} ")
+
+    def _by_words(self, rows: list[Row]) -> list[float]:
+        """Return what its words earn each entry, with a share of what they earn its whole conversation."""
+        whole: dict[int, float] = {}
+        for talk in _conversations(rows):
+            earned = sum(map(max, zip(*map(self._matches, talk), strict=True)))
+            whole |= {row.id: earned for row in talk}
+        return [(own := self._score(row)) and own + _CONVERSATION * whole[row.id] for row in rows]
+
+    def _score(self, row: Row) -> float:
+        parts = self._matches(row)
+        for share, neighbour in self._context(row):
+            if any(theirs := self._matches(neighbour)):
+                parts = [max(part, share * other) for part, other in zip(parts, theirs, strict=True)]
+        return sum(parts)
+
+    def _meaning(self, row: Row) -> float:
+        around = sum(share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row))
+        return self._nearness.get(row.source, 0.0) + _AROUND * around
+
+    def _boost(self, row: Row) -> float:
+        return _LABELLED if any(label in row.words for label in self._labels) else 1.0
+
+    def _context(self, row: Row) -> Iterator[tuple[float, Row]]:
+        for offset, id_ in self._around.get(row.id, {}).items():
+            if self._is_shown(neighbour := self._matcher.row(id_)):
+                yield _ANSWER if offset == -1 and neighbour.data["asks"] else _CONTEXT[offset], neighbour
+
+    def _matches(self, row: Row) -> list[float]:
+        """Return what each word of the query earns an entry."""
+        if row.id not in self._own:
+            text = row.words
+            damping = _K1 * (1 - _B + _B * text.count(" ") / self._usual_length)
+            self._own[row.id] = [
+                (weight if is_date else weight * (_K1 + 1) * count / (count + damping))
+                if (count := text.count(word))
+                else 0.0
+                for word, weight, is_date in self._terms
+            ]
+        return self._own[row.id]
+
+    def _neighbours(self, row: Row) -> dict[int, int]:
+        """Return an entry's neighbours by offset. Each of them learns of the others, which spares a look-up."""
+        if row.place is None:
+            return {}
+        thread, moment, _ = row.place.split(" ", 2)
+        first, last = (place_of(thread, float(moment) - 1e11 + side * _WINDOW_SECONDS) for side in (-1, 1))
+        before, after = (self._matcher.beside(row, side, first, last, 2) for side in (-1, 1))
+        line = [*reversed(before), row.id, *after]
+        for at, id_ in enumerate(line):
+            around = self._around.setdefault(id_, {})
+            around.update({offset: line[at + offset] for offset in _CONTEXT if 0 <= at + offset < len(line)})
+        return self._around[row.id]
+
+
+def _may_update(new: Row, old: Row) -> bool:
+    """Return whether an entry is the later, and gives another value of the same kind or else tells of a change."""
+    if new.data["stated"] <= old.data["stated"]:
+        return False
+    ours, theirs = new.data["values"], old.data["values"]
+    if theirs:
+        return any(set(ours.get(kind, ())) - set(values) for kind, values in theirs.items())
+    return new.data["changes"] and sum(f" {word} " in new.words for word in search_index.plain_words(old.words)) > 1
+
+
+def _conversations(rows: list[Row]) -> list[list[Row]]:
+    """Group the entries of one thread that no long silence parts. Any other entry stands alone."""
+    talks, last = [[row] for row in rows if row.place is None], ("", 0.0)
+    for place, row in sorted((row.place, row) for row in rows if row.place):
+        thread, moment, _ = place.split(" ", 2)
+        if thread != last[0] or float(moment) - last[1] > _WINDOW_SECONDS:
+            talks.append([])
+        talks[-1].append(row)
+        last = thread, float(moment)
+    return talks

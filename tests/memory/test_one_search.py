@@ -1,0 +1,70 @@
+"""One search over notes, facts and files, in which the newer word comes first."""
+
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from acc_guard import Guard
+from acc_guard._cli import main
+from acc_guard._memory import embeddings
+
+OTHERS = ["The printer is on the second floor.", "Lunch is at noon.", "The build takes nine minutes."]
+
+
+def memory_of(tmp_path, *notes, **config):
+    memory = Guard(workspace=tmp_path, config={"memory": config}).memory
+    for day, text in enumerate([*OTHERS, *notes], 1):
+        memory.add(text, at=datetime(2026, 3, day, tzinfo=UTC))
+    return memory
+
+
+@pytest.mark.parametrize(
+    ("question", "old", "new"),
+    [
+        ("What does a day pass cost?", "A day pass costs $12.", "We raised the pass to $15."),
+        ("When is the release train?", "The release train leaves on Monday.", "Releases moved to Thursday."),
+        ("Who reviews schema changes?", "Ana reviews schema changes.", "Ben takes over schema work from Ana."),
+        ("测试服务器的端口是多少？", "测试服务器的端口是 8080", "测试服务器改为 9090"),
+    ],
+)
+def test_a_later_change_comes_before_what_it_changes(tmp_path, question, old, new):
+    assert [hit.text for hit in memory_of(tmp_path, old, new).search(question, limit=2)] == [new, old]
+
+
+def test_another_things_value_does_not_come_first(tmp_path):
+    mail, wiki = "The mail server listens on port 2525.", "The wiki server listens on port 8080."
+    assert memory_of(tmp_path, mail, wiki).search("Which port does the mail server use?")[0].text == mail
+
+
+def test_an_entry_is_one_hit_as_passage_note_and_fact_until_it_is_forgotten(tmp_path):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory/2026-03-02.md").write_text("## Keys\n\n- Always keep the spare key in the blue drawer.\n")
+    memory, where = Guard(workspace=tmp_path).memory, ["--workspace", str(tmp_path)]
+    assert main(["sync", *where]) == 0
+    assert [(hit.kind, hit.id) for hit in memory.search("spare key")] == [("passage", "memory/2026-03-02.md:1")]
+    assert (main(["import", str(tmp_path), *where]), main(["upkeep", *where])) == (0, 0)
+    [hit] = memory.search("spare key")
+    assert memory.forget(hit.id)
+    assert memory.search("spare key") == []
+
+
+def test_a_missing_extra_is_named_and_words_still_find(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    memory = memory_of(tmp_path, embeddings="nobody/nothing")
+    assert [hit.text for hit in memory.search("printer")] == OTHERS[:1]
+    assert embeddings.vectors_of(memory._records()) is None
+    assert caplog.text.count('pip install ".[embeddings]"') == 1
+
+
+@pytest.mark.slow
+def test_the_local_model_finds_by_meaning_from_the_hub_or_a_folder(tmp_path, capsys):
+    hub = pytest.importorskip("huggingface_hub")
+    memory = memory_of(tmp_path, "The car needs new tyres.", embeddings="local")
+    assert memory.search("automobile wheels")[0].text == "The car needs new tyres."
+    assert [len(vector) for vector in embeddings.vectors_of(memory._records()).values()] == [384] * 4
+    files = ["tokenizer.json", "onnx/model_quantized.onnx"]
+    hub.snapshot_download("Xenova/all-MiniLM-L6-v2", allow_patterns=files, local_dir=tmp_path / "model")
+    (tmp_path / "acc-guard.toml").write_text('[memory]\nembeddings = "model"\n')
+    assert main(["recall", "automobile wheels", "--limit", "1", "--workspace", str(tmp_path)]) == 0
+    assert "tyres" in capsys.readouterr().out
