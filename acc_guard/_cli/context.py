@@ -21,6 +21,7 @@ from acc_guard._records.call import WriteRecord
 from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import AccessError, ConfigError, InputError, StoreError
 from acc_guard._records.fix import Fix
+from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule, signature_of_name
 from acc_guard._records.turn import Cue, Turn
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from acc_guard._memory.agent_records import AgentRecords, Item
     from acc_guard._store.shared.replica import Replica
 
-R = TypeVar("R", bound=Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact | WriteRecord)
+R = TypeVar("R", bound=Pattern | Fix | Rule | Problem | Episode | Turn | Instruction | Cue | Fact | WriteRecord)
 _MATCHES_LISTED = 5
 
 

@@ -20,6 +20,7 @@ PLURALS = {
     "delivery": "deliveries",
     "totals": "totals",
     "turn": "turns",
+    "instruction": "instructions",
     "cue": "cues",
     "fact": "facts",
     "trace": "traces",

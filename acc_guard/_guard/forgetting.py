@@ -31,13 +31,14 @@ from acc_guard._guard.forgetting_choice import (
     texts_of,
 )
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._memory import removal, tables, tombstones
+from acc_guard._memory import instructions, removal, tables, tombstones
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.opening import open_for_commands, replica_at
 from acc_guard._records.call import digest_of_scope
 from acc_guard._records.codec import OWNER, UNATTRIBUTED, digest, scope_of_conversation
 from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.errors import InputError, StoreError
+from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule
 from acc_guard._records.turn import Turn
 from acc_guard._store.base import FILES, Update
@@ -193,7 +194,9 @@ class Job:
                 removal.forget(memory, (item.id for item in items), may_return=may_return)
             for turn in (record for record in records if isinstance(record, Turn)):
                 turns.erase(repository, turn)
-            repository.forget(record for record in records if not isinstance(record, Turn | Fact))
+            for instruction in (record for record in records if isinstance(record, Instruction)):
+                instructions.erase(repository, instruction)
+            repository.forget(record for record in records if not isinstance(record, Turn | Instruction | Fact))
 
     def _remove_scope(self, scope: str) -> None:
         repository, prefixes = self._repository, (*tables.prefixes_of(scope), tombstones.prefix_of(scope))

@@ -9,18 +9,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from acc_guard import _clock
-from acc_guard._memory import tables, tombstones
+from acc_guard._memory import instructions, tables, tombstones
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest, words_in
 from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.fix import VALUE_CHANGES, Fix
+from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule, pattern_id, problem_id, signature_of_name
 from acc_guard._records.turn import Cue, Turn
 from acc_guard._store.base import Store
 from acc_guard._transcripts import tally, turns
 
-Record = Pattern | Fix | Rule | Problem | Episode | Turn | Cue | Fact
+Record = Pattern | Fix | Rule | Problem | Episode | Turn | Instruction | Cue | Fact
 
 
 def all_records(repository: Repository) -> list[Record]:
@@ -33,6 +34,7 @@ def all_records(repository: Repository) -> list[Record]:
         *operator.notebook.all(),
         *operator.episodes,
         *turns.stored(operator),
+        *instructions.stored(operator),
         *operator.cues.scan(tables.CUES),
         *operator.facts.scan(tables.FACTS),
     ]
@@ -40,7 +42,7 @@ def all_records(repository: Repository) -> list[Record]:
 
 def own_records(view: Repository) -> list[Record]:
     """Return a scope's episodes, turns and facts, and its hints unless it is the owner. It reads no other's."""
-    visible = (*view.episodes, *turns.stored(view), *view.facts.scan(tables.FACTS))
+    visible = (*view.episodes, *turns.stored(view), *instructions.stored(view), *view.facts.scan(tables.FACTS))
     hints = view.fix_table.all() if view.scope != OWNER else ()
     return [record for record in (*visible, *hints) if scope_of(record) == view.scope]
 
@@ -95,6 +97,14 @@ class Choice:
                 self._implied.add((Turn, record.scope, str(record.data.get("turn"))))
             elif isinstance(record, Turn):
                 self._implied.add((Episode, record.scope, tally.episode_of(record)))
+        told = [each for each in records if isinstance(each, Instruction)]
+        for record in self.named.values():
+            if isinstance(record, Instruction):
+                self._implied.update(map(identity, instructions.group_of(record, told)))
+        sources = {identity(each)[1:] for each in records if not isinstance(each, Instruction) and self._covers(each)}
+        self._implied.update(
+            identity(each) for each in told if any((each.scope, id_) in sources for id_ in each.sources)
+        )
         self.going: list[Record] = []
         self.staying: list[Record] = []
         for record in records:
@@ -104,7 +114,7 @@ class Choice:
         if (name := identity(record)) in self.named or name in self._implied:
             return True
         # A rule is permanent: clearing a tool's history must lift no block.
-        if isinstance(record, Rule | Problem | Cue):
+        if isinstance(record, Rule | Problem | Instruction | Cue):
             return False
         if isinstance(record, Fact):
             # Any other follows its episodes, and may have some that stay.

@@ -250,7 +250,7 @@ class Guard:
         self._repository.catch_up()
         # Outside a task, it shows what a new conversation would see.
         scope = scopes.current(self._core.settings) or self._core.settings.scope or scope_of_conversation(new_id())
-        return str(compose(self._repository.within(scope), max_chars, tools))
+        return str(compose(self._repository.within(scope), max_chars, tools, agent=self._core.agent))
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False

@@ -161,7 +161,7 @@ class Run:
             text = ""
             with fail_open("writing the briefing"):
                 drivers.catch_up()
-                text = str(compose(self.core.repository.within(self.scope), tools=names))
+                text = str(compose(self.core.repository.within(self.scope), tools=names, agent=self.core.agent))
             self._briefings[names] = text
         return self._briefings.get(names, "")
 
@@ -227,9 +227,9 @@ class Run:
         """Return whether the answer covers only a part of the task, and so need not meet its whole contract."""
         return self.is_sub_agent
 
-    def _turn_key(self) -> str:
-        """Return a key that is equal when the host retries this turn, or nothing if its messages' ids show that."""
-        return ""
+    def _turn_key(self) -> str | None:
+        """Return a key that is equal when the host retries this turn, or None if only its words can show that."""
+        return "" if self.thread else None
 
     def _entries(self) -> Iterator[Entry]:
         """Return the conversation with distinct call ids. A history that starts afresh may repeat words and ids."""

@@ -1,8 +1,9 @@
-"""Makes a rule from a pattern and its fix, holds the built-in rules, and closes the patterns that have cleared.
+"""Makes a rule from a pattern or an instruction, holds the built-in rules, and closes the patterns that have cleared.
 
 Every scope reads a rule, so no scope's words become a rule's wording unless the operator approves them.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,11 +11,13 @@ from typing import Any
 
 from acc_guard import _clock
 from acc_guard._failures.redact import printable, redact
+from acc_guard._memory import asks
 from acc_guard._memory.repository import Repository
+from acc_guard._memory.rules import fault_of
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import TIERS, Fix
-from acc_guard._records.pattern import Condition, Pattern, Rule, best_fix, pattern_id, rule_id
+from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule, best_fix, pattern_id, rule_id
 
 CRON_TOOL = "cron"
 MAX_TEXT = 1000
@@ -139,6 +142,60 @@ def hardened(pattern: Pattern, repository: Repository, text: str | None, conditi
         signature=owners.signature,
         condition=condition,
         created_at=_clock.current.now(),
+    )
+
+
+def rule_from(id_: str, text: str, condition: Condition | None) -> Rule:
+    """Return the rule of the instruction or notebook entry with this id, not yet stored."""
+    return Rule(id=rule_id(id_), text=as_wording(text), condition=condition, created_at=_clock.current.now())
+
+
+_PROGRAM = (
+    r"(?:npm|npx|pnpm|yarn|bun|pip3?|pipenv|poetry|conda|uv|brew|apt(?:-get)?|sudo|rm|curl|wget|grep|sed|rsync|scp|ssh"
+    r"|git|gh|docker|podman|kubectl|helm|terraform|aws|gcloud|cargo|mvn|gradle|pytest|jest|psql|chmod)"
+)
+_NAMED = re.compile(
+    r"(?i:(?:ever )?(?P<verb>use|using|run|running|call|execute|pass|用)? ?)"
+    rf"(?:`(?P<code>[^`]+)`|(?P<bare>{_PROGRAM}(?: [a-z]+)??(?: -[\w=-]+)*)"
+    r"|(?P<value>(?=\S*[\d_./@-]\w)[\w./@:-]{{4,}}\w))"
+    r"(?i:(?: again| any ?more| here| directly| from now on| in this \w+)*)"
+    r"(?P<rest> +(?:on|in|for|to|with|without|unless|until|before|after|when|if|against)\b.*)?[.!。\s]*"
+)
+_WITH_A_FLAG = re.compile(r"(?i)\balways (?:run|use|call) `(?P<command>[^`]+)` with `(?P<flag>-[^`]+)`")
+
+
+def drafted_condition(text: str) -> Condition | None:
+    """Return a condition for the command or value that an instruction rules out, if it names just one.
+
+    It blocks only a command that is ruled out everywhere. A value may also be in a call that searches for it, and no
+    condition can test an "unless", so those warn.
+    """
+    first = next((each for each in asks.sentences(text) if asks.ruled_out(each)), "")
+    if needed := _WITH_A_FLAG.search(text):
+        lacking = {"not": {"pattern": re.escape(needed["flag"])}}
+        condition = Condition(
+            tool=EVERY_TOOL, action="block", argument="command", command=needed["command"], schema=lacking
+        )
+    elif not (named := _NAMED.fullmatch(asks.ruled_out(first))) or asks.is_permission(text):
+        return None
+    elif named["bare"] or (named["code"] and _is_command(named["code"], named["verb"] or "")):
+        is_limited = named["rest"] or re.search(r"(?i)\b(?:for|in|on|when|if|unless|except)\b(?! this\b)", _bare(first))
+        action = "warn" if is_limited else "block"
+        condition = Condition(tool=EVERY_TOOL, action=action, command=named["bare"] or named["code"])
+    else:
+        condition = Condition(tool=EVERY_TOOL, action="warn", contains=named["code"] or named["value"])
+    # The call that does as it is told must not match, as `python3` would match the value `python`.
+    is_in_wanted = condition.contains and text.lower().count(condition.contains.lower()) > 1
+    return None if is_in_wanted or fault_of(condition) else condition
+
+
+def _bare(sentence: str) -> str:
+    return re.sub(r"(?i)`[^`]*`|from now on|in (?:the )?future", "", sentence)
+
+
+def _is_command(code: str, verb: str) -> bool:
+    return verb.lower() in ("run", "running", "execute") or bool(
+        re.match(rf"{_PROGRAM}(?: |$)|[a-z]+ (?:\w+ )?-", code)
     )
 
 

@@ -29,6 +29,11 @@ class Notebook:
     def all(self) -> list[Problem]:
         return sorted(self._table.scan(tables.PROBLEMS), key=lambda problem: problem.number) if self._is_open else []
 
+    def written(self) -> list[Problem]:
+        """Return the entries that a person has written or edited. Drafts can be many, and are not decoded."""
+        keys = [key for key, data in self._table.store.scan(tables.PROBLEMS) if not data.get("draft")]
+        return list(filter(None, map(self._table.get, keys))) if self._is_open else []
+
     def get(self, id_: str) -> Problem | None:
         return self._table.get(tables.PROBLEMS + id_) if self._is_open else None
 

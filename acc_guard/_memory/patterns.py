@@ -223,19 +223,19 @@ class Shortlist:
 
         return {Severity.CRITICAL: ids(critical=True), Severity.WARNING: ids(critical=False)}
 
-    def is_worthy(self, pattern: Pattern, now: datetime) -> bool:
+    @staticmethod
+    def is_worthy(pattern: Pattern) -> bool:
+        """Return whether the pattern recurs, and a person has said what to do about it or where it happened."""
         if pattern.resolved_at or pattern.severity is Severity.NORMAL or heals_itself(pattern):
             return False
-        if says_nothing(pattern):
-            return False
-        # An agent can do nothing about its own model's errors.
-        return not (pattern.tool or "").startswith("model:") and self._until(pattern) > now.timestamp()
+        is_described = not (pattern.tool or pattern.signature_version or pattern.named_by == "rules")
+        return bool(pattern.rules or vouched_mitigation(pattern) or (is_described and not says_nothing(pattern)))
 
     def note(self, pattern: Pattern, now: datetime) -> None:
         """Bring the list in step with a pattern that has changed."""
         if pattern.severity is Severity.NORMAL:
             return
-        row, tool = self._row(pattern) if self.is_worthy(pattern, now) else None, pattern.tool or ""
+        row, tool = self._row(pattern) if self.is_worthy(pattern) else None, pattern.tool or ""
 
         def change(bucket: Json | None) -> Json | None:
             others = [old for old in _valid_rows((bucket or {}).get(tool)) if old[0] != pattern.id]
@@ -248,7 +248,7 @@ class Shortlist:
         """Make the list anew from all the patterns there are."""
         buckets = defaultdict[str, dict[str, list[_Row]]](dict, {key: {} for key, _ in self._store.scan(_SHORTLIST)})
         for pattern in patterns:
-            if self.is_worthy(pattern, now):
+            if self.is_worthy(pattern):
                 buckets[_key(pattern.tool)].setdefault(pattern.tool or "", []).append(self._row(pattern))
         for key, bucket in buckets.items():
             made = {tool: _top(rows) for tool, rows in bucket.items()} or None
@@ -276,14 +276,9 @@ class Shortlist:
             + _DAYS_FOR_A_LESSON * bool(pattern.mitigation)
             + _DAYS_FOR_A_REGRESSION * bool(pattern.regressions)
         )
+        until = resolves_at(pattern, self._settings.patterns).timestamp()
         # Rounded, so that most failures change nothing here.
-        return [pattern.id, round(score, 1), math.ceil(self._until(pattern) / _HOUR) * _HOUR]
-
-    def _until(self, pattern: Pattern) -> float:
-        if pattern.transient and not pattern.mitigation:
-            # Its tool may never be called again, so after a while it is taken to be over.
-            return pattern.last_seen.timestamp() + self._settings.briefing.outage_hours * _HOUR
-        return resolves_at(pattern, self._settings.patterns).timestamp()
+        return [pattern.id, round(score, 1), math.ceil(until / _HOUR) * _HOUR]
 
 
 def _key(tool: str | None) -> str:

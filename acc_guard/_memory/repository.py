@@ -46,6 +46,7 @@ from acc_guard._store.base import Store
 
 if TYPE_CHECKING:
     from acc_guard._records.episode import Fact, Growth
+    from acc_guard._records.instruction import Instruction
     from acc_guard._records.turn import Cue, Turn
     from acc_guard._store.shared.replica import Replica
 
@@ -120,7 +121,7 @@ class Repository:
         if (view := self._views.get(scope)) is None:
             view = copy(self.operator)
             view._operator = self.operator
-            for name in ("turns", "facts"):
+            for name in ("turns", "facts", "instructions"):
                 vars(view).pop(name, None)
             view._open_tables(scope)
             view.fix_table = self.fix_table.within(scope)
@@ -149,12 +150,18 @@ class Repository:
         is_unscoped = self.scope is not None and is_of_conversation(self.scope)
         return ScopedTable(RecordTable(kind, store, self._on_damage), self.scope, is_shared if is_unscoped else None)
 
-    # No tool call uses these four, and a hook is spared loading their records.
+    # No tool call uses these five, and a hook is spared loading their records.
     @cached_property
     def turns(self) -> "ScopedTable[Turn]":
         from acc_guard._records.turn import Turn
 
         return self._scoped_table(Turn, self.records)
+
+    @cached_property
+    def instructions(self) -> "ScopedTable[Instruction]":
+        from acc_guard._records.instruction import Instruction
+
+        return self._scoped_table(Instruction, self.records, lambda instruction: bool(instruction.file))
 
     @cached_property
     def cues(self) -> "RecordTable[Cue]":

@@ -20,6 +20,7 @@ from acc_guard._records.codec import OWNER, SCOPED, Json, has_newer_format, kind
 from acc_guard._records.episode import Episode, Fact, Growth, Trace
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._records.fix import VALUE_CHANGES, Fix
+from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule, Totals, pattern_id, signature_of_name
 from acc_guard._records.turn import Cue, Turn
 from acc_guard._records.verdict import Delivery
@@ -31,7 +32,7 @@ Arrival = Literal["added", "merged", "unchanged"]
 
 KINDS: dict[str, type] = {
     kind.__name__.lower(): kind
-    for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery, Turn, Cue, Fact, Trace, Growth)
+    for kind in (Pattern, Fix, Rule, Problem, Totals, Episode, Delivery, Turn, Instruction, Cue, Fact, Trace, Growth)
 }
 _PLAIN_KEYS = {
     "pattern": tables.PATTERNS,
@@ -40,10 +41,11 @@ _PLAIN_KEYS = {
     "totals": tables.TOTALS,
     "delivery": tables.DELIVERIES,
     "turn": tables.TURNS,
+    "instruction": tables.INSTRUCTIONS,
     "cue": tables.CUES,
 }
 _AGENTS_KEYS = {"fact": tables.FACTS, "trace": tables.TRACES, "growth": tables.GROWTH}
-_SCOPED = ("pattern", "fix", "episode", "turn", "fact", "trace")
+_SCOPED = ("pattern", "fix", "episode", "turn", "instruction", "fact", "trace")
 _SHORT = 500
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 # Keys and look-ups are made of these, so a change would turn the record into another.

@@ -61,6 +61,8 @@ class MiningResult:
 WAITING, CORRECTION, NO_CORRECTION = "waiting", "correction", "none"
 FORGOTTEN = "forgotten"
 """The turn's words are gone. The rest stays, so that reading the transcript again brings nothing back."""
+QUEUE = 10
+"""A person is asked to review at most so many of the turns that wait."""
 JUDGES = ("rules", "model", "person")
 """Each judge outranks those before it."""
 

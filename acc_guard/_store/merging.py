@@ -120,6 +120,7 @@ _FIELD_RULES: tuple[tuple[str, str, Callable[[_Versions, str], Any] | None, _Syn
     ("turn", "at", _Versions.stored_value, _Sync.MIN),  # Its episode's id is made of this time.
     ("turn", "sampled", _Versions.either, None),
     ("turn", "counted", _Versions.either_by_key, _Sync.UNION),  # The merged pattern has what either side counted.
+    ("instruction", "sources", _Versions.union, _Sync.UNION),
     ("episode", "repeats", _Versions.larger, _Sync.ADD),
     ("episode", "tags", _Versions.union, _Sync.UNION),
     ("episode", "data", None, _Sync.BY_KEY),
@@ -163,6 +164,9 @@ def merged(stored: Json, new: Json, *, edited: bool = False) -> Json:
             return _by_rules(_Versions(stored, new, new, stored))
         case "fact" | "trace":
             return _by_rules(_by_time(stored, new, "updated"))
+        case "instruction":
+            by_time = _by_time(stored, new, "at")
+            return _by_rules(by_time) if by_time.later.get("text") else by_time.later
         case "cue":
             return _by_time(stored, new, "updated").later
         case "delivery":

@@ -20,7 +20,7 @@ from acc_guard._memory.opening import open_for_intake, replica_at
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import ConfigError, InputError, RecordError, StoreError
-from acc_guard._records.turn import CORRECTION, NO_CORRECTION, WAITING, MiningResult, Turn
+from acc_guard._records.turn import CORRECTION, NO_CORRECTION, QUEUE, WAITING, MiningResult, Turn
 from acc_guard._store.base import Store
 from acc_guard._transcripts import corrections, reading, turns
 from acc_guard._transcripts.entries import Checkpoint, Exchange, Listener
@@ -164,7 +164,7 @@ class Mined:
     already_imported: int = 0
     """Exchanges from before an imported watermark."""
     waiting: int = 0
-    """All the turns that wait for review, from earlier runs too."""
+    """The turns in the review queue, from earlier runs too."""
     dropped: int = 0
     complete: bool = True
     """False when the limit stopped the run."""
@@ -213,7 +213,7 @@ def mine(
         pending(sorted([*waiting, *_unconfirmed(repository)], key=_age))
     if refusals:
         raise _as_one(refusals)
-    return replace(run.mined, waiting=len(waiting))
+    return replace(run.mined, waiting=min(len(waiting), QUEUE))
 
 
 def _unconfirmed(repository: Repository) -> list[Turn]:
@@ -241,14 +241,14 @@ class _Run:
 
     def read(self, file: Path) -> None:
         progress = _Progress(self._repository.records, file)
-        for item in reading.exchanges(file, self._listener, progress.mark):
+        for item in reading.messages(file, self._listener, progress.mark):
             if not isinstance(item, Exchange):
                 progress.reached(item)
                 continue
             if self._since and item.at and item.at <= self._since and not progress.sweep:
-                self.mined.already_imported += 1
+                self.mined.already_imported += bool(item.assistant_text)
             elif not progress.was_handled(item.id):
-                if self.mined.exchanges == self._limit:
+                if item.assistant_text and self.mined.exchanges == self._limit:
                     self.mined.complete = False
                     break
                 self._judge(item)
@@ -258,6 +258,10 @@ class _Run:
         (progress.finish if self.mined.complete else progress.stop)()
 
     def _judge(self, exchange: Exchange) -> None:
+        with suppress(RecordError):  # A damaged instruction is left as it is.
+            turns.note_standing(self._repository, exchange, self._agent)
+        if not exchange.assistant_text:
+            return
         self.mined.exchanges += 1
         judgement = corrections.judge(exchange.assistant_text, exchange.user_text, self._cues)
         if judgement.verdict == "none":

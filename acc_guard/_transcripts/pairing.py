@@ -125,14 +125,15 @@ class Pairing:
         thread.answered = True
         # After a rewind, the message answers an earlier text than the last.
         said = self._earlier.get((entry.conversation, entry.parent)) or thread.said
-        if entry.is_repeat or not (said or thread.tools):
+        if entry.is_repeat:
             return None
-        said = said or f"(called {', '.join(str(tool)[:80] for tool in thread.tools)})"
+        if thread.tools and not said:
+            said = f"(called {', '.join(str(tool)[:80] for tool in thread.tools)})"
         return Exchange(id=name, assistant_text=said, user_text=text, at=entry.at, file=self._file, line=entry.line)
 
 
-def latest_exchange(conversation: Iterable[Entry]) -> Exchange | None:
-    """Return the exchange of the last message that a person typed, or None if the assistant had done nothing yet."""
+def latest_message(conversation: Iterable[Entry]) -> Exchange | None:
+    """Return the exchange of the last message that a person typed. An opening one has no assistant's text."""
     pairing, latest = Pairing(""), None
     for entry in conversation:
         exchange = pairing.add(entry)

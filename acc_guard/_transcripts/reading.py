@@ -41,6 +41,11 @@ def entries(path: Path, listener: Listener) -> Iterator[Entry]:
 
 def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
     """Yield the exchanges that are new since the stored marks, with a checkpoint now and then and at the end."""
+    return (each for each in messages(path, listener, marks) if isinstance(each, Checkpoint) or each.assistant_text)
+
+
+def messages(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
+    """Yield the same, and the messages that open a conversation, which have no assistant's text."""
     if openclaw_files.is_database(path):
         yield from openclaw_files.database_exchanges(path, listener, marks)
     else:

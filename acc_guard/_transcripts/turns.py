@@ -1,20 +1,24 @@
 """Stores the users' messages that were judged, and acts on each verdict."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from heapq import nlargest
 from typing import NamedTuple
 
 from acc_guard import _clock
-from acc_guard._memory import tables
+from acc_guard._memory import asks, instructions, tables
 from acc_guard._memory.patterns import one_line, redacted_text
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest
 from acc_guard._records.errors import RecordError
 from acc_guard._records.pattern import signature_of_name
-from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, WAITING, Turn
-from acc_guard._transcripts import tally
+from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, QUEUE, WAITING, Turn
+from acc_guard._transcripts import corrections, tally
 from acc_guard._transcripts.entries import Exchange
+from acc_guard._transcripts.own_sentences import own_sentences
 
 _UNNAMED = "user_correction"
 STATUS_OF = {"correction": CORRECTION, "doubtful": WAITING, "none": NO_CORRECTION}
@@ -76,6 +80,7 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         return _judged(stored, turn)
 
     kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
+    _follow_verdict(repository, before, kept)
     if before and before.status == WAITING and kept.status != WAITING:
         _dequeue(repository, kept)
     if is_new_verdict and kept.status == CORRECTION and not kept.unsettled:
@@ -159,70 +164,125 @@ def _judged(old: Turn | None, new: Turn) -> Turn:
     return replace(turn, name=name, counted={name: False, **turn.counted})
 
 
-# A turn that was seen live may come again without its id: in a retried run, or in an OpenAI list.
+# One message may arrive live, in a transcript and in a copy of that, in any order and each time under another id. A
+# register, found by its words, holds the id that it had first, with its ids in each of those ways.
 
-_SEEN_LIVE = tables.LOCAL + "mining/heard/"
+_SEEN = tables.LOCAL + "mining/heard/"
+_LIVE, _READ, _COPIED = "heard_as", "read_as", "copied_as"
+BY_WORDS = "words/"
+"""This begins a place that is known only by its conversation's words, which another may repeat on a later day."""
 _TAIL = 100
 _CLOCKS_DIFFER = 3600
 _RETRIES = 20
+_MAX_SEEN = 200
 
 
-def note_live(repository: Repository, turn: Turn, place: str = "") -> Turn:
-    """Record a live turn, and return it under the id that these words first had at this place in a thread."""
+def note_live(repository: Repository, turn: Turn, place: str = "") -> Turn | None:
+    """Record a live turn, and return it under the id that it had first, or None if another scope has it."""
     turn = replace(turn, scope=repository.scope or OWNER)
-    whose = {} if turn.scope == OWNER else {"is_scoped": True}
-
-    def change(stored: Json | None) -> Json:
-        seen = stored or {}
-        if first := _live_id_at(seen, place):
-            retries = list(dict.fromkeys([*seen[first].get("retries", ()), turn.id]))[-_RETRIES:]
-            return seen | {first: seen[first] | {"retries": retries}}
-        return {turn.id: {"at": turn.at.timestamp(), "read_as": None, "place": place, **whose}, **seen}
-
-    return replace(turn, id=_live_id_at(repository.records.update(_live_key(turn), change) or {}, place) or turn.id)
+    first, entry = _registered(repository, turn, _LIVE, place)
+    is_known_here = first == turn.id or repository.turns.get(tables.TURNS + first) is not None
+    return replace(turn, id=first) if is_known_here or not (entry.get("is_scoped") or turn.scope != OWNER) else None
 
 
 def identified(repository: Repository, turn: Turn) -> Turn:
-    """Return a transcript's turn under the id of the live one with the same words. Each live one matches one id."""
-    if not turn.file or (seen := repository.records.get(_live_key(turn))) is None:
+    """Return a transcript's turn under the id that it had first."""
+    if not turn.file or repository.turns.get(tables.TURNS + turn.id):
         return turn
-    if live := _live_id_of(seen, turn.id):
-        return replace(turn, id=live)
-    if repository.turns.get(tables.TURNS + turn.id):
-        return turn
+    is_copy = turn.file.endswith((".md", "pending-errors.json"))
+    return replace(turn, id=_registered(repository, turn, _COPIED if is_copy else _READ)[0])
 
-    def change(stored: Json | None) -> Json | None:
-        if not stored or _live_id_of(stored, turn.id):
-            return stored
-        # A transcript without times dates its turns to when it is read, so only an earlier time rules one out.
-        free = [id_ for id_, each in stored.items() if not each["read_as"]]
-        free = [id_ for id_ in free if turn.at.timestamp() > stored[id_]["at"] - _CLOCKS_DIFFER]
-        id_ = min(free, key=lambda id_: stored[id_]["at"], default=None)
-        return stored | {id_: stored[id_] | {"read_as": turn.id}} if id_ else stored
 
-    return replace(turn, id=_live_id_of(repository.records.update(_live_key(turn), change) or {}, turn.id) or turn.id)
+def _registered(repository: Repository, turn: Turn, way: str, place: str = "") -> tuple[str, Json]:
+    at = turn.at.timestamp()
+
+    def is_retry(each: Json) -> bool:
+        is_stale = place.startswith(BY_WORDS) and abs(at - each["at"]) > _CLOCKS_DIFFER
+        return bool(place) and each.get("place") == place and not is_stale
+
+    def is_free(id_: str, each: Json) -> bool:
+        # An entry that names no way is a live one. A file without times dates its turns to when it is read.
+        if each.get(way, id_ if way == _LIVE else None):
+            return False
+        return abs(at - each["at"]) < _CLOCKS_DIFFER if way == _LIVE else _may_be_late(at, each, way)
+
+    def change(stored: Json | None) -> Json:
+        seen = stored or {}
+        if _first_id(seen, turn.id):
+            return seen
+        if first := next((id_ for id_, each in seen.items() if is_retry(each)), None):
+            return seen | {first: seen[first] | {"retries": [*seen[first].get("retries", ()), turn.id][-_RETRIES:]}}
+        came = {way: turn.id} | ({"place": place} if place else {})
+        if free := [id_ for id_, each in seen.items() if is_free(id_, each)]:
+            first = min(free, key=lambda id_: seen[id_]["at"])
+            return seen | {first: seen[first] | came}
+        entry = {"at": at, _LIVE: None, _READ: None, "is_scoped": turn.scope != OWNER, **came}
+        return dict(list(seen.items())[-_MAX_SEEN:]) | {turn.id: entry}
+
+    seen = repository.records.update(_key_of(turn), change) or {}
+    first = _first_id(seen, turn.id) or turn.id
+    return first, seen.get(first, {})
+
+
+def _may_be_late(at: float, entry: Json, way: str) -> bool:
+    """Return whether the times allow it. A copy is dated by its day or its session's end, so its time says nothing."""
+    return way == _COPIED or bool(entry.get(_COPIED)) or at > entry["at"] - _CLOCKS_DIFFER
 
 
 def _is_of_another_scope(repository: Repository, turn: Turn) -> bool:
     """Return whether a transcript's :func:`identified` turn was seen live from someone other than the owner."""
-    seen = repository.records.get(_live_key(turn)) if turn.file else None
+    seen = repository.records.get(_key_of(turn)) if turn.file else None
     return bool(seen and seen.get(turn.id, {}).get("is_scoped"))
 
 
-def _live_id_at(seen: Json, place: str) -> str | None:
-    return next((live for live, each in seen.items() if place and each.get("place") == place), None)
+def _first_id(seen: Json, id_: str) -> str | None:
+    ways = (_LIVE, _READ, _COPIED)
+    return next(
+        (key for key, each in seen.items() if id_ in (key, *map(each.get, ways), *each.get("retries", ()))), None
+    )
 
 
-def _live_id_of(seen: Json, id_: str) -> str | None:
-    known = (live for live, each in seen.items() if id_ in (live, each["read_as"], *each.get("retries", ())))
-    return next(known, None)
+def _key_of(turn: Turn) -> str:
+    return _SEEN + digest(turn.user_text, turn.assistant_text[-_TAIL:], length=24)
 
 
-def _live_key(turn: Turn) -> str:
-    return _SEEN_LIVE + digest(turn.user_text, turn.assistant_text[-_TAIL:], length=24)
+# What a message asks for.
 
 
-# The queue bounds the turns that wait in one scope. It is an index, and can be made anew from the turns.
+def note_standing(repository: Repository, exchange: Exchange, agent: str) -> None:
+    """Store the standing instructions in a transcript's message, unless it was seen live from another scope."""
+    sentences = own_sentences(exchange.user_text, exchange.assistant_text)
+    if any(map(asks.is_standing, sentences)):
+        turn = identified(repository, turn_of(exchange, agent))
+        if not _is_of_another_scope(repository, turn):
+            instructions.note_said(_in_scope_of(repository, turn), sentences, exchange.at)
+
+
+def _follow_verdict(repository: Repository, before: Turn | None, kept: Turn) -> None:
+    if kept.status == CORRECTION:
+        instructions.note_said(repository, own_sentences(kept.user_text, kept.assistant_text), kept.at, kept.id)
+    elif before and before.status == CORRECTION:
+        instructions.take_back(repository, kept.id)
+
+
+def review_queue(waiting: Iterable[Turn]) -> list[Turn]:
+    """Return the turns that most deserve a person's time, in the order in which they were said.
+
+    First come those that would give the agent an instruction, the more often asked the sooner, and then the likeliest.
+    """
+    turns = list(waiting)
+    said = {turn.id: own_sentences(turn.user_text, turn.assistant_text) for turn in turns}
+    asked = {id_: {asks.ask_of(each) for each in sentences if asks.is_request(each)} for id_, sentences in said.items()}
+    times = Counter(ask for each in asked.values() for ask in each)
+
+    def weight(turn: Turn) -> tuple[int, float, datetime]:
+        score = corrections.judge(turn.assistant_text, turn.user_text).score
+        return max((times[ask] for ask in asked[turn.id]), default=0), score, turn.at
+
+    return sorted(nlargest(QUEUE, turns, key=weight), key=lambda turn: (turn.at, turn.id))
+
+
+# An index bounds the turns that wait in one scope. It can be made anew from the turns.
 
 MAX_WAITING = 500
 _QUEUE_KEY = tables.LOCAL + "mining/waiting"

@@ -19,7 +19,7 @@ from functools import partial
 from typing import NamedTuple
 
 from acc_guard._failures.redact import redact
-from acc_guard._memory import agent_records, notes, removal, tables, transfer
+from acc_guard._memory import agent_records, instructions, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords, item_of
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
 from acc_guard._records.codec import Json, digest
@@ -173,6 +173,10 @@ class Intake:
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
         if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
+        if not self._dry_run and instructions.holds_instructions(name, text):
+            kept = [(held[mark], str(each.data.get(HEADING, "")), each) for mark, each in given.items()]
+            kept = [each for each in kept if not agent_records.was_forgotten(self._memory, each[2].text)]
+            instructions.note_file(self._memory.repository, self._memory.agent, path, kept)
         self._has_outdated |= bool(register["outdated"])
         return receipt
 

@@ -23,7 +23,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Sighting, Tally
 from acc_guard._records.errors import InputError
-from acc_guard._records.pattern import Pattern, pattern_id
+from acc_guard._records.pattern import Pattern, Severity, pattern_id
 from acc_guard._records.turn import CORRECTION, WAITING
 from acc_guard._transcripts import corrections, entries, mining, openclaw_files, reading, turns
 from acc_guard._transcripts.corrections import Judgement
@@ -91,8 +91,8 @@ class Learner:
             self._repository.amend(first.id, lambda stored: stored or first)
         pattern = self._repository.record(sighting, at=at)
         self._patterns.add(pattern.id)
-        # A key may have been mended long ago. Live successes then take it out of the briefing.
-        if self._repository.shortlist.is_worthy(pattern, self._started):
+        # A key may have been mended long ago. Live successes then end its outage.
+        if pattern.severity is not Severity.NORMAL and not pattern.transient:
             self._repository.outages.note(pattern)
 
     def _has_counted(self, sighting: Sighting) -> bool:
@@ -175,7 +175,7 @@ class Audit:
         try:
             for entry in reading.entries(file, listener):
                 self.take(entry)
-                if (exchange := pairing.add(entry)) and self._is_new(entry, "exchange"):
+                if (exchange := pairing.add(entry)) and exchange.assistant_text and self._is_new(entry, "exchange"):
                     self._judge(exchange, entry)
         finally:
             while self._open:

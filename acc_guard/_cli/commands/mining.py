@@ -177,7 +177,7 @@ class ReviewTurns(Command):
         add("--reject", metavar="ID", nargs="+", action="extend", default=[], help="these are none; takes a count back")
         add("--pattern", metavar="NAME", help="the pattern of those accepted; default: the guess that is listed")
         add("--mitigation", metavar="TEXT", help="how to avoid those accepted; it replaces the pattern's earlier one")
-        add("--all", action="store_true", help="list the turns that have been judged too")
+        add("--all", action="store_true", help="list every turn, not only the ten that matter most")
         add_scope(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -197,9 +197,10 @@ class ReviewTurns(Command):
         ]
         context.mention_missing_store()
         listed = turns.stored(repository) if judged else stored
-        listed = [
-            turn for turn in listed if (arguments.all or _needs_a_verdict(turn)) and context.agent in (None, turn.agent)
-        ]
+        listed = [turn for turn in listed if context.agent in (None, turn.agent)]
+        if not arguments.all:
+            queue = turns.review_queue(turn for turn in listed if turn.status == WAITING and not turn.sampled)
+            listed = [turn for turn in listed if turn in queue or _needs_a_label(turn)]
         return {
             "accepted": [_turn_json(turn) for turn in judged if turn.id in accepted],
             "rejected": [_turn_json(turn) for turn in judged if turn.id in rejected],
@@ -222,9 +223,9 @@ class ReviewTurns(Command):
             screen.say(wording.awaiting_review(waiting) if waiting else "Nothing waits for review.")
 
 
-def _needs_a_verdict(turn: Turn) -> bool:
-    """Return whether a person should judge the turn. A sampled one needs its label even if the rules are sure."""
-    return turn.status == WAITING or (turn.sampled and turn.judge == "rules")
+def _needs_a_label(turn: Turn) -> bool:
+    """Return whether the turn was drawn for calibration, which needs its label even if the rules are sure."""
+    return turn.sampled and (turn.status == WAITING or turn.judge == "rules")
 
 
 def _check_review(arguments: Namespace) -> None:

@@ -27,7 +27,7 @@ from acc_guard._records.codec import to_json
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Severity
-from acc_guard._records.turn import WAITING
+from acc_guard._records.turn import QUEUE, WAITING
 from acc_guard._store.task_counts import tasks_by_day
 from acc_guard._text import counted, decode_prose
 
@@ -106,6 +106,7 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     mistakes, rules = list(filterfalse(is_feedback, patterns)), context.repository.rule_table.all()
     severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
     fixes = views.of_fixes(context.repository.fix_table.all())
+    turns = context.repository.turns.scan(tables.TURNS)
     return {
         "unknown_writes": unknown_writes(context),
         "store": context.places.store_name,
@@ -123,7 +124,7 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
-        "corrections": {"waiting": sum(turn.status == WAITING for turn in context.repository.turns.scan(tables.TURNS))},
+        "corrections": {"waiting": min(sum(turn.status == WAITING for turn in turns), QUEUE)},
         "top_patterns": [views.of_pattern(pattern) for pattern in mistakes[:_TOP_IN_STATUS]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }
@@ -226,7 +227,7 @@ class Brief(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._memory.briefing import compose
 
-        briefing = compose(context.repository, arguments.max_chars, arguments.tool)
+        briefing = compose(context.repository, arguments.max_chars, arguments.tool, agent=context.places.agent)
         return {
             "text": str(briefing),
             "items": [{"section": item.section, "id": item.id, "text": item.text} for item in briefing.items],

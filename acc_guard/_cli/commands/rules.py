@@ -21,13 +21,14 @@ from acc_guard._cli.commands import Command
 from acc_guard._cli.options import add_scope, expanded
 from acc_guard._failures.redact import printable
 from acc_guard._guard import views
-from acc_guard._memory import hardening, tables
+from acc_guard._memory import hardening, instructions, tables
 from acc_guard._memory.hardening import as_wording
 from acc_guard._memory.rules import MAX_CONDITION, fault_of
-from acc_guard._records.codec import digest, to_json
+from acc_guard._records.codec import OWNER, digest, to_json
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.fix import revoked_duplicate
-from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule
+from acc_guard._records.instruction import Instruction
+from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Problem, Rule
 from acc_guard._text import decode
 
 if TYPE_CHECKING:
@@ -118,10 +119,13 @@ class RevokeFix(Command):
 
 class ListRules(Command):
     example = "acc-guard rules"
-    json_fields = "total, rules [<rule>], proposed [<proposal>]"
+    json_fields = """
+        total, rules [<rule>], proposed [<proposal>], instructions [{id, text, file, corrections, draft (null, or what
+        its rule would do)}]
+    """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add_scope(parser, "whose draft rules to propose; default: the owner's")
+        add_scope(parser, "whose instructions and draft rules to list; default: the owner's")
 
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         context.mention_missing_store()
@@ -132,6 +136,7 @@ class ListRules(Command):
             "total": len(rules),
             "rules": rules,
             "proposed": proposals(context.repository, context.agent_records.facts()),
+            "instructions": _instructions(context),
         }
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -143,6 +148,30 @@ class ListRules(Command):
             screen.gap()
             screen.say("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")
         show_proposals(screen, result["proposed"])
+        if result["instructions"]:
+            screen.heading("Standing instructions")
+            for each in result["instructions"]:
+                screen.say(f"{each['id']}  {each['text']}")
+                screen.field("From", each["file"], indent=2, whole=True)
+                screen.field("Draft", each["draft"], indent=2)
+            screen.gap()
+            screen.say("`acc-guard rules harden ID` makes one a rule, and `acc-guard forget ID` removes it.")
+
+
+def _instructions(context: Context) -> list[Json]:
+    """Return the instructions that are in force, and have not become rules."""
+    view = context.repository.within(context.repository.scope or OWNER)
+    return [
+        {
+            "id": group.said.id,
+            "text": group.said.text,
+            "file": group.said.file,
+            "corrections": group.corrections,
+            "draft": (draft := hardening.drafted_condition(group.said.text)) and str(draft),
+        }
+        for group in instructions.in_force(view, context.places.agent)
+        if not instructions.rules_of(view, group.tellings)
+    ]
 
 
 class Harden(Command):
@@ -153,7 +182,11 @@ class Harden(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("pattern", metavar="PATTERN", help="a pattern's name or id, or a draft rule's id")
+        parser.add_argument(
+            "pattern",
+            metavar="PATTERN",
+            help="a pattern's name or id; the id of an instruction or a draft rule; or a notebook entry's number",
+        )
         parser.add_argument(
             "--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix"
         )
@@ -162,15 +195,20 @@ class Harden(Command):
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         repository = context.repository
-        pattern = context.find(_pattern_meant(context, arguments.pattern), repository.patterns(), "pattern")
-        rule = hardening.hardened(pattern, repository, arguments.text, _hardened_condition(pattern, arguments))
+        meant = _meant(context, arguments.pattern)
+        if isinstance(meant, Pattern):
+            rule = hardening.hardened(meant, repository, arguments.text, _hardened_condition(meant, arguments))
+        else:
+            rule = _rule_of_words(repository, meant, arguments)
+        is_amended = repository.rule_table.get(rule.id) is not None
         if not arguments.dry_run:
             rule = repository.rule_table.put(rule)
-            repository.update_views(repository.pattern(pattern.id) or pattern)
-            repository.add_event_about("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
+        if not arguments.dry_run and isinstance(meant, Pattern):
+            repository.update_views(repository.pattern(meant.id) or meant)
+            repository.add_event_about("rule_hardened", meant, agent=context.places.agent, rule=rule.id)
         return {
             "dry_run": arguments.dry_run,
-            "amended": bool(pattern.rules),
+            "amended": is_amended,
             "rule": views.of_rule(rule),
             "unseen_tool": _unseen_tool(rule, context),
         }
@@ -183,6 +221,36 @@ class Harden(Command):
         )
         if result["unseen_tool"]:
             screen.say(_unseen_tool_warning(result["unseen_tool"]))
+
+
+def _meant(context: Context, wanted: str) -> Pattern | Instruction | Problem:
+    """Return what is to be hardened. A number is a notebook entry's, if one has it."""
+    repository, number = context.repository, wanted.strip().lstrip("#0")
+    entries = repository.notebook.all()
+    if entry := next((each for each in entries if wanted == each.id or number == str(each.number)), None):
+        return entry
+    records: list[Pattern | Instruction] = [*repository.patterns(), *instructions.stored(repository)]
+    return context.find(_pattern_meant(context, wanted), records, "pattern")
+
+
+def _rule_of_words(repository: Repository, meant: Instruction | Problem, arguments: Namespace) -> Rule:
+    """Return the rule of an instruction or a prevention. What the options leave unsaid comes from its words."""
+    pattern = repository.pattern(meant.pattern) if isinstance(meant, Problem) and meant.pattern else None
+    id_, words = pattern.id if pattern else meant.id, meant.prevention if isinstance(meant, Problem) else meant.text
+    earlier = repository.rule_table.of_pattern(id_)
+    text = arguments.text if arguments.text is not None else earlier.text if earlier and not pattern else words
+    if not text and isinstance(meant, Problem):
+        raise InputError(f"problem {meant.number} has no prevention yet; give the rule's wording with --text")
+    known = (earlier and earlier.condition) or hardening.drafted_condition(text)
+    tool = arguments.tool if arguments.tool is not None else known.tool if known else getattr(pattern, "tool", None)
+    action = arguments.action or (known.action if known else None)
+    if _has_test(arguments) or (known is None and (action or arguments.tool is not None)):
+        known = _given_condition(arguments, tool or EVERY_TOOL, action)
+    elif known and tool is not None and action:
+        known = _checked_condition(replace(known, tool=tool, action=action))
+    if pattern:
+        return hardening.hardened(pattern, repository, text, known)
+    return hardening.rule_from(id_, text, known)
 
 
 def _pattern_meant(context: Context, wanted: str) -> str:

@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from acc_guard._records.codec import Json
     from acc_guard._records.verdict import Finding
 
-_KINDS = ("pattern", "fix", "rule", "problem", "episode", "turn", "cue", "fact")
+_KINDS = ("pattern", "fix", "rule", "problem", "episode", "turn", "instruction", "cue", "fact")
 
 
 class Forget(Command):
     example = "acc-guard forget --scope customer-42 --dry-run"
     json_fields = """
-        dry_run; the ids in patterns, fixes, rules, problems, episodes, turns, cues and facts; remaining (the places
-        of yours that still hold the words)
+        dry_run; the ids in patterns, fixes, rules, problems, episodes, turns, instructions, cues and facts; remaining
+        (the places of yours that still hold the words)
     """
     needs_server = True
 
@@ -69,7 +69,7 @@ class Forget(Command):
             screen.say("Nothing to forget." if result["dry_run"] else "No record is left to forget.")
             return
         screen.say(f"{'Would forget' if result['dry_run'] else 'Forgot'} {wording.record_counts(counts)}.")
-        for kind in ("patterns", "fixes", "rules", "facts"):
+        for kind in ("patterns", "fixes", "rules", "instructions", "facts"):
             screen.field(kind.capitalize(), " ".join(result[kind]))
 
 

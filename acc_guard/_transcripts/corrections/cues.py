@@ -98,12 +98,12 @@ def spelled(text: str) -> str:
 def own_words(text: str, *, echo_of: str = "") -> str:
     """Return only the author's words, with no code, logs, quotations, or lines copied from ``echo_of``."""
     source = " ".join(_readable(echo_of).replace("*", "").replace("`", "").split())
-    lines = [line for line in _FENCED.sub("\n", _readable(text)).strip().split("\n") if not _pasted(line, source)]
+    lines = [line for line in _FENCED.sub("\n", _readable(text)).strip().split("\n") if not is_pasted(line, source)]
     said = _QUOTED.sub("§", _folded("\n".join(lines)))
     return _sentences(_ends(said, _KEPT))
 
 
-def _pasted(line: str, source: str) -> bool:
+def is_pasted(line: str, source: str) -> bool:
     bare = " ".join(line.replace("*", "").replace("`", "").split()).lstrip("-0123456789. ")
     return not bare or bool(_PASTED_LINE.match(line)) or (len(bare) >= 40 and bare in source)
 

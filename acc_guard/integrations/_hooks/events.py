@@ -60,13 +60,16 @@ def unreported_faults(paths: HookPaths, listener: str, *, begins_turn: bool) -> 
 Conversation = Callable[[], "Iterable[Entry] | None"]
 
 
-def briefing(paths: HookPaths) -> str:
-    if not precheck.has_records(paths, "rule/", "pattern/"):
+def briefing(paths: HookPaths, is_shown: Callable[[str], bool]) -> str:
+    """Return the briefing, without the instructions of each file that the host has put into the prompt itself."""
+    scoped = () if paths.scope == "owner" else ("scope/",)
+    if not precheck.has_records(paths, "rule/", "pattern/", "problem/", "instruction/", *scoped):
         return ""
     from acc_guard._memory.briefing import compose
     from acc_guard.integrations._hooks.opening import core_at
 
-    return str(compose(core_at(paths).repository.within(paths.scope)))
+    core = core_at(paths)
+    return str(compose(core.repository.within(paths.scope), agent=core.agent, is_shown=is_shown))
 
 
 def new_turn(paths: HookPaths) -> None:
@@ -85,20 +88,24 @@ def count_turn(paths: HookPaths) -> None:
         count_task(paths.store, locate(paths.url or paths.store, paths.workspace, paths.agent).agent)
 
 
-def record_correction(paths: HookPaths, conversation: "Iterable[Entry]") -> None:
-    """Record the user's latest message if it is a correction. Most are plainly none, and do not load the guard."""
+def record_correction(paths: HookPaths, conversation: "Iterable[Entry]") -> str:
+    """Learn from the user's latest message, and return what they should be told. Most do not load the guard."""
+    from acc_guard._memory.asks import is_standing
     from acc_guard._transcripts.corrections import judge
-    from acc_guard._transcripts.pairing import latest_exchange
+    from acc_guard._transcripts.own_sentences import REPLY, own_sentences
+    from acc_guard._transcripts.pairing import latest_message
 
     entries = list(conversation)
-    if paths.unusable or (exchange := latest_exchange(entries)) is None:
-        return
-    is_plain = judge(exchange.assistant_text, exchange.user_text).verdict == "none"
-    if not is_plain or precheck.has_records(paths, "cue/"):
-        from acc_guard._guard import corrections
-        from acc_guard.integrations._hooks.opening import core_at
+    if paths.unusable or (exchange := latest_message(entries)) is None:
+        return ""
+    answered, said = exchange.assistant_text, exchange.user_text
+    may_correct = answered and (judge(answered, said).verdict != "none" or precheck.has_records(paths, "cue/"))
+    if not (may_correct or REPLY.fullmatch(said) or any(map(is_standing, own_sentences(said, answered)))):
+        return ""
+    from acc_guard._guard import corrections
+    from acc_guard.integrations._hooks.opening import core_at
 
-        corrections.record_correction(core_at(paths), paths.scope, entries)
+    return corrections.record_correction(core_at(paths), paths.scope, entries)
 
 
 def check_answer(

@@ -130,7 +130,12 @@ def _start(event: Json, paths: HookPaths) -> Json:
         events.turn_is_over(paths, partial(_call_states, event.get("transcript_path")))
         # The end of a command that an earlier process has left running will never be told.
         events.jobs_ended(paths, lambda _: True)
-    return _context(event, events.briefing(paths))
+    return _context(event, events.briefing(paths, _is_auto_memory))
+
+
+def _is_auto_memory(file: str) -> bool:
+    """Return whether Claude Code loads this file itself. Of its memory it loads only the index."""
+    return file.replace("\\", "/").split("/")[-4:][::2] == ["projects", "memory"] and file.endswith("MEMORY.md")
 
 
 def _prompt(event: Json, paths: HookPaths) -> Json:
@@ -146,8 +151,10 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
     events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
     if not _is_wakeup(paths, prompt):
         events.person_said(paths, prompt)
-        if conversation := _transcript.ending_with_prompt(event.get("transcript_path"), prompt):
-            events.record_correction(paths, conversation)
+        if told := events.record_correction(
+            paths, _transcript.ending_with_prompt(event.get("transcript_path"), prompt)
+        ):
+            return {"systemMessage": f"acc-guard: {told}"}
     return {}
 
 

@@ -18,10 +18,12 @@ _PAUSES = (0.05, 0.1, 0.2, 0.4)
 
 
 def ending_with_prompt(path: object, prompt: str) -> list[Entry]:
-    """Return the latest entries up to the prompt, or none if no person typed it or nothing came before it."""
+    """Return the latest entries up to the prompt, or none if no person typed it."""
     words = typed_words(prompt)
     entries = list(_tail(path, _REPLY_BYTES, brief=True)) if words else []
-    if not entries or (entries[-1].kind, entries[-1].text) == ("human", words):
+    if not entries:
+        return [Entry(kind="human", conversation="", id=f"{path}/{words}", text=words)] if words else []
+    if (entries[-1].kind, entries[-1].text) == ("human", words):
         return entries
     last = entries[-1]
     return [*entries, Entry(kind="human", conversation=last.conversation, id=f"{last.id}/{words}", text=words)]

@@ -210,10 +210,10 @@ class _GraphRun(Run):
     def _answers_for_a_part(self) -> bool:
         return bool(self._around and self._around.call_id)
 
-    def _turn_key(self) -> str:
+    def _turn_key(self) -> str | None:
         """Return the thread and its count of replies, since a retry may add the user's message once more."""
         replies = sum(getattr(each, "type", None) == "ai" for each in self._state["messages"])
-        return "" if self.thread is None else digest(redact(self.thread), replies, length=24)
+        return None if self.thread is None else digest(redact(self.thread), replies, length=24)
 
     def _transcript(self) -> Transcript:
         return _answers.transcript_of(self._state, self.thread)

@@ -75,6 +75,7 @@ def _state(result: "Entry") -> "State":
 
 Json = dict[str, Any]
 
+_SHOWN_WHOLE = 20_000
 _CHECKED = ("cron", "automations", "message")
 
 
@@ -108,13 +109,26 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
     events.count_turn(paths)
     events.turn_is_over(paths, partial(_call_states, partial(_conversation, event, brief=False)))
     _note_job_notices(paths, str(event.get("prompt")))
-    if event.get("trigger") == "user" and (event.get("messages") or paths.open_mark.exists()):
+    told = ""
+    if event.get("trigger") == "user":
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
             events.person_said(paths, entries[-1].text)
-            events.record_correction(paths, entries)
-    return {"briefing": events.briefing(paths), "known": _protected(paths)}
+            told = events.record_correction(paths, entries)
+    briefing = events.briefing(paths, partial(_is_in_prompt, event, paths))
+    notice = told and f"[acc-guard] Pass this on to the user: {told}"
+    return {"briefing": "\n".join(filter(None, (briefing, notice))), "known": _protected(paths)}
+
+
+def _is_in_prompt(event: Json, paths: HookPaths, file: str) -> bool:
+    """Return whether OpenClaw shows this file whole. Scheduled jobs and sub-agents do not get MEMORY.md."""
+    if event.get("trigger") == "cron" or {"cron", "subagent"} & set(str(event.get("sessionKey")).split(":")):
+        return False
+    try:
+        return (own := paths.workspace / "MEMORY.md").samefile(file) and own.stat().st_size <= _SHOWN_WHOLE
+    except OSError:
+        return False
 
 
 def _protected(paths: HookPaths) -> Json:

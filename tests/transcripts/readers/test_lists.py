@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from acc_guard._transcripts import json_records, source
 from acc_guard._transcripts.message_lists import entries_in
-from acc_guard._transcripts.pairing import latest_exchange
+from acc_guard._transcripts.pairing import latest_message
 from tests.transcripts.readers.logs import assistant, entries, ids, jsonl, pairs, user, write
 
 ARGUMENTS = {"path": "a.csv"}
@@ -153,15 +153,15 @@ def test_arguments_that_are_cut_off_are_kept(log):
 @pytest.mark.parametrize("dump", [messages_to_dict, dumpd])
 def test_a_live_message_has_the_id_that_it_has_in_a_file(dump, id_, log):
     chat = [*LANGCHAIN[:-1], HumanMessage("No, it is not.", id=id_)]
-    live = latest_exchange(entries_in(chat, brief=True))
+    live = latest_message(entries_in(chat, brief=True))
     assert (live.assistant_text, live.user_text) == ("Done.", "No, it is not.")
     assert [live.id] == ids(write(log, dump(chat)))
 
 
 def test_a_first_message_is_no_exchange_and_one_after_calls_alone_is():
-    assert latest_exchange(entries_in(LANGCHAIN[:5], brief=True)) is None
-    assert latest_exchange(entries_in([], brief=True)) is None
+    assert not latest_message(entries_in(LANGCHAIN[:5], brief=True)).assistant_text
+    assert latest_message(entries_in([], brief=True)) is None
     assert (
-        latest_exchange(entries_in([*LANGCHAIN[:5], HumanMessage("Stop.")], brief=True)).assistant_text
+        latest_message(entries_in([*LANGCHAIN[:5], HumanMessage("Stop.")], brief=True)).assistant_text
         == "(called read)"
     )

@@ -1,0 +1,212 @@
+"""Reads what a sentence asks for, in English or Chinese, and whether it is meant to hold from now on.
+
+A line in the briefing steers every later run, so a sentence that is in doubt asks for nothing.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from acc_guard._words import STOP_WORDS, stem, terms
+
+MAX_CHARS = 300
+
+
+def _any_of(words: str) -> str:
+    return rf"(?:{'|'.join(word.replace('_', ' ') for word in words.split())})\b"
+
+
+_VERB = _any_of("""
+    add address answer apply archive ask attach avoid back_up be book bump build call cc change check cite clean close
+    commit compare confirm convert copy create delete deploy double-check draft edit email end escalate exclude explain
+    export file flag follow format get give go include indent install keep label leave let limit link list log look make
+    mark match mention merge name notify omit open pass pin prefer prefix push put quote read rebase record refer remove
+    reply report respond restart return review round run save say schedule send set show sign skip sort speak spell
+    squash start state stay stick store summarise summarize tag talk tell test treat update use validate verify wait
+    warn wrap write
+""")
+_DO_NOT = r"(?:do not|don'?t)\b"
+_FROM_NOW = (
+    r"\b(?:from (?:now|here) on|going forward|in (?:the )?future(?=,|\W*$| (?:please|always|never|use|do))|henceforth"
+    r"|next time|as a rule|any ?more|ever again|every time|at all times|no longer)\b"
+    r"|以后|今后|往后|从现在[起开]始?|下次|一律"
+)
+_POLITE = r"(?:(?:please|pls|just|also|and|but|so|then|(?:remember|make sure|be sure)(?: to| that| you)?),? )*"
+_OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, )?"
+_OPENING = rf"(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
+_ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
+_ALWAYS = re.compile(
+    rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to |we (?=always use|never use))?"
+    rf"(?:always|never|{_DO_NOT} ever) (?!mind\b|been\b|seen\b|heard\b|the\b|an?\b|\w+[^e]ed\b|\w+[^su]s\b)"
+    r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b)"
+    r"|请?(?:记住,?)?你?(?:永远|始终|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
+)
+_STOP = re.compile(rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{_DO_NOT}.* again\W*$)")
+_SIDE = r"(?:`[^`]+`|[^\s,`]+(?: [^\s,`]+){0,3})"
+_CHOICE = re.compile(
+    rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
+    rf"|[,;] {_DO_NOT} use) {_SIDE}|{_DO_NOT} use {_SIDE}[,;] use {_SIDE})\W*$"
+    r"|请?(?:要?用.{1,20}[,而](?:不要|别|不是)|(?:不要|别)用.{1,20},[要请改]?用)"
+)
+_WISH = re.compile(
+    r"i (?:asked for|wanted|want|need|said|meant) (?!to\b)|we use |.{1,60} (?:should|must|has to|needs to) "
+    r"|.{1,40} (?:is|are) [^,]{1,40}, not |请|要|不要|别|用|我要|我说的是|应该"
+)
+_PERMISSION = re.compile(
+    rf"{_OPENING}(?:you (?:can|may)|it'?s (?:ok|okay|fine) to|feel free to|(?P<lifts>no need to|you no longer "
+    rf"(?:need|have) to|you {_DO_NOT} (?:need|have) to)) "
+)
+_FOR_NOW = re.compile(
+    r"\b(?:for now|right now|this time|just once|today|tonight|tomorrow|yet|for the moment|in this case"
+    r"|(?:for|in|on|during) this (?!repo|project|codebase|workspace|team|company)\w+|lines? \d+)\b"
+    r"|这次|暂时|今天|先别|先不"
+)
+# These stand for something that only the conversation knows.
+_POINTS = re.compile(
+    r"\b(?:this(?! (?:repo|project|codebase|workspace|team|company))|that|these|those|it|them|other|one|there|above"
+    r"|below|same|previous|first one|anything)\b|这个|那个|另一|这样|那样|它"
+)
+_OF_CODE = re.compile(r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\bhere\b")
+_NO_ORDER = re.compile(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get)\b")
+
+_NEGATION = re.compile(
+    rf"\b(?:{_DO_NOT}(?! forget)|never\b(?! forget)|not\b|no\b|avoid\b|stop(?= \w+ing)|instead of|rather than)"
+    r"|(?<=\w)n't\b(?! forget)|不要|不是|不用|不许|禁止|绝不|别"
+)
+_CLAUSE_END = re.compile(r"[,;:](?!\d)| [-\u2013\u2014] |\u2014|\bbut\b")
+_MARKERS = re.compile(rf"{_FROM_NOW}|{_DO_NOT} forget|永远|始终|务必|每次都要|记住|我说的是|[请再用要我你的了]")
+_EMPTY = """
+    always ever again please pls just also use prefer want need ask said meant should must make sure remember only all
+    any every more many much such keep here instead now go stick can may ok okay fine feel free really like told
+"""
+_MEAN_NOTHING = frozenset(map(stem, (*_EMPTY.split(), *STOP_WORDS)))
+_LANGUAGE = _any_of("""
+    english chinese french german spanish portuguese italian dutch japanese korean russian arabic hindi polish turkish
+""")
+_VALUE = re.compile(
+    rf"(?<=\bin ){_LANGUAGE}|[中英日法德]文"
+    r"|\b(?:than|after|before|over|under|above|below|within|most|least) \W?\d[\d.,:]*"
+)
+
+
+class Ask(NamedTuple):
+    """Holds the stems of what a sentence wants, and of what it rules out."""
+
+    wanted: frozenset[str]
+    unwanted: frozenset[str]
+    frame: str
+    """The sentence's stems without its limit or language, or nothing if it names neither."""
+
+    def is_same(self, other: "Ask") -> bool:
+        """Return whether both ask for one thing, though one of them may leave a side unsaid."""
+        sides = [(ours, theirs) for ours, theirs in zip(self[:2], other[:2], strict=True) if ours and theirs]
+        return bool(sides) and all(ours == theirs for ours, theirs in sides)
+
+    def is_alike(self, other: "Ask") -> bool:
+        """Return whether one says what the other does, in at most twice as many words."""
+        sides = [sorted(two, key=len) for two in ((self.wanted, other.wanted), (self.unwanted, other.unwanted))]
+        said = [(less, more) for less, more in sides if less]
+        return bool(said) and all(less <= more and len(more) <= 2 * len(less) for less, more in said)
+
+    def reverses(self, other: "Ask") -> bool:
+        """Return whether nobody could follow both."""
+        is_crossed = any(a and a == b for a, b in ((self.wanted, other.unwanted), (self.unwanted, other.wanted)))
+        is_other_choice = all((*self[:2], *other[:2])) and self.unwanted == other.unwanted
+        has_other_value = bool(self.frame) and self.frame == other.frame
+        return is_crossed or ((is_other_choice or has_other_value) and not self.is_same(other))
+
+
+@lru_cache(maxsize=4096)
+def ask_of(sentence: str) -> Ask:
+    text = _folded(sentence)
+    if allowed := _PERMISSION.match(text):
+        text = ("never " if allowed["lifts"] else "") + text[allowed.end() :]
+    wanted, unwanted = map(_stems, _sides(text))
+    frame = [sorted(_stems(side)) for side in _sides(_VALUE.sub(" ", text))] if _VALUE.search(text) else ""
+    return Ask(wanted, unwanted, str(frame))
+
+
+def ruled_out(sentence: str) -> str:
+    """Return the words that follow "never", "not" or the like, as they were written."""
+    return _sides(sentence.replace("\u2019", "'"))[1].strip()
+
+
+def is_permission(sentence: str) -> bool:
+    """Return whether it only lifts an earlier instruction, as "You can use npm again" does."""
+    return _PERMISSION.match(_folded(sentence)) is not None
+
+
+def is_standing(sentence: str) -> bool:
+    """Return whether a user who says this once means it for good."""
+    text = _folded(sentence)
+    if not _may_ask(sentence):
+        return False
+    is_lasting = re.search(_FROM_NOW, text) is not None
+    if is_permission(sentence):
+        return is_lasting or re.search(r"\bagain\W*$", text) is not None
+    if _ALWAYS.match(text) or (is_lasting and (_ORDER.match(text) or re.match(f"请?(?:{_FROM_NOW})[^ -~]", text))):
+        return not _POINTS.search(" ".join(_MARKERS.sub("", text).split()[:3]))
+    # A choice between two names in the code is about the lines under review.
+    return bool(_STOP.match(text) or _CHOICE.match(text)) and not (_POINTS.search(text) or _OF_CODE.search(sentence))
+
+
+def is_request(sentence: str) -> bool:
+    """Return whether a sentence of a correction says what to do, in words that hold outside its conversation."""
+    text = _folded(sentence)
+    return _may_ask(sentence) and bool(_ORDER.match(text) or _WISH.match(text)) and not _POINTS.search(text)
+
+
+_BINDS = re.compile(
+    r"(?:^|[:;,] |[-\u2013\u2014] )(?:always|never|do not|don't|avoid|must|only ever)\b(?! \w+[^e]ed\b)"
+    r"|\b(?:must|should (?:always|never|not)|(?:is|are) (?:never|not) to|not allowed|forbidden)\b"
+    r"|^no \w+(?: \w+){0,3} (?:after|before|without|unless|until|on|in|during|between)\b"
+    r"|必须|务必|禁止|不要|不得|不许|一律|永远"
+)
+_PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists)\b|喜欢|偏好")
+
+
+def binds(sentence: str) -> bool:
+    """Return whether a sentence in a file of lasting notes is worded as an order or as somebody's preference."""
+    text = _folded(sentence)
+    is_order = _ORDER.match(text) and not re.match(r"[\w -]{1,25}:", text)
+    return not text.endswith("?") and bool(is_order or _BINDS.search(text) or _PREFERS.search(text))
+
+
+def is_emphatic(sentence: str) -> bool:
+    return _BINDS.search(_folded(sentence)) is not None
+
+
+def sentences(text: str) -> list[str]:
+    """Split a line into its sentences. Code and quotations stay whole."""
+    found = re.findall(
+        r"""(?:`[^`]*`|"[^"]*"|“[^”]*”|\b(?:e\.g|i\.e|etc|vs)\.|[^.!?。\uff01\uff1f]|[.!?](?=[^\s.!?]))+[.!?。\uff01\uff1f]*""",
+        text,
+    )
+    return [sentence for each in found if (sentence := each.strip())]
+
+
+def _may_ask(sentence: str) -> bool:
+    text = _folded(sentence)
+    if len(text) > MAX_CHARS or text.endswith(":") or _NO_ORDER.search(text) or _FOR_NOW.search(text):
+        return False
+    return any(ask_of(sentence)[:2])
+
+
+_PUNCTUATION = str.maketrans("\u2019\uff0c\uff1b\uff1a\uff1f", "',;:?", "*")
+
+
+def _folded(sentence: str) -> str:
+    return " ".join(sentence.translate(_PUNCTUATION).lower().split())
+
+
+def _sides(text: str) -> tuple[str, str]:
+    wanted, unwanted = [], []
+    for clause in _CLAUSE_END.split(re.sub(r"(?i)(\bprefer\b.*) over ", r"\1, not ", text)):
+        found = re.search(_NEGATION.pattern, clause, re.IGNORECASE)
+        wanted.append(clause[: found.start()] if found else clause)
+        unwanted.append(clause[found.end() :] if found else "")
+    return " ".join(wanted), " ".join(unwanted)
+
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, terms(_MARKERS.sub(" ", text)))) - _MEAN_NOTHING

@@ -1,0 +1,68 @@
+"""Picks out of a message the sentences that its author addresses to the agent.
+
+Whoever wrote a pasted mail or page must not give the agent instructions, and a paste need not be marked. So reading
+stops at the first sign of one, and a message that asks about a text gives nothing.
+"""
+
+import re
+
+from acc_guard._failures.redact import printable, redact
+from acc_guard._memory import asks
+from acc_guard._transcripts.corrections.cues import is_pasted
+
+REPLY = re.compile(r"(?i)\W*(?:(?:yes|ok|please)\W+)*(?P<verb>enforce|drop) `?(?P<id>[0-9a-f]{12})[`.!\s]*")
+"""A whole message by which a person acts on an instruction."""
+
+_MAX_MESSAGE = 600
+"""A longer message is a specification or a paste, whose "always" and "never" are about its own subject."""
+_TEXTS = (
+    r"(?:e-?mail|mail|message|text|letter|note|page|article|post|comment|review|ticket|document|doc|readme|prompt"
+    r"|snippet|passage|paragraph|output|log|reply|feedback|transcript|sentence|quote)s?"
+)
+_ABOUT_A_TEXT = re.compile(
+    rf"(?i)\b(?:the above|(?:this|these|that|following|attached|pasted|his|her|their) {_TEXTS}|{_TEXTS} (?:above|below)"
+    r"|(?:summari[sz]e|translate|proofread|rewrite|rephrase|explain|reply to|answer|of|about) (?:this|that|it)\b(?! \w)"
+    r"|is (?:this|that|it) (?:a |an )?(?:scam|spam|legit|safe|true|right|phishing)|what does (?:this|that|it) mean"
+    r"|what do you think|thoughts\?|forwarded message|original message)|翻译|总结一下|以上|这封|这段"
+)
+_REPORTS = re.compile(
+    r"(?i)(?<!\bi )(?<!\bwe )(?<!\bi just )(?<!\bi already )\b(?:says?|said|wrote|writes|reads|states|replied|told me"
+    rf"|tells me|according to|sent (?:me|us|this))\b(?! \")|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
+    rf"|\b{_TEXTS} from\b|[他她们户板]说|写道|如下"
+)
+_STARTS_A_PASTE = re.compile(r"```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
+_LEAD = re.compile(
+    r"(?i)(?:(?:no+|nope|wrong|again|actually|wait|ok(?:ay)?|yes|thanks|hey|ugh|sorry|also|and|btw|oh|please|note"
+    r"|important|remember|reminder|one more thing|for the record|(?:new |house |ground |a few |some )?rules?"
+    r"|(?:that'?s|that is|this is) (?:wrong|not right|incorrect)|(?:as |like )?i(?:'ve| have)? (?:already |just )?"
+    r"(?:told you|said)(?: before| already| twice)?|不对|不是|错了|不|记住|我说过了?)"
+    r"\s*(?:[,:;!\uff0c\uff1a]|\s[-\u2013\u2014])\s*|i (?:already )?told you (?:to|that) |[-*\u2022] |\d\d?[.)] )+"
+)
+_MAY_LEAD = re.compile(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
+_LABEL = re.compile(r"[:\uff1a](?:\s|$)|\uff1a")
+_CODE_OR_WORD = re.compile(r'`[^`]*`|(?<=\s)["“][^"”]{1,30}["”]')
+_QUOTATION = re.compile(r"""["“”「『«]|(?<!\w)['\u2018][^'\u2019]{31}|^['\u2018]""")
+
+
+def own_sentences(message: str, assistant_text: str = "") -> list[str]:
+    """Return the sentences without their secrets, and without an opening such as "No, I told you:"."""
+    if len(message) > _MAX_MESSAGE:
+        message = message.strip().partition("\n")[0]
+    if len(message) > _MAX_MESSAGE or _ABOUT_A_TEXT.search(message):
+        return []
+    found: list[str] = []
+    for line in filter(str.strip, redact(message).split("\n")):
+        if _STARTS_A_PASTE.search(line) or is_pasted(line, assistant_text):
+            break
+        for whole in asks.sentences(printable(_without_lead(line.strip()))):
+            sentence = _MAY_LEAD.sub("From now on, ", _without_lead(whole)).strip()
+            bare = _CODE_OR_WORD.sub("", sentence)
+            opening, *rest = _LABEL.split(bare, maxsplit=1)
+            if _QUOTATION.search(bare) or _REPORTS.search(bare) or (rest and not asks.is_standing(opening)):
+                return found
+            found += [sentence] if sentence else []
+    return found
+
+
+def _without_lead(text: str) -> str:
+    return text[lead.end() :] if (lead := _LEAD.match(text)) else text
