@@ -160,6 +160,7 @@ _BINDS = re.compile(
     r"(?:^|[:;,] |[-\u2013\u2014] )(?:always|never|do not|don't|avoid|must|only ever)\b(?! \w+[^e]ed\b)"
     r"|\b(?:must|should (?:always|never|not)|(?:is|are) (?:never|not) to|not allowed|forbidden)\b"
     r"|^no \w+(?: \w+){0,3} (?:after|before|without|unless|until|on|in|during|between)\b"
+    r"|\b(?:needs?|requires?|without|only (?:with|after)) [^.,]{0,40}\b(?:approval|ok|sign-?off|permission|consent)\b"
     r"|必须|务必|禁止|不要|不得|不许|一律|永远"
 )
 _PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists)\b|喜欢|偏好")

@@ -173,6 +173,8 @@ _OF_THE_PAST_OR_PLANS = re.compile(
     r"(?i)\b(?:to-?dos?|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history)\b|待办"
 )
 _FENCED = re.compile(r"(?ms)^\s*(```|~~~).*?(?:\1|\Z)")
+_BOLD = re.compile(r"\*\*[^*]{1,60}\*\*")
+_QUALIFIES = re.compile(r"(?i)\W*(?:(?:things to )?(?:never|do not|don'?ts?|avoid)|always|before|after|when|if)\b")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) +")
 _NO_ENTRY = re.compile(r"(?i)[>|#]|\[[ x]\]|~~|\[[^\]]*\]\(|\W*(?:why|reason|source|example)\W*:")
 
@@ -214,19 +216,18 @@ def _is_or_was(earlier: str, path: str) -> bool:
 
 
 def _written_in(heading: str, body: str) -> Iterator[str]:
-    if _OF_THE_PAST_OR_PLANS.search(heading):
-        return
     title = heading.rpartition(" > ")[2]
-    # Under "Never", an entry without that word would say the opposite.
-    lead = (
-        f"{title.rstrip(':')}: " if re.fullmatch(r"(?i)\W*(?:never|do not|don'?ts?|avoid)(?: \w+)?\W*", title) else ""
-    )
     for block in re.split(rf"\n\s*\n|\n(?={_BULLET.pattern}|[>|]|\*\*)", _FENCED.sub("", body)):
-        entry = printable(_BULLET.sub("", block, count=1) if _BULLET.match(block) else block).replace("**", "")
-        if not entry or _NO_ENTRY.match(entry) or entry.endswith(":"):
-            continue
-        binding = [each for each in asks.sentences(entry) if asks.binds(each)]
-        if binding or lead or _OF_INSTRUCTIONS.search(title):
+        marked = printable(_BULLET.sub("", block, count=1) if _BULLET.match(block) else block)
+        entry = marked.replace("**", "")
+        # A bold line, or one that introduces a list, is a heading too.
+        if entry.endswith(":") or (_BOLD.fullmatch(block.strip()) and not asks.binds(entry)):
+            title = entry
+        elif entry and not _NO_ENTRY.match(entry) and not _OF_THE_PAST_OR_PLANS.search(f"{heading} {title}"):
+            binding = [each for each in asks.sentences(entry) if asks.binds(each)]
+            # Without "Never" or "Before a release", an entry would say something else.
+            lead = f"{title.rstrip(':')}: " if _QUALIFIES.match(title) else ""
             text = entry if len(entry) <= asks.MAX_CHARS else " ".join(binding)
-            if 0 < len(text) <= asks.MAX_CHARS:
+            is_wanted = binding or _OF_INSTRUCTIONS.search(title) or (lead and asks.is_emphatic(title))
+            if is_wanted and 0 < len(text) <= asks.MAX_CHARS:
                 yield lead + text

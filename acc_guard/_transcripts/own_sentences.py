@@ -36,7 +36,8 @@ _LEAD = re.compile(
     r"|important|remember|reminder|one more thing|for the record|(?:new |house |ground |a few |some )?rules?"
     r"|(?:that'?s|that is|this is) (?:wrong|not right|incorrect)|(?:as |like )?i(?:'ve| have)? (?:already |just )?"
     r"(?:told you|said)(?: before| already| twice)?|不对|不是|错了|不|记住|我说过了?)"
-    r"\s*(?:[,:;!\uff0c\uff1a]|\s[-\u2013\u2014])\s*|i (?:already )?told you (?:to|that) |[-*\u2022] |\d\d?[.)] )+"
+    r"\s*(?:[,:;!\uff0c\uff1a]|\s[-\u2013\u2014])\s*|i (?:already )?told you (?:to|that) |[-*\u2022] |\d\d?[.)] "
+    r"|(?:can you |could you |please )?(?:remember|note|write down|keep in mind|(?:add to|update) [\w.]+\.md) that )+"
 )
 _MAY_LEAD = re.compile(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
 _LABEL = re.compile(r"[:\uff1a](?:\s|$)|\uff1a")

@@ -173,7 +173,7 @@ class Intake:
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
         if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
-        if not self._dry_run and instructions.holds_instructions(name, text):
+        if not (self._dry_run or cut) and instructions.holds_instructions(name, text):
             kept = [(held[mark], str(each.data.get(HEADING, "")), each) for mark, each in given.items()]
             kept = [each for each in kept if not agent_records.was_forgotten(self._memory, each[2].text)]
             instructions.note_file(self._memory.repository, self._memory.agent, path, kept)
