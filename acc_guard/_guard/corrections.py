@@ -30,7 +30,9 @@ def record_correction(core: Core, scope: str, conversation: Iterable[Entry], pla
     ``place`` is equal when a host retries the message. It is None where only the conversation's words can show that.
     """
     entries, view = list(conversation), core.repository.within(scope)
-    if (exchange := latest_message(entries)) is None:
+    exchange = latest_message(entries)
+    # An unscoped conversation has its opening message before it, and no later one will read its scope.
+    if exchange is None or (not exchange.assistant_text and is_of_conversation(scope)):
         return ""
     if reply := REPLY.fullmatch(exchange.user_text):
         return _answer(view, reply["verb"].lower(), reply["id"].lower())

@@ -36,7 +36,8 @@ _OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time
 _OPENING = rf"(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
 _ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
 _ALWAYS = re.compile(
-    rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to |we (?=always use|never use))?"
+    rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to "
+    rf"|we (?=(?:always|never) {_VERB}))?"
     rf"(?:always|never|{_DO_NOT} ever) (?!mind\b|been\b|seen\b|heard\b|the\b|an?\b|\w+[^e]ed\b|\w+[^su]s\b)"
     r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b)"
     r"|请?(?:记住,?)?你?(?:永远|始终|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
@@ -50,7 +51,9 @@ _CHOICE = re.compile(
 )
 _WISH = re.compile(
     r"i (?:asked for|wanted|want|need|said|meant) (?!to\b)|we use |.{1,60} (?:should|must|has to|needs to) "
-    r"|.{1,40} (?:is|are) [^,]{1,40}, not |请|要|不要|别|用|我要|我说的是|应该"
+    r"|(?!.*\b(?:still|fail\w*|broken|errors?|missing|wrong|crash\w*|bugs?)\b)"
+    r".{1,40} (?:is|are) (?:[^,]{1,40}, not |(?:in|on|at|under|called|named) |\W?\d)"
+    r"|请|要|不要|别|用|我要|我说的是|应该"
 )
 _PERMISSION = re.compile(
     rf"{_OPENING}(?:you (?:can|may)|it'?s (?:ok|okay|fine) to|feel free to|(?P<lifts>no need to|you no longer "

@@ -157,7 +157,7 @@ _PROGRAM = (
 _NAMED = re.compile(
     r"(?i:(?:ever )?(?P<verb>use|using|run|running|call|execute|pass|用)? ?)"
     rf"(?:`(?P<code>[^`]+)`|(?P<bare>{_PROGRAM}(?: [a-z]+)??(?: -[\w=-]+)*)"
-    r"|(?P<value>(?=\S*[\d_./@-]\w)[\w./@:-]{{4,}}\w))"
+    r"|(?P<value>(?=\S*[\d_./@-]\w)[\w./@:-]{4,}\w))"
     r"(?i:(?: again| any ?more| here| directly| from now on| in this \w+)*)"
     r"(?P<rest> +(?:on|in|for|to|with|without|unless|until|before|after|when|if|against)\b.*)?[.!。\s]*"
 )

@@ -170,11 +170,14 @@ _OF_INSTRUCTIONS = re.compile(
     r"|never|don'?ts|working with|how (?:to|we) work|working (?:style|agreements?))\b|规则|规范|偏好|原则|约定"
 )
 _OF_THE_PAST_OR_PLANS = re.compile(
-    r"(?i)\b(?:to-?dos?|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history)\b|待办"
+    r"(?i)\b(?:(?<!how )(?<!what )(?<!not )to[- ]?dos?"
+    r"|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history)\b|待办"
 )
 _FENCED = re.compile(r"(?ms)^\s*(```|~~~).*?(?:\1|\Z)")
 _BOLD = re.compile(r"\*\*[^*]{1,60}\*\*")
-_QUALIFIES = re.compile(r"(?i)\W*(?:(?:things to )?(?:never|do not|don'?ts?|avoid)|always|before|after|when|if)\b")
+_QUALIFIES = re.compile(
+    r"(?i)\W*(?:(?P<orders>(?:things to )?(?:never|do not|don'?ts?|avoid)|always)|before|after|when|if)\b"
+)
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) +")
 _NO_ENTRY = re.compile(r"(?i)[>|#]|\[[ x]\]|~~|\[[^\]]*\]\(|\W*(?:why|reason|source|example)\W*:")
 
@@ -226,8 +229,8 @@ def _written_in(heading: str, body: str) -> Iterator[str]:
         elif entry and not _NO_ENTRY.match(entry) and not _OF_THE_PAST_OR_PLANS.search(f"{heading} {title}"):
             binding = [each for each in asks.sentences(entry) if asks.binds(each)]
             # Without "Never" or "Before a release", an entry would say something else.
-            lead = f"{title.rstrip(':')}: " if _QUALIFIES.match(title) else ""
+            lead = f"{title.rstrip(':')}: " if (qualifies := _QUALIFIES.match(title)) else ""
             text = entry if len(entry) <= asks.MAX_CHARS else " ".join(binding)
-            is_wanted = binding or _OF_INSTRUCTIONS.search(title) or (lead and asks.is_emphatic(title))
+            is_wanted = binding or _OF_INSTRUCTIONS.search(title) or (qualifies and qualifies["orders"])
             if is_wanted and 0 < len(text) <= asks.MAX_CHARS:
                 yield lead + text

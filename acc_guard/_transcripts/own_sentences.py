@@ -26,11 +26,12 @@ _ABOUT_A_TEXT = re.compile(
     r"|what do you think|thoughts\?|forwarded message|original message)|翻译|总结一下|以上|这封|这段"
 )
 _REPORTS = re.compile(
-    r"(?i)(?<!\bi )(?<!\bwe )(?<!\bi just )(?<!\bi already )\b(?:says?|said|wrote|writes|reads|states|replied|told me"
-    rf"|tells me|according to|sent (?:me|us|this))\b(?! \")|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
+    r"(?i)(?<!\bi )(?<!\bwe )(?<!\bi just )(?<!\bi already )\b(?:says|they say|said|wrote|writes|reads|states"
+    rf"|replied|told me|tells me|according to|sent (?:me|us|this))\b"
+    r"|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
     rf"|\b{_TEXTS} from\b|[他她们户板]说|写道|如下"
 )
-_STARTS_A_PASTE = re.compile(r"```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
+_STARTS_A_PASTE = re.compile(r"(?i)```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
 _LEAD = re.compile(
     r"(?i)(?:(?:no+|nope|wrong|again|actually|wait|ok(?:ay)?|yes|thanks|hey|ugh|sorry|also|and|btw|oh|please|note"
     r"|important|remember|reminder|one more thing|for the record|(?:new |house |ground |a few |some )?rules?"

@@ -72,6 +72,8 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         return Kept(before, before.judge == turn.judge == "person", 0)
     if before and before.status == CORRECTION and not _judged(before, turn).belongs_to(before.name):
         tally.withdraw_advice(repository, before)
+    # This comes first, since a turn that is stored is not judged again after a crash.
+    _follow_verdict(repository, before, _judged(before, turn))
     is_new_verdict = False
 
     def change(stored: Turn | None) -> Turn:
@@ -80,7 +82,6 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         return _judged(stored, turn)
 
     kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
-    _follow_verdict(repository, before, kept)
     if before and before.status == WAITING and kept.status != WAITING:
         _dequeue(repository, kept)
     if is_new_verdict and kept.status == CORRECTION and not kept.unsettled:

@@ -121,10 +121,10 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         return turn
 
     def _may_correct(self, state: _GuardState) -> bool:
-        """Return whether the run starts with a user's message that has something before it to correct."""
+        """Return whether the run starts with a user's message."""
         messages = state.get("messages", ())
         last = next((each for each in reversed(messages) if getattr(each, "type", None) != "system"), None)
-        return self._options.corrections and len(messages) > 1 and is_from_user(last)
+        return self._options.corrections and is_from_user(last)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:

@@ -192,7 +192,7 @@ class Hooks(RunHooks[Any]):
         if self.run.is_inside_a_call:
             return  # An agent that serves as a tool has inherited the filter.
         self._history.follow(items)
-        if not self._saw_the_prompt and len(items) > 1:
+        if not self._saw_the_prompt:
             await self.run.arecord_correction()
         self._saw_the_prompt = True
 

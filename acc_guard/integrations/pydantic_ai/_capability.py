@@ -351,7 +351,7 @@ class GuardCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         run = self._following(ctx)
-        if not self._saw_the_prompt and len(ctx.messages) > 1:
+        if not self._saw_the_prompt:
             await run.arecord_correction()
         self._saw_the_prompt = True
         if run.blocker:

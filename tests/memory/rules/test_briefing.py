@@ -221,13 +221,12 @@ def corrected(cli, *replies):
     return cli.json("mine", "-", stdin="\n".join([*lines, ""]).encode())["corrections"]
 
 
-def test_corrections_are_briefed_in_the_words_that_say_something(box, cli):
+def test_of_three_corrections_of_one_kind_only_the_lasting_one_is_briefed(box, cli):
     assert (
         corrected(cli, "That's wrong. Always use ISO dates.", "That's wrong. Prices are in euros.", "That's wrong.")
         == 3
     )
-    [item] = items(cli("brief").out)
-    assert ("ISO dates" in item, "in euros" in item, '"That\'s wrong."' in item) == (True, True, False)
+    assert items(cli("brief").out) == ["- Always use ISO dates."]
 
 
 def test_a_models_mitigation_waits_for_a_person(box, cli, monkeypatch, harden):

@@ -115,7 +115,7 @@ def test_a_rival_may_come_between_any_two_writes(tmp_path, verdict, expected):
                 break
             assert counts(ours) == expected, reached
             assert_whole(ours, sum(expected.values()))
-    assert number > 4
+    assert number > 3
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def test_each_turn_is_judged_once_and_a_second_correction_is_briefed_at_once(set
         setup.invoke(agent, text, thread_id="t")
     assert [turn.status for turn in turns.stored(repository)] == ["correction", "waiting", "correction"]
     assert total(repository) == 2
-    assert f'last with the words "{SURE}"' in model.prompts[-1][0].text
+    assert "- I asked for CSV." in model.prompts[-1][0].text
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -71,7 +71,7 @@ def test_mining_the_same_conversation_later_counts_nothing_twice(cli, setup, rep
         ("7", "aaa", 1),
         (None, "aaa", 1),
         (None, "aba", 2),
-        (None, [None] * 3, 3),
+        (None, [None] * 3, 1),
     ],
 )
 def test_a_run_that_is_retried_counts_once(cli, setup, repository, id_, threads, count):
