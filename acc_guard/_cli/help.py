@@ -27,7 +27,8 @@ OBJECTS = {
     "item": "id, kind, text, source, at, tags, grade, scope (left out for the owner's)",
     "proposal": "id (the draft rule's), pattern, text, command",
     "turn": "id, at, agent, scope, assistant_text, user_text, status, judge, name, mitigation, path, line",
-    "counts": "patterns, fixes, rules, problems, episodes, deliveries, totals, turns, cues, facts, traces, growth",
+    "counts": "patterns, fixes, rules, problems, episodes, deliveries, totals, turns, instructions, cues, facts, "
+    "traces, growth",
     "finding": "level, code, message, remedy, fixed",
     "file": "path, status (written, unchanged, absent or failed), backup, notes, error",
     "skip": "path, place, reason",

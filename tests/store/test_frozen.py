@@ -22,6 +22,7 @@ from tests.support.scopes import MARKS
 FROZEN = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/export.jsonl"))
 LEDGERS = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/writes.json"))
 SCOPED = Path(__file__).parent / "frozen/scopes-1"
+INSTRUCTIONS = Path(__file__).parent / "frozen/instructions-1.jsonl"
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 
 
@@ -70,6 +71,7 @@ def test_every_kind_of_record_is_frozen():
     found = [
         *(each for folder in FROZEN for each in records_of(folder)),
         *map(json.loads, (SCOPED / "records.jsonl").read_text("utf-8").splitlines()),
+        *map(json.loads, INSTRUCTIONS.read_text("utf-8").splitlines()),
         *(each for folder in LEDGERS for each in writes_of(folder)),
     ]
     assert {record["record"] for record in found} == kinds
@@ -86,6 +88,13 @@ def test_a_store_with_scopes_opens_whole_and_keeps_them_apart(cli, box):  # noqa
     for scope, mark in MARKS.items():
         seen = cli("brief", "--scope", scope).out + cli("fixes", "--scope", scope, "--json").out
         assert {each for each in MARKS.values() if each in seen} == {mark}
+
+
+def test_stored_instructions_are_read_whole(cli):  # noqa: F811
+    cli.json("import", INSTRUCTIONS)
+    assert cli("export").out == INSTRUCTIONS.read_text("utf-8")
+    owners, alices = cli("brief").out, cli("brief", "--scope", "alice").out
+    assert ("pnpm" in owners, "Friday" in owners, "French" in owners, "French" in alices) == (True, True, False, True)
 
 
 def test_the_export_is_the_same(frozen, command):

@@ -36,7 +36,7 @@ def fill(repository):
     for scope, mark in MARKS.items():
         view, now = repository.within(scope), _clock.current.now()
         fail(view, mark)
-        say(view, f"{mark[0]}1", f"No, always book the {mark} clinic.", status=CORRECTION, name="wrong_target")
+        say(view, f"{mark[0]}1", f"No, I asked for the {mark} clinic.", status=CORRECTION, name="wrong_target")
         say(view, f"{mark[0]}2", f"Hmm, what about the {mark}?", status=WAITING)
         for _ in range(3):
             view.log(named_failure(f"Lost {mark}"), agent=AGENT, context=f"At {mark}", mitigation=f"Find {mark}.")

@@ -151,7 +151,7 @@ def test_a_correction_stays_counted_and_is_not_mined_or_imported_again(command, 
     command.json("import", outside / "before.jsonl")
 
     assert (holders("Vandermeer"), counts(guard)) == ([], [2])
-    assert "Quixley" in command("brief", "--scope", "owner").out
+    assert guard.memory.search("Quixley")
 
 
 def test_a_pattern_does_not_return_with_an_export_but_with_its_failure(command, box):

@@ -74,6 +74,7 @@ def test_the_status_and_the_report_show_one_scope(filled, command):
 
 @pytest.mark.parametrize("scope", MARKS)
 def test_a_scope_is_briefed_on_its_own_corrections_and_lessons(filled, command, scope):
+    say(filled.within(scope), "again", f"I wanted the {MARKS[scope]} clinic.", status=CORRECTION, name="other")
     text = command("brief", "--scope", scope).out
     assert f"the {MARKS[scope]} clinic" in text
     assert f"Find {MARKS[scope]}." in text

@@ -212,6 +212,8 @@ _MEMORY = """\
 
 - Send the invoice.
 
+## Style
+
 **Things to avoid**
 
 - Long greetings
