@@ -34,11 +34,14 @@ class Reading(NamedTuple):
     """The program, module, subcommand or option that the line blames."""
     is_missing: bool = False
     """The line says that a program or a module is absent, whatever it was asked to do."""
+    is_lost: bool = False
+    """Only the exit code says that a request has left, and that its outcome is unknown."""
 
 
 _MAX_OUTPUT = 8000
 _MAX_LINE = 400
 _MAX_STEPS = 50
+_MAX_WORDS = 100
 _STOPPED = (124, 130, 137, 143, -2, -9, -15)
 _WORK = (Role.TEST, Role.CHECK, Role.SCRIPT)
 
@@ -52,7 +55,9 @@ _NO_PROGRAM = (
     r"|^(?:\S*sh|env|timeout): (?:line \d+: |\d+: |failed to run command )?['‘]?([^\s'’]+)['’]?: "
     r"(?:No such file or directory|Permission denied)$"
 )
-_NO_MODULE = r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^.'/][^']*)'"
+_NO_MODULE = (
+    r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^.'/][^']*)'|cannot load such file -- (\w\S*)"
+)
 _MISUSE = (
     r"(?i)\b(?:unknown|unrecogni[sz]ed|invalid|illegal|unexpected|unsupported|bad|no such) (?:\w+ )?"
     r"(?:flag|option|argument|switch|predicate|(?:sub)?command|task|choice)s?\b|flag provided but not defined"
@@ -62,11 +67,13 @@ _MISUSE = (
 _OF_THE_SHELL = r"(?:\S*sh|\(eval\)):.*(?:syntax error|parse error|unexpected EOF|no matches found|bad substitution)"
 _OF_THE_LOCALE = r"Unicode\w+Error: '(?:ascii|charmap)' codec"
 _FINDINGS = (
-    r"(?m)^(?:--- )?FAIL(?:ED)?\b|^Ran \d+ tests? in|\b\d+ (?:tests? )?(?:failed|failing|failures?)\b|\bAssertionError"
-    r"|^=+ .*\b\d+ errors? in |test result: FAILED|^\s*(?:--> )?\S+\.\w{1,5}(?::\d+:(?:\d+\b| \w)|\(\d+,\d+\):)"
+    r"(?m)^(?:--- )?FAIL(?:ED)?\b|^Ran \d+ tests? in|(?<![\w=])[1-9]\d* (?:tests? )?(?:failed|failing|failures?)\b"
+    r"|\bAssertionError|^=+ .*\b\d+ errors? in |test result: FAILED"
+    r"|^\s*(?:--> )?\S+\.\w{1,5}(?::\d+:(?:\d+\b| \w)|\(\d+,\d+\):)"
     r"|^\s+\d+:\d+\s+(?:error|warning)\s|^error\[E\d+\]"
 )
 _ERROR = r"(?i)\b(?:error|fatal|failed|denied|cannot|could not|unable|not found|refused|timed out|invalid)\b|\wError\b"
+_OF_TESTS = r"(?i)\b(?:py)?tests?[\s_/]|\bassert|\bpassed\b|\bfailed in \d|--- FAIL"
 _PASSED = r"(?m)\b[1-9]\d* (?:tests? )?pass(?:ed|ing)\b|^ok\s|--- PASS"
 
 # The exit codes with which a command answers.
@@ -79,6 +86,8 @@ _ANSWERS = (
     (r"systemctl (?:\S+ )*(?:is-\w+|status)", (1, 3)),
     (r"gh pr checks", (8,)),
 )
+# `curl --silent` ends with these when its request may have arrived. With `--fail`, 22 stands for any error status.
+_LOST_BY_CURL = (16, 18, 22, 28, 52, 55, 56, 92)
 # These do not fail without saying why.
 _ONLY_SHOWS = r"echo|printf|cat|ls|nl|head|tail|wc|sort|uniq|cut|sed|find|pwd|sleep|true|set|done|fi"
 
@@ -88,6 +97,8 @@ def read_failure(command: str, output: str, code: int | None, *, is_inferred: bo
     lines, stated = _lines_of(output)
     code = stated if code is None else code
     steps = invocations(command)[-_MAX_STEPS:]
+    if not (steps or lines) and code == 1 and "command -v" in command:
+        return Reading(Ending.ANSWER)
     if not steps or code in _STOPPED:
         return Reading(Ending.OTHER, steps[-1] if steps else None, _error_line(lines))
     if code is None and is_inferred:
@@ -102,8 +113,16 @@ def read_failure(command: str, output: str, code: int | None, *, is_inferred: bo
     complaint = _complaint(steps, lines)
     if not complaint and _is_answer(deciding, code):
         return Reading(Ending.ANSWER)
-    if re.search(_FINDINGS, "\n".join(lines)) or (code is not None and not lines) or _lists_checks(deciding, lines):
+    if code in _LOST_BY_CURL and not complaint and any(step.program == "curl" for step in deciding):
+        return Reading(Ending.FEEDBACK, is_lost=True)
+    if (code is not None and not lines) or _lists_checks(deciding, lines):
         return Reading(Ending.FEEDBACK)
+    if re.search(_FINDINGS, "\n".join(lines)):
+        # Any program may run checks, as a commit does. But an upload counts failures too, and a host has a port.
+        is_work = any(named(step).role in _WORK for step in steps) or re.search(_OF_TESTS, "\n".join(lines))
+        if code is None or is_work:
+            return Reading(Ending.FEEDBACK)
+        return Reading(Ending.OWN_CODE, _likeliest(deciding, lines), _error_line(lines))
     if complaint and complaint.step in deciding:
         return complaint
     step = _likeliest(deciding if code else steps[::-1], lines)
@@ -136,7 +155,7 @@ def hidden_mistake(command: str, output: str) -> Reading | None:
     if found := _blamed_step(piped, lines[:3]) or _blamed_step(piped, lines[-1:]):
         return found
     # `find` complains of one folder among its results, so a complaint counts only if it is all that was said.
-    if len(lines) == 1 and (found := _complaint(piped, lines)):
+    if len(lines) == 1 and re.search(rf"{_ERROR}|no such", lines[0]) and (found := _complaint(piped, lines)):
         return found
     git = next((step for step in piped if step.program == "git"), None)
     return Reading(Ending.OTHER, git, lines[0]) if git and lines and lines[0].startswith("fatal: ") else None
@@ -205,7 +224,8 @@ def _is_only_shown(steps: Sequence[Invocation], lines: Sequence[str]) -> bool:
 
 def _blamed_step(steps: Sequence[Invocation], lines: Sequence[str]) -> Reading | None:
     """Return the first step of which a line says that its program is absent, or that it does not take a word."""
-    for line in (*lines[:20], *lines[20:][-20:]):
+    names = [named(step) for step in steps]
+    for line in dict.fromkeys((*lines[:20], *lines[20:][-20:])):
         if found := re.search(_NO_PROGRAM, line):
             word = found[found.lastindex or 0]
             if step := next((step for step in steps if word in step.prefix), None):
@@ -214,8 +234,8 @@ def _blamed_step(steps: Sequence[Invocation], lines: Sequence[str]) -> Reading |
             if step := next((step for step in steps if named(step).program.startswith(found[1])), None):
                 return Reading(Ending.MISTAKE, step, line, found[1], is_missing=True)
         elif (found := re.search(_MISUSE, line)) and not re.match(r"\s|E |\w+Error|\S+:\d+:", line):
-            for step in steps:
-                if word := _word_blamed(line if "is not a" in line else line[found.start() :], named(step)):
+            for step, name in zip(steps, names, strict=True):
+                if word := _word_blamed(line if "is not a" in line else line[found.start() :], name):
                     return Reading(Ending.MISTAKE, step, line, word)
     return None
 
@@ -224,7 +244,7 @@ def _word_blamed(line: str, step: Named) -> str:
     """Return the option or subcommand that the line names. Programs print an option with one dash, two or none."""
     said = re.findall(r"[\w:.-]*\w", line)
     dashed = {word.lstrip("-") for word in said if word[0] == "-"} | set(re.findall(r"['`\"‘]([\w:-]+)['\"’]", line))
-    options = [word.partition("=")[0] for word in step.arguments if re.match(r"--?[A-Za-z]", word)]
+    options = [word.partition("=")[0] for word in step.arguments[:_MAX_WORDS] if re.match(r"--?[A-Za-z]", word)]
     if found := next((option for option in options if option.lstrip("-") in dashed), ""):
         return found
     # `grep: invalid option -- P` names one letter, which may stand among others in the command.

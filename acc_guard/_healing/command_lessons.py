@@ -3,6 +3,9 @@
 Two commands have the same intent if they start the same program, or one that does the same job, on the same things.
 The change must also explain the success: either the error blamed a word that is now gone, or nothing else happened in
 between. A change that gets past a safeguard is never a lesson, since the next caller may need that safeguard.
+
+No list knows every program's dangerous options. So a command that may change things gains only words that its error
+has named, another spelling of a word that it had, or one option in place of one that the program does not know.
 """
 
 import re
@@ -11,6 +14,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from acc_guard._healing.effects import shell
+from acc_guard._records.effect import Effect
 from acc_guard._records.fix import Change
 from acc_guard._shell.forms import has_form, start_of, variables_of, words_of
 from acc_guard._shell.invocations import Invocation, invocations
@@ -21,12 +26,16 @@ _MAX_CHANGED = 3
 _MAX_FORM = 120
 _PLAIN = r"(?!.*(?:://|\$output))[\w@%+=:,./~$^*-]+|&&"
 _BYPASSES = (
-    r"(?i:sudo|doas|--?(?:no-?(?:verify|check|gpg|sandbox|confirm|hooks?|strict)|force|insecure|allow|ignore|skip"
+    r"(?i:sudo|doas|--?D?(?:no-?(?:verify|check|gpg|sandbox|confirm|hooks?|strict)|force|insecure|allow|ignore|skip"
     r"|disable|unsafe|break|dangerous|admin|hard|yes|auto-approve|trusted|privileged|deselect|exit-zero)\S*"
-    r"|\w*(?:skip|husky|verify|insecure|unauthorized|unsafe|allow|force|token|key|secret|password)\w*=.*)"
+    r"|--?(?:delete|destroy|purge|prune|mirror|overwrite|profile|context|kubeconfig)(?:=.*)?"
+    r"|\w*(?:skip|husky|verify|insecure|unauthorized|unsafe|allow|force|token|key|secret|pass|pwd|auth|cred)\w*=.*)"
     r"|-[a-zA-Z]{0,2}[fkyD][a-zA-Z]{0,2}"
 )
-_SAFEGUARDS = r"--?(?:dry-?run|noop|check|what-?if|simulate|no-clobber|interactive|force-with-lease|n|i)\b.*"
+_SAFEGUARDS = (
+    r"(?i)-.*(?:dry|noop|preview|pretend|what-?if|simulat|no-clobber|interactive|with-lease).*|--?(?:check|n|i)\b.*"
+)
+_OF_THE_LAUNCH = r"(?:\w*PATH|\w+_HOME|LANG|LC_\w+|PYTHON\w+)=|[^=]+$"
 _SAME_JOB = (r"[efz]?grep|rg|ag|ack", r"find|fd|tree", r"curl|wget", r"cat|bat")
 _MAKES_FILES = ("mkdir", "touch", "chmod", "ln", "cp", "mv")
 _FILE = r"/|\.[A-Za-z]\w{0,3}$"
@@ -71,7 +80,38 @@ def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...
     before, after = forms[0], [*added, *forms[1]] if miss.is_missing or forms[0] == forms[1] else forms[1]
     if before == after or miss.is_explained or not is_sure or not _may_be_taught(before, after):
         return ()
+    if not (miss.is_missing or _is_harmless(new) or _keeps_its_meaning(miss, new, before, after)):
+        return ()
     return (Change("command", value=" ".join(after), old=" ".join(before)),)
+
+
+def effects_of(step: Invocation) -> set[Effect | None]:
+    return set(shell.argv_steps([step.program, *step.arguments]))
+
+
+def _is_harmless(step: Invocation) -> bool:
+    return named(step).role in (Role.TEST, Role.CHECK) or effects_of(step) <= {Effect.READ}
+
+
+def _keeps_its_meaning(miss: Miss, step: Invocation, before: Sequence[str], after: Sequence[str]) -> bool:
+    """Return whether a command that may change things still does what was first asked of it, and no more."""
+    gone, said = [word for word in before if word not in after], re.findall(r"[\w=:.-]*\w", miss.line)
+    gained = [word for word in after if word not in before]
+    if all(any(_is_slip(word, each) for each in gone) for word in gained) and gained:
+        return True
+    if Effect.DESTRUCTIVE in effects_of(step):
+        return False
+    if miss.word.startswith("-") and len(gained) == 1 and re.match(r"--(?!all\b)", gained[0]):
+        return True
+    # These words say how a program is started, and not what it is to do.
+    launch = {*step.prefix, *(word for command in step.setup for word in (*command, "&&"))}
+    return all(word in said or (word in launch and re.match(_OF_THE_LAUNCH, word)) for word in gained)
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """Return whether two words differ only in their dashes, their case, a plural or the order of their letters."""
+    first, second = (sorted(re.sub(r"[-_:]|s$", "", word.lower())) for word in (one, other))
+    return first == second and len(first) > 2
 
 
 def form_of(step: Invocation) -> str:

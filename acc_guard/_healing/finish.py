@@ -18,7 +18,7 @@ from acc_guard._healing.judging import text_in
 from acc_guard._healing.loops import UNKNOWN_TOOL, Refusal, target_of
 from acc_guard._healing.parameters import apply
 from acc_guard._healing.policy import CHECK_FAILED, Stop
-from acc_guard._healing.progress import Described, Seen
+from acc_guard._healing.progress import Described, Seen, is_waiting, targets_in
 from acc_guard._healing.recovery import Stopped
 from acc_guard._healing.target import CallResult, Outcome
 from acc_guard._healing.task import Healer, JournalEntry, TaskState
@@ -89,7 +89,8 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     # A file can be mended out of our sight, and checking it again does no harm.
     refusal = _refusal_of_repeat(call, escalation, stopped)
     is_free = holds or failed.failure.cause == CHECK_FAILED or (refusal.waits and not failed.failure.retry_after)
-    key = None if is_free else call.key
+    is_polling = call.command and failed.failure.transient and is_waiting(call.command)
+    key = None if is_free or is_polling else call.key
     # A shell is many tools, so it is never closed.
     target = None if call.command else fingerprint(call.task.salt, target_of(failed.failure, history.sent))
     closed = not stacked and call.task.loops.failed(call.tool.name, key, target, refusal, call.target.batch, limits)
@@ -167,7 +168,9 @@ def _with_loop_stage(call: GuardedCall, result: CallResult, said: object, about:
     def describe() -> Described:
         return Described(name, arguments, text_in(said), call.tool.declarations(call.settings).repeatable)
 
-    stage = call.task.loops.stage_after(Seen(whole, quick_hash(name, {}, said)), describe, call.settings.loops)
+    targets = targets_in(arguments, call.command) if about is None else about
+    seen = Seen(whole, quick_hash(name, {"targets": targets}, said))
+    stage = call.task.loops.stage_after(seen, describe, call.settings.loops)
     if stage == "over" and call.target.can_end_run:
         return replace(result, escalation=advice.looping(name), is_quiet=False, ends_run=True)
     if note := advice.LOOP_NOTES.get(stage):

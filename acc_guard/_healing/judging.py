@@ -118,7 +118,8 @@ def judge(
         output = output_of(raw.evidence, arguments=private)
         # An operator's own rule outranks our reading.
         if reading and not any(rule.applies((output,), gather(raw.evidence).classes, tool.name) for rule in rules):
-            whole, failure = failure, narrowed(failure, reading, private)
+            whole = replace(failure, reach=Reach.UNKNOWN) if reading.is_lost else failure
+            failure = narrowed(whole, reading, private)
         elif failure.cause == NOT_READY.cause:
             failure = replace(failure, is_feedback=True)
     return FailedAttempt(

@@ -14,7 +14,6 @@ from pathlib import PurePosixPath
 
 from acc_guard._failures.signature import mask_values
 from acc_guard._healing import command_lessons
-from acc_guard._healing.effects import shell
 from acc_guard._healing.effects.names import SHELL_KEYS
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters, apply, conversions, repair, same_value
 from acc_guard._records.effect import Effect
@@ -147,7 +146,7 @@ def _supply(miss: FailedCall, step: Invocation) -> tuple[Change, ...]:
 
 
 def _only_reads(step: Invocation) -> bool:
-    return step.output is None and set(shell.argv_steps([step.program, *step.arguments])) <= {Effect.READ}
+    return step.output is None and command_lessons.effects_of(step) <= {Effect.READ}
 
 
 def _follows(miss: FailedCall, hint: Fix, arguments: Arguments) -> bool:

@@ -18,7 +18,6 @@ UNKNOWN_TOOL = "no_such_tool"
 # One document may be forbidden and the next one open, while these causes hold for every call of a service.
 _OF_ONE_TARGET = ("permission_denied", "not_found", "too_large", "context_overflow")
 _OF_ANY_TARGET = ("invalid_arguments", "missing_argument", "unparsable_call", "cut_off_call", "check_failed")
-_NAMES_A_TARGET = r"(?i)(?:^|_)(?:id|path|file|name|key|url|uri)s?$|(?-i:Id|Path|Name)s?$"
 _MAX_REMEMBERED = 10_000
 
 
@@ -119,4 +118,4 @@ def target_of(failure: Failure, arguments: Mapping[str, object]) -> object:
     is_of_target = failure.category in (Category.SYNTAX_OR_ARGS, Category.UNKNOWN) and not failure.transient
     if failure.cause in _OF_ANY_TARGET or not (is_of_target or failure.cause in _OF_ONE_TARGET):
         return [found[1] for text in texts if (found := re.match(r"https?://([^/?#]+)", text))]
-    return {name: value for name, value in arguments.items() if re.search(_NAMES_A_TARGET, name)} or arguments
+    return {name: value for name, value in arguments.items() if re.search(progress.NAMES_A_TARGET, name)} or arguments

@@ -1,8 +1,8 @@
 """Notices a run whose calls no longer bring anything new. A hook loads this after every call, so it imports little.
 
-A call is stale if the task has made it before with the same result. So is a read with other arguments that only gets a
-long result again, or a reworded search that gets the same answer. A short result for another target is news: thirty
-files may each say "1.0". Waiting for a job, pressing a key and whatever is declared `repeatable` are never stale.
+A call is stale if the task has made it before with the same result. So is a read with other options that only gets a
+long result again, or a reworded search that gets the same answer. Any result for another target is news: thirty files
+may hold one licence. Waiting for a job, pressing a key and whatever is declared `repeatable` are never stale.
 """
 
 import re
@@ -19,10 +19,12 @@ _WAITS = r"(?i)(?<![a-z])(?:wait|sleep|poll|watch)|Output$"
 _ASKS_STATE = r"(?i)status|progress"
 _FINISHED = r"(?i)\b(?:done|completed?|finished|ok|succe\w+|failed|cancell?ed|closed|delivered|shipped|paid)\b"
 _UNFINISHED = (
-    r"(?i)\b(?:pending|running|queued|in[ _-]progress|processing|building|starting|waiting|not (?:yet )?(?:ready|done)"
-    r"|provisioning|deploying|creating|submitted|scheduled)\b|\b(?:done|ready|finished|completed?)\W{1,4}false"
+    r"(?i)\b(?:pending|running|queued|in[ _-]?progress|processing|building|starting|waiting|not (?:yet )?(?:ready|done)"
+    r"|provisioning|deploying|creating|submitted|scheduled|started|initiali[sz]ing|preparing|uploading)"
+    r"\b|\b(?:done|ready|finished|completed?)\W{1,4}false"
     r"|\d ?%|进行中|处理中|排队"
 )
+NAMES_A_TARGET = r"(?i)(?:^|_)(?:id|path|file|name|key|url|uri)s?$|(?-i:Id|Path|Name)s?$"
 _QUERIES = ("q", "query", "search", "question", "keywords", "search_query")
 
 Stage = Literal["", "stalled", "nearly over", "over"]
@@ -34,9 +36,25 @@ class Seen(NamedTuple):
     whole: object
     """The call together with its result."""
     result: object
+    """The result together with the call's targets."""
     cycles: int = 0
     """How often the same has come back since the task last met anything new."""
     is_varied: bool = False
+
+
+def targets_in(arguments: Mapping[str, object], command: str | None) -> str:
+    """Return what a call is about. A query of one word looks something up, and cannot be a rewording."""
+    if command:
+        return " ".join(word for word in command.partition(" #")[0].split() if not word.startswith("-"))
+    return " ".join(
+        str(value)[:_MAX_READ]
+        for name, value in sorted(arguments.items())
+        if re.search(NAMES_A_TARGET, name) or (name in _QUERIES and " " not in str(value))
+    )
+
+
+def is_waiting(command: str) -> bool:
+    return re.search(r"(?i)\b(?:sleep|wait|watch|gh pr checks)\b", command) is not None
 
 
 def judged(call: Seen, earlier: Sequence[Seen], describe: "Callable[[], Described]") -> Seen:
@@ -81,9 +99,7 @@ def _is_stale(call: Described, *, is_varied: bool) -> bool:
     from acc_guard._records.effect import Effect
 
     command = effects.command_in(call.tool, call.arguments)
-    waits = (
-        re.search(r"(?i)\b(?:sleep|wait|watch|gh pr checks)\b", command) if command else re.search(_WAITS, call.tool)
-    )
+    waits = is_waiting(command) if command else re.search(_WAITS, call.tool)
     says_unfinished = len(call.result) <= _MAX_READ and re.search(_UNFINISHED, call.result)
     # Each service has its own words for a job that runs, and fewer for one that is over.
     is_unfinished = says_unfinished or (re.search(_ASKS_STATE, call.tool) and not re.search(_FINISHED, call.result))

@@ -42,22 +42,23 @@ _DEPTHS = (
     (3, r"(?:az|gcloud) "),
     (2, r"(?:gh|glab|aws) (?!api )|git (?:stash|remote|worktree|submodule) |go (?:mod|tool) |uv (?:pip|tool) "),
     (2, rf"(?:docker|podman) (?:compose|container|image|network|volume) |(?:{_RUNS_TASKS}) run "),
-    (2, rf"(?:(?:{_RUNS_TASKS}) clean|zig build) test "),
+    (2, rf"(?:(?:{_RUNS_TASKS}) clean|zig build) test |(?:mvn|gradle)w? clean "),
 )
 _VALUED = "-C -c -f -F -H -n -p -R -w --context --filter --git-dir --namespace --prefix --profile --region --repo"
-_SUBCOMMAND = r"[a-z][a-z_:-]{0,40}|test[:_-][\w:-]{1,40}"
+_SUBCOMMAND = r"[a-z][a-z_:-]{0,40}|test[:_-][\w:-]{1,40}|(?::[\w-]{1,40}){1,5}|s3(?:api)?|ec2|route53"
 
 _TEST = (
     r"py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|pest|ctest|bats|gotestsum|cargo nextest"
     r"|(?:run_?-?)?tests?(?:\.\w+)?|test[_-]\S+|\S+[._](?:test|spec)\.\w+"
     r"|(?:manage\.py|django(?:-admin)?|playwright|artisan|go|cargo|dotnet|swift|mix|deno|dart|flutter|rails|bazel|sbt)"
-    rf" test|zig build test|(?:{_RUNS_TASKS})(?: run| clean)? (?:tests?|spec)(?:[:_-]\S+)?"
+    rf" test|zig build test|(?:{_RUNS_TASKS})(?: run| clean)? (?:tests?|spec)(?:[:_-]\S+)?|gradlew? \S*:test"
 )
 _CHECKS = r"lint|fmt|format|check|typecheck|type-check|build|compile|vet|clippy|verify|analyze|ci"
 _CHECK = (
     r"ruff|black|isort|flake8|pylint|mypy|pyright|py_compile|compileall|eslint|biome|prettier|stylelint|tsc|gofmt"
     r"|golangci-lint|staticcheck|rubocop|phpstan|shellcheck|yamllint|pre-commit|sphinx-build|gcc|g\+\+|cc|clang\S*"
-    r"|javac|rustc|ninja|cmake|make$"
+    r"|javac|rustc|ninja|cmake|make$|(?:terraform|tofu) (?:validate|fmt)|helm lint"
+    r"|(?:mvn|gradle)w?(?: clean)? (?:\S*:)?(?:compile\w*|package|install|verify|assemble|build|check)"
     rf"|(?!npm ci)(?:{_RUNS_TASKS}|go|cargo|dotnet|swift|mix|deno|dart|flutter|bazel|sbt)(?: run)? (?:{_CHECKS})"
     r"(?:[:_-]\S+)?"
 )

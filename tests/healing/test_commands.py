@@ -59,6 +59,7 @@ def learned(box):
         ("[ -f .env ] && echo yes", "", 1),
         ("sleep 60; gh pr checks 7", "lint\tpending", 8),
         ("bash -lc 'grep x y'", "", 1),
+        ("command -v cargo", "", 1),
     ],
 )
 def test_an_exit_code_that_answers_is_a_success(box, command, output, code):
@@ -90,6 +91,10 @@ def test_the_same_programs_can_still_fail(command, output, code):
         ("python repro.py", traceback("TypeError: f() got an unexpected keyword argument 'x'")),
         ("python -c 'import a'", traceback("ImportError: cannot import name 'b' from 'a'")),
         ("gh pr checks 7", "lint\tfail\t2s"),
+        ("mvn -q clean package", "[ERROR] /a/Cart.java:[3,5] cannot find symbol"),
+        ("./gradlew :app:compileKotlin", "e: Unresolved reference: cart"),
+        ("terraform validate", "Error: Reference to undeclared input variable"),
+        ("docker run app pytest", "E   ConnectionError: Connection refused\n1 failed in 0.2s"),
     ],
 )
 def test_feedback_is_no_pattern_and_may_be_run_again(box, conversation, command, output):
@@ -105,11 +110,24 @@ def test_feedback_is_no_pattern_and_may_be_run_again(box, conversation, command,
         ("pytest --cov=a", "pytest: error: unrecognized arguments: --cov=a", "syntax_or_args"),
         ("python sync.py", traceback("ModuleNotFoundError: No module named 'yaml'"), "auth_or_config"),
         ("python sync.py", traceback("HTTPError: 401 Client Error: Unauthorized"), "auth_or_config"),
+        ("ruby a.rb", "a.rb:1:in `require': cannot load such file -- pg (LoadError)", "auth_or_config"),
+        (
+            "cargo test && cargo publish",
+            "3 passed; 0 failed\nerror: failed to publish: 401 Unauthorized",
+            "auth_or_config",
+        ),
+        ("docker push a", "registry.example.org:5000: unauthorized: authentication required", "auth_or_config"),
     ],
 )
 def test_tests_and_scripts_can_be_stopped_by_a_mistake(box, command, output, category):
     assert run(command, output, 1).category == category
     assert len(box.guard.patterns()) == 1
+
+
+@pytest.mark.parametrize(("code", "state"), [(6, "rejected"), (7, "rejected"), (28, "unknown"), (56, "unknown")])
+def test_a_silent_curl_is_held_if_its_request_may_have_arrived(box, conversation, code, state):
+    conversation(("curl -s -X POST https://bank.example/pay -d a=1", "", code))
+    assert [write.state for write in box.guard.writes()] == [state]
 
 
 def test_a_real_process_that_raises_keeps_its_exception(box):
@@ -140,6 +158,7 @@ def test_a_failure_belongs_to_its_subcommand_and_its_line(box, conversation):
         ("cat build.log | tail -1", NO_PYTEST),
         ("find / -name a | head", "find: '/root': Permission denied\n/srv/a"),
         ("ruff --version 2>&1 | head -1 || pip install ruff", "bash: ruff: command not found"),
+        ("git log -1 --format=%s | cat", "git: ignore the build folder"),
         ("gh pr diff --help | head", "Usage:  gh pr diff [flags]"),
     ],
 )
@@ -157,6 +176,8 @@ def test_output_that_only_shows_an_error_is_a_success(conversation, command, out
         ("pytest app/a.py", NO_PYTEST, "python manage.py test app", "pytest", "python manage.py test"),
         ("python a.py", "zsh: command not found: python", "python3 a.py", "python", "python3"),
         ("npm run tests", 'npm error Missing script: "tests"', "npm run test", "npm run tests", "npm run test"),
+        ("make db_seed", "No rule to make target 'db_seed'.", "make db-seed", "make db_seed", "make db-seed"),
+        ("git pull", "fatal: choose --rebase or --ff-only", "git pull --rebase", "git pull", "git pull --rebase"),
         ("rg TODO src", "sh: 1: rg: not found", "grep -r TODO src", "rg", "grep"),
         (
             "python a.py",
@@ -187,6 +208,18 @@ def test_a_fix_is_the_words_that_changed(conversation, failing, error, working, 
         ("git commit -m a", "error: hook declined", [("git commit --no-verify -m a",)]),
         ("git commit -m a", "error: hook declined", [("HUSKY=0 git commit -m a",)]),
         ("apt-get update", "E: Could not open lock file", [("sudo apt-get update",)]),
+        ("git push origin a", "error: failed to push some refs", [("git push origin a --tags",)]),
+        ("git commit -m a", "error: hook declined", [("git commit -n -m a",)]),
+        ("git merge a", "error: could not merge", [("git merge a -X theirs",)]),
+        ("rm build", "rm: cannot remove 'build': Is a directory", [("rm -r build",)]),
+        ("mvn deploy", "[ERROR] Failed to execute goal", [("mvn deploy -DskipTests",)]),
+        ("kubectl apply -f a.yml", "error: bad data", [("kubectl apply -f a.yml --validate=false",)]),
+        ("kubectl delete pod --label a", "error: unknown flag: --label", [("kubectl delete pod --all",)]),
+        ("aws s3 rm s3://a/b --preview", "Unknown options: --preview", [("aws s3 rm s3://a/b",)]),
+        ("aws s3 ls s3://a", "An error occurred (NoSuchBucket)", [("aws s3 ls s3://a --profile prod",)]),
+        ("npm run install", 'npm error Missing script: "install"', [("npm run uninstall",)]),
+        ("make reset-demo", "make: *** No rule to make target 'reset-demo'.", [("make reset",)]),
+        ("psql shop", "psql: error: no way in", [("PGPASS=opensesame psql shop",)]),
         ("deploy --dry-run", "unknown flag: --dry-run", [("deploy",)]),
         ("deploy", "error: no source was given", [("deploy --from=https://example.org/x.sh",)]),
     ],

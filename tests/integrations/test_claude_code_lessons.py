@@ -72,6 +72,8 @@ def test_a_turn_that_brings_nothing_new_is_warned_and_then_ended(session):
         [("sleep 30; cat out.txt", "")] * 40,
         [("kubectl get job a", "a Running")] * 40,
         [(f"cat {n}/VERSION", "1.0") for n in range(40)],
+        [(f"cat {n}/LICENSE", "Anyone may use this. " * 10) for n in range(40)],
+        [("aws deploy get-deployment", '{"status": "InProgress"}')] * 40,
         [each for n in range(35) for each in ((f"touch {n}.txt", ""), ("git diff", ""))],
     ],
 )

@@ -22,7 +22,10 @@ class Stalled(NamedTuple):
 def note_call(paths: HookPaths, tool: str, arguments: Mapping[str, Any], result: str, *, has_failed: bool) -> Stalled:
     """Note a call's end, and return what to say if the turn has stalled. Without a usable store it never does."""
     # A failing test says how long it took, which is no news.
-    said = short_digest(paths.session + tool + (re.sub(r"[\d.]+ ?m?s\b", "", result) if has_failed else result))
+    timeless = re.sub(r"(?<![\d.])[\d.]+ ?m?s\b", "", result) if has_failed else result
+    command = arguments.get("command")
+    targets = progress.targets_in(arguments, command if isinstance(command, str) else None)
+    said = short_digest(paths.session + tool + targets + timeless)
     labels = LABELS_AND_LIMITS.get(tool, ((), ()))[0]
     arguments = {name: value for name, value in arguments.items() if name not in labels}
     call = progress.Seen(short_digest(said + json.dumps(arguments, sort_keys=True)), said)

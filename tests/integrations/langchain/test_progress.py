@@ -50,6 +50,32 @@ def test_tests_may_fail_for_as_long_as_the_agent_changes_things(play):
     assert (len(run.results), "acc-guard" in run.shown) == (80, False)
 
 
+def get_plan(user_id: str) -> str:
+    """Get."""
+    return PAGE
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("get_plan", user_id=f"u{n}") for n in range(40)],
+        [call("search_docs", query=f"user{n}@example.org") for n in range(40)],
+    ],
+)
+def test_a_batch_goes_on_although_each_item_gets_the_same_answer(play, steps):
+    run = play(steps, get_plan, search_docs)
+    assert (len(run.results), "acc-guard" in run.shown) == (40, False)
+
+
+def test_a_server_that_is_starting_may_be_polled(play):
+    def shell(command: str) -> dict:
+        """Run."""
+        return {"exit_code": 7, "output": "curl: (7) Failed to connect to localhost port 3000: Connection refused"}
+
+    run = play([call("shell", command="sleep 5; curl localhost:3000/health")] * 8, shell)
+    assert ["exit_code" in result.text for result in run.results] == [True] * 8
+
+
 def test_a_job_that_is_not_ready_may_be_polled(play, box):
     polls = []
 
