@@ -98,6 +98,14 @@ def of_fixes(fixes: Iterable[Fix]) -> list[Json]:
     return [of_fix(fix, revoked) for fix in ranked]
 
 
+def without_copies(fixes: Iterable[Json]) -> list[Json]:
+    """Return the first of each set of equal fixes. Every scope learns its own copy of one that holds a value."""
+    first: dict[object, Json] = {}
+    for fix in fixes:
+        first.setdefault((fix["pattern"], fix["description"], fix["status"]), fix)
+    return list(first.values())
+
+
 def of_fix(fix: Fix, others: Iterable[Fix]) -> Json:
     return {
         **_fields(fix, "id tool signature category scope"),

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from acc_guard import Guard
+from acc_guard import Guard, self_heal
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
@@ -22,6 +22,19 @@ def kinds(cli):
 def repeat_a_mistake(agent, name):
     for _ in range(3):
         agent.guard.record(name, mitigation=f"Avoid {name}. " + "Take care. " * 30)
+
+
+def test_a_fix_that_many_conversations_have_learned_counts_once(cli, agent):
+    @self_heal(on_failure="return")
+    def post(channel: str) -> None:
+        if channel.startswith("#"):
+            raise ValueError(f"Invalid value for channel: '{channel}'")
+
+    for _ in range(3):
+        with agent.guard.task():
+            post("#sales")
+            post("sales")
+    assert (cli.json("fixes")["total"], cli.json("status")["fixes"]["total"]) == (3, 1)
 
 
 def test_a_crowded_store_fits_a_screen_with_the_most_pressing_first(cli, agent, monkeypatch):

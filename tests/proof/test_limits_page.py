@@ -26,6 +26,8 @@ _SOURCES = {
     "Arguments, for inferring an effect": "_healing.effects:_MAX_VALUES,_MAX_CHARACTERS",
     "Tool's name, for the same": "_healing.effects.names:_MAX_NAME",
     "Shell command": "_shell.parser:_MAX_NESTING _healing.effects.shell:_MAX_DEPTH,_MAX_OPTIONS",
+    "Shell command's output, for its mistake": "_failures.commands:_MAX_OUTPUT,_MAX_LINE,_MAX_STEPS",
+    "Earlier calls, for noticing a loop": "_healing.progress:WINDOW",
     "Arguments, for recognising a repeat": "_healing.tool:_MAX_DEPTH,_MAX_NODES",
     "Result that the ledger keeps": "_healing.writes.results:_MAX_RESULT",
     "Command or script, for signs of an outside effect": "_shell.invocations:MAX_TEXT",

@@ -105,8 +105,8 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     patterns = [pattern for pattern in all_patterns if not pattern.resolved_at]
     mistakes, rules = list(filterfalse(is_feedback, patterns)), context.repository.rule_table.all()
     severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
-    fixes = views.of_fixes(context.repository.fix_table.all())
     turns = context.repository.turns.scan(tables.TURNS)
+    fixes = views.without_copies(views.of_fixes(context.repository.fix_table.all()))
     return {
         "unknown_writes": unknown_writes(context),
         "store": context.places.store_name,

@@ -167,7 +167,7 @@ def pattern_details(context: Context, pattern: Pattern) -> Json:
     return {
         "pattern": views.of_pattern(pattern),
         "problem": problem.number if problem else None,
-        "fixes": [fix for fix in fixes if fix["signature"] == pattern.signature],
+        "fixes": views.without_copies(fix for fix in fixes if fix["signature"] == pattern.signature),
         "episodes": [
             views.of_episode(episode)
             for episode in reversed(context.repository.episodes_of(pattern))
