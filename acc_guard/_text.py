@@ -1,12 +1,11 @@
 """Turns bytes into text, and has two small helpers for opening files and wording counts.
 
-Bytes that are valid Unicode are never guessed at, since charset-normalizer reads even the UTF-8 text "£5" as Chinese.
-The library names the code page of the rest. It is imported only then, so hooks do not pay for it.
+Bytes that are mostly valid UTF-8 are never guessed at. chardet names the code page of the rest, and is imported only
+then, so hooks do not pay for it.
 """
 
 import codecs
 import os
-import re
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = (
@@ -15,8 +14,8 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# With big5 or cp932 in this list, the library misreads short texts in simplified Chinese.
-_CODE_PAGES = ["gb18030", "cp1252"]
+# GBK, Big5, Shift-JIS and Western text, as Windows saves them. With all code pages, short texts are often misread.
+_CODE_PAGES = ["gb18030", "cp950", "cp932", "cp1252"]
 _AS_CP1252 = "acc_guard.cp1252"
 
 
@@ -36,12 +35,15 @@ def encoding_of(head: bytes) -> str:
 def detect_encoding(data: bytes) -> str:
     """Return the encoding in which :func:`decode_prose` reads these bytes."""
     encoding = encoding_of(data)
-    if encoding != "utf-8-sig" or not _may_be_gbk(data):
+    if encoding != "utf-8-sig" or _is_mostly_utf8(data):
         return encoding
-    from charset_normalizer import from_bytes
+    # Only the lines that are not ASCII tell anything, and the library reads no more than the start of what it is given.
+    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    if sum(byte > 127 for byte in set(sample)) == 1:  # One sign, such as a row of bullets, is no Asian text.
+        return "cp1252"
+    import chardet
 
-    match = from_bytes(data, cp_isolation=_CODE_PAGES, threshold=100, preemptive_behaviour=False).best()
-    return match.encoding if match else encoding
+    return chardet.detect(sample, include_encodings=_CODE_PAGES, compat_names=False)["encoding"] or "cp1252"
 
 
 def decode(data: bytes) -> str:
@@ -65,18 +67,13 @@ def decode_prose(data: bytes) -> str:
     return _with_plain_line_ends(data.decode(encoding, _AS_CP1252 if encoding == "utf-8-sig" else "replace"))
 
 
-def _may_be_gbk(data: bytes) -> bool:
-    """Return whether the bytes could be GBK: they hold a word of high bytes, and are mostly not UTF-8.
-
-    The library is asked about nothing else. It takes "São Paulo" for Chinese, and one stray byte makes it misread a
-    whole UTF-8 file.
-    """
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Return whether the bytes are UTF-8 but for a stray byte or a cut character, which must not spoil the rest."""
     if data.isascii():
-        return False
+        return True
     text = data.decode("utf-8", "ignore")
     invalid_bytes = len(data) - len(text.encode())
-    valid_characters = len(text) - len(text.encode("ascii", "ignore"))
-    return invalid_bytes >= valid_characters and re.search(rb"[\xa1-\xfe]{4}", data) is not None
+    return invalid_bytes < len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:

@@ -24,6 +24,7 @@ from acc_guard._failures.untrusted import (
     leaves,
     read_or_default,
     text_of,
+    without_joiners,
 )
 
 REDACTED = "[REDACTED]"
@@ -62,6 +63,9 @@ def _redact(values: Sequence[str], text: str, limit: int = 16000) -> str:
 
 
 def _without_values(text: str, values: Sequence[str]) -> str:
+    bare = without_joiners(text)
+    if bare != text and any(without_joiners(value) in bare for value in values):
+        text, values = bare, [*filter(None, map(without_joiners, values))]  # A joiner must not hide a known value.
     present = [
         re.escape(value) if len(value) >= 8 else rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
         for value in values

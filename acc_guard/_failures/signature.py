@@ -27,6 +27,7 @@ from acc_guard._failures.untrusted import (
     read_or_default,
     text_of,
     visible_text,
+    without_joiners,
 )
 
 VERSION = 1
@@ -267,7 +268,7 @@ def mask_values(text: str) -> str:
 def signature_of(text: str, arguments: Mapping[str, object] | None = None) -> str:
     """Return sixteen hex digits that are equal for failures with one cause, whatever their secrets and values."""
     classes, message = unwrapped(statement(text_of(text)))
-    text = redact(statement(message), arguments=arguments, limit=_LIMIT)
+    text = without_joiners(redact(statement(message), arguments=arguments, limit=_LIMIT))
     text = mask_values(_without_arguments(re.sub("|".join(_NOISE), " ", text), arguments))
     # One mark for every kind of value, so that order 12 and order "abc" fail alike.
     text = re.sub(rf"""[#@]?(?:<(?:value|{"|".join(_MASKS)})>|\[REDACTED\])""", "\0", text)

@@ -20,7 +20,14 @@ _ESCAPE = re.compile(
 )
 # Controls other than tab and newline, zero-width and bidi marks, and the tag characters that hide text from a reader.
 _HIDDEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+JOINERS = "\u200c\u200d"
+# A joiner spells a word in the Arabic and Indian scripts, and joins two emoji. Anywhere else it can only hide a secret
+# or a mark from our patterns, none of which has a character of these ranges.
+_STRAY_JOINER = re.compile(
+    "[\u200c\u200d](?<![\u0620-\u065f\u066e-\u06d3\u06d5-\u06ef\u06fa-\u0dff\u1000-\u109f\u1780-\u18af].)"
+    "(?:(?<![\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]\u200d)|(?![\u2190-\u2bff\U0001f300-\U0001faff]))"
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PARTIAL_WORD = re.compile(r"[!#-&(-+\--~]*")
@@ -32,7 +39,12 @@ def clean(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _SURROGATE.sub("\ufffd", _HIDDEN.sub("", text))
+    return _SURROGATE.sub("\ufffd", _STRAY_JOINER.sub("", _HIDDEN.sub("", text)))
+
+
+def without_joiners(text: str) -> str:
+    """Return the text as it is compared, since people type the same word with and without its joiners."""
+    return text.replace("\u200c", "").replace("\u200d", "")
 
 
 def clip(text: str, limit: int) -> str:

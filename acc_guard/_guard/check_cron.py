@@ -11,6 +11,7 @@ from acc_guard._checks.cron.history import Run, findings_in_history
 from acc_guard._checks.cron.job import Generation, Job, checked_generation, stripped_text
 from acc_guard._checks.cron.review import review
 from acc_guard._checks.cron.times import in_utc
+from acc_guard._dates import zoned
 from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
 from acc_guard._guard.checks import findings_of, record_verdict, run_check
@@ -149,4 +150,4 @@ def _instant(now: object) -> datetime:
         return _clock.current.now()
     if not isinstance(now, datetime):
         raise ConfigError(f"now must be a datetime, not {type(now).__name__}")
-    return in_utc(now)
+    return in_utc(zoned(now))

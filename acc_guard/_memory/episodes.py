@@ -16,6 +16,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from acc_guard import _clock
+from acc_guard._failures.untrusted import without_joiners
 from acc_guard._memory import tables
 from acc_guard._memory.tables import ScopedTable
 from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation, to_json
@@ -204,7 +205,7 @@ def is_note_of(episode: Episode, agent: str, text: str) -> bool:
 
 
 def _exact(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", without_joiners(text).strip())
 
 
 def _claimant(marker: Json | None) -> str | None:

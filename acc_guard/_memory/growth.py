@@ -296,36 +296,51 @@ _MAX_NAME = 80
 
 def rankings(repository: Repository) -> Json:
     """Return the team's top ten on each board. Raise ConfigError without ``team_mode``."""
-    members = _team_members(repository)
+    members, today = _team_members(repository), earning.today(repository.settings)
+    # Yesterday's boards are worked out from the same records, so nothing has to be stored or run every day.
+    earlier = {agent: [day for day in days if day.id < today] for agent, days in members.items()}
+    earlier = {agent: days for agent, days in earlier.items() if any(day.is_active for day in days)}
+    boards, before = (_boards(each, repository.settings.weights) for each in (members, earlier))
+    return {
+        "day": today,
+        "team_size": len(members),
+        "scoring": _scoring_method(len(members)),
+        "rankings": {name: list(_top(values, before[name], boards["exp"])) for name, values in boards.items()},
+    }
+
+
+def _boards(members: Mapping[str, list[Day]], weights: Weights) -> dict[str, Points]:
     exp = {agent: _total_exp(days) for agent, days in members.items()}
     raw = {agent: raw_points(days) for agent, days in members.items()}
     scored = {agent: by_dimension(points, list(raw.values())) for agent, points in raw.items()}
-    boards: dict[str, Mapping[str, float]] = {
+    boards: dict[str, Points] = {
         "exp": exp,
         "level": {agent: level_of(exp[agent]) for agent in members},
-        "score": {agent: overall(scored[agent], repository.settings.weights) for agent in members},
+        "score": {agent: overall(scored[agent], weights) for agent in members},
         **{name: {agent: scored[agent][name] for agent in members} for name in DIMENSIONS},
     }
-    return {
-        "day": earning.today(repository.settings),
-        "team_size": len(members),
-        "scoring": _scoring_method(len(members)),
-        "rankings": {name: _top(values, exp) for name, values in boards.items()},
-    }
+    return {name: {agent: round(value, 2) for agent, value in values.items()} for name, values in boards.items()}
 
 
 def markdown(result: Json) -> str:
     return "\n".join(_lines(result)) + "\n"
 
 
-def _top(values: Mapping[str, float], exp: Mapping[str, float]) -> list[Json]:
-    """Return the top rows. Equal values share a rank, and are listed by EXP and then by name."""
-    shown = {agent: round(value, 2) for agent, value in values.items()}
-    order = sorted(shown, key=lambda agent: (-shown[agent], -exp[agent], agent))[:_TOP]
-    return [
-        {"rank": 1 + sum(shown[other] > shown[agent] for other in order), "agent": agent, "value": shown[agent]}
-        for agent in order
-    ]
+def _top(values: Points, before: Points, exp: Points) -> Iterator[Json]:
+    """Yield the top rows. Equal values share a rank, and are listed by EXP and then by name."""
+    for agent in sorted(values, key=lambda agent: (-values[agent], -exp[agent], agent))[:_TOP]:
+        ahead = _ahead_of(agent, values)
+        yield {
+            "rank": 1 + len(ahead),
+            "agent": agent,
+            "value": values[agent],
+            "change": len(_ahead_of(agent, before)) - len(ahead) if agent in before else None,
+            "gap": round(min(ahead) - values[agent], 2) if ahead else None,
+        }
+
+
+def _ahead_of(agent: str, values: Points) -> list[float]:
+    return [value for value in values.values() if value > values[agent]]
 
 
 def _lines(result: Json) -> Iterator[str]:
@@ -336,7 +351,10 @@ def _lines(result: Json) -> Iterator[str]:
     yield f"Active agents: {result['team_size']}. Scoring: {result['scoring']}."
     for name, rows in result["rankings"].items():
         title = "EXP" if name == "exp" else name.capitalize()
-        yield from ("", f"## {title}", "", f"| Rank | Agent | {title} |", "|---:|---|---:|")
-        yield from (
-            f"| {row['rank']} | {escape.cell(row['agent'], _MAX_NAME)} | {row['value']:,.15g} |" for row in rows
-        )
+        yield from ("", f"## {title}", "", f"| Rank | Agent | {title} | Since yesterday | Gap to the next |")
+        yield "|---:|---|---:|---:|---:|"
+        for row in rows:
+            change = "new" if row["change"] is None else f"{row['change']:+}" if row["change"] else "0"
+            gap = "-" if row["gap"] is None else f"{row['gap']:,.15g}"
+            agent = escape.cell(row["agent"], _MAX_NAME)
+            yield f"| {row['rank']} | {agent} | {row['value']:,.15g} | {change} | {gap} |"

@@ -93,7 +93,7 @@ def _stamp_in(stored: Json | None) -> Stamp | None:
     return Stamp.parse((stored or {}).get("stamp"))
 
 
-_NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
+NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Skip(NamedTuple):
@@ -101,6 +101,15 @@ class Skip(NamedTuple):
 
     place: str
     reason: str
+
+
+class NoteSection(NamedTuple):
+    """Holds a section of a notes file as it was before it was cut into entries."""
+
+    heading: str
+    written: str
+    """The heading with a date that is spelt in words."""
+    body: str
 
 
 class OwnRecord(NamedTuple):
@@ -133,8 +142,8 @@ class ImportBatch:
     mined_until: datetime | None = None
     """How far the other system has read the transcripts. The caller stores this and the cues itself."""
     skipped: list[Skip] = field(default_factory=list)
-    sections: list[tuple[str, str]] = field(default_factory=list)
-    """The heading and the text of each section of a notes file, before it was cut into entries."""
+    sections: list[NoteSection] = field(default_factory=list)
+    """The sections of a notes file."""
     redacted: int = 0
     """The number of records from which the reader has itself removed a secret."""
     copies: dict[str, OwnRecord] = field(default_factory=dict)
@@ -143,8 +152,8 @@ class ImportBatch:
     """Whether a record that was taken from this file and then lost is taken again. A forgotten one never is."""
 
     def episode_id(self, at: datetime, *content: object) -> str:
-        """Return an id that is the same at each import."""
-        return episode_id(_NO_TIME if at == self.now else at, digest(*content))
+        """Return an id that is the same at each import, and in every zone."""
+        return episode_id(NO_TIME if at == self.now else at.replace(tzinfo=UTC), digest(*content))
 
 
 @dataclass

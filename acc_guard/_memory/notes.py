@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
+from acc_guard._dates import zoned
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import agent_records
 from acc_guard._memory.agent_records import AgentRecords, Item
@@ -212,7 +213,7 @@ def _checked_time(at: object) -> datetime:
         raise ConfigError(f"at must be a datetime, not {type(at).__name__}")
     if not MINYEAR < at.year < MAXYEAR:
         raise ConfigError("at is out of range")
-    return at.replace(tzinfo=UTC) if at.utcoffset() is None else at.astimezone(UTC)
+    return zoned(at).astimezone(UTC)
 
 
 def _checked_tags(tags: object) -> tuple[str, ...]:

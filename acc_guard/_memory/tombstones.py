@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard import _clock
+from acc_guard._failures.untrusted import without_joiners
 from acc_guard._faults import log
 from acc_guard._memory import tables
 from acc_guard._records.codec import OWNER, Json, digest, kind_of, to_json
@@ -56,7 +57,8 @@ def item_key(scope: str, id_: str) -> str:
 
 def text_key(scope: str, agent: str, text: str) -> str:
     """Return the key for a note's or a fact's text, however it is spaced."""
-    return f"{prefix_of(scope)}text/{digest(agent, unicodedata.normalize('NFC', text).split(), length=32)}"
+    words = unicodedata.normalize("NFC", without_joiners(text)).split()
+    return f"{prefix_of(scope)}text/{digest(agent, words, length=32)}"
 
 
 def signature_key(signature: str) -> str:

@@ -142,7 +142,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 
 def words_in(text: str) -> list[str]:
     """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(text.casefold().replace("\u200c", "").replace("\u200d", ""))
 
 
 # A scope says whose data a record is: a user's, a tenant's, a team's, or one conversation's.

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -156,7 +156,7 @@ class Lists:
         return met
 
     def _whole(self, record: Any, line: int, depth: int) -> list[Entry] | None:
-        fields = as_object(record)
+        fields = _as_chat(as_object(record))
         items = next((fields[key] for key in LIST_KEYS if isinstance(fields.get(key), list)), record)
         if not isinstance(items, list) or not depth:
             return None
@@ -196,7 +196,7 @@ class Lists:
             if role in ("user", "assistant"):
                 words = redact(messages.content_text(message.get("content")), limit=_HASHED)
                 state["chain"] = identity_digest(
-                    state.get("chain"), start.salt, short_text(message.get("id")), _time(message), words
+                    state.get("chain"), start.salt, short_text(message.get("id")), _reading(message), words
                 )
                 state.setdefault("opening", state["chain"])
             thread = Thread(
@@ -245,6 +245,16 @@ class Lists:
             yield Entry(kind="tools", conversation=conversation, id=f"{UNSURE}tools", line=line, arguments=schemas)
 
 
+def _as_chat(fields: Json) -> Json:
+    """Return an exchange of acc-error-memory's ``pending-errors.json`` as a chat, and any other record as it is."""
+    if not fields.keys() >= {"assistant_text", "user_text"}:
+        return fields
+    chat = [{"role": role, "content": fields[f"{role}_text"]} for role in ("assistant", "user")]
+    # Each run writes the file anew, so an exchange is known by its origin and not by its place.
+    origin = [fields.get(key) for key in ("session", "line", "timestamp")]
+    return {"messages": chat, "timestamp": origin[-1], "id": identity_digest(origin) if any(origin) else ""}
+
+
 def _given(fields: Json, keys: tuple[str, ...]) -> str:
     return next(filter(None, (short_text(fields.get(key)) for key in keys)), "")
 
@@ -253,8 +263,13 @@ def _time(fields: Json) -> datetime | None:
     return messages.time_of(fields.get("timestamp") or fields.get("created_at"))
 
 
+def _reading(fields: Json) -> datetime | None:
+    """Return the time as an identity holds it, which must not depend on this machine's zone."""
+    return at.replace(tzinfo=UTC) if (at := _time(fields)) else None
+
+
 def _stamp(fields: Json) -> str:
-    return f"@{at.isoformat()}" if (at := _time(fields)) else ""
+    return f"@{at.isoformat()}" if (at := _reading(fields)) else ""
 
 
 def _identity(role: str, message: Json) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from acc_guard._dates import zoned
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Broken, Entry, parse
 
@@ -76,11 +77,11 @@ def arguments_of(value: object) -> Mapping[str, Any]:
 
 
 def time_of(value: object) -> datetime | None:
-    """Read a time from ISO 8601, which is UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
+    """Read a time from ISO 8601, which is local without a zone, or from seconds or milliseconds since 1970."""
     try:
         if isinstance(value, str):
             at = datetime.fromisoformat(value)
-            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+            return at.astimezone(UTC) if at.tzinfo else zoned(at)
         if isinstance(value, int | float) and not isinstance(value, bool):
             return datetime.fromtimestamp(value / 1000 if value > _MILLISECONDS else value, UTC)
     except (ValueError, OverflowError, OSError):

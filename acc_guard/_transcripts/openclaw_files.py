@@ -7,12 +7,12 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from acc_guard._checks.cron import documents
 from acc_guard._config.places import DEFAULT_AGENT, NAMED_WORKSPACE, Places, plugins_store, settings_path, state_folder
+from acc_guard._dates import time_in
 from acc_guard._text import decode, decode_prose
 from acc_guard._transcripts.entries import (
     MAX_RECORD,
@@ -65,7 +65,11 @@ def dump_entries(text: str) -> Iterator[Entry]:
     """Yield a dump's entries, after its header as an empty prompt. All get the session's time, as few have one."""
     header = _HEADER.match(text)
     title = header["time"].strip() if header else ""
-    at, session, key = _time(title), identity_digest("dump", _TIME.findall(title)), _SESSION_KEY.search(text, 0, _HEAD)
+    at, session, key = (
+        time_in(title),
+        identity_digest("dump", _TIME.findall(title)),
+        _SESSION_KEY.search(text, 0, _HEAD),
+    )
     has_person = not (key and re.search(":(?:cron|subagent):", key[1]))
     yield Entry(kind="prompt", conversation=session, id=UNSURE + session, line=1, at=at)
     for index, (line, speaker, said) in enumerate(_turns(text.split("\n"))):
@@ -104,13 +108,6 @@ def _starts(lines: list[str]) -> Iterator[int]:
         if fence:
             doubtful = []
     yield from doubtful or ()
-
-
-def _time(text: str) -> datetime | None:
-    with suppress(ValueError):
-        if found := _TIME.search(text):
-            return datetime.fromisoformat("T".join(found.groups())).replace(tzinfo=UTC)
-    return None
 
 
 # Which of OpenClaw's agents works in a workspace, and where its transcripts lie.

@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from acc_guard._config.places import as_path
+from acc_guard._dates import time_in
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory.earning import from_anima
@@ -25,7 +26,6 @@ from acc_guard._records.episode import Episode, Fact, Trace, fact_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import decode_prose
 from acc_guard._workspace import values
-from acc_guard._workspace.values import time_in
 
 # A fact's file, in either of Anima's formats: with front matter, or with its write tool's Chinese headings.
 

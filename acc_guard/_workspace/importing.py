@@ -21,9 +21,10 @@ from acc_guard import _clock
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
 from acc_guard._memory import tables, tombstones
-from acc_guard._memory.imports import ImportBatch, Receipt, Skip, import_batch
+from acc_guard._memory.imports import NO_TIME, ImportBatch, Receipt, Skip, import_batch
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import Json, dump
+from acc_guard._records.codec import OWNER, Json, dump
+from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.errors import InputError
 from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._text import decode, decode_prose, encoding_of
@@ -313,6 +314,7 @@ def store_source(source: Source, repository: Repository, *, dry_run: bool, intak
         return notebook_sync.take_in(source.text, batch, repository, dry_run=dry_run)
     if batch.cues or batch.mined_until:
         return mining_files.take_in(batch, repository, dry_run=dry_run)
+    batch = replace(batch, episodes=[_under_undated_id(episode, repository) for episode in batch.episodes])
     known = _written_from_here(batch, repository) | _forgotten(batch, repository)
     episodes = [episode for episode in batch.episodes if episode.id not in known]
     patterns = (
@@ -324,6 +326,15 @@ def store_source(source: Source, repository: Repository, *, dry_run: bool, intak
         for pattern in patterns:
             _withdraw_advice(pattern, repository)
     return receipt
+
+
+def _under_undated_id(episode: Episode, repository: Repository) -> Episode:
+    """Return the episode under the id that it was imported with before its date could be read."""
+    if episode.source not in (learnings.SOURCE, write_backs.SOURCE):
+        return episode
+    undated = replace(episode, id=episode_id(NO_TIME, episode.id.partition("-")[2]))
+    is_known = repository.episodes.get(undated.id) or repository.records.get(tombstones.item_key(OWNER, undated.id))
+    return undated if is_known else episode
 
 
 def _written_from_here(batch: ImportBatch, repository: Repository) -> set[str]:

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from acc_guard import _dates
+from acc_guard._dates import time_in
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.redact import redact
 from acc_guard._memory.imports import ImportBatch, Skip
@@ -20,7 +22,6 @@ from acc_guard._records.pattern import RECENT, Pattern, Severity, pattern_id, se
 from acc_guard._workspace import learnings_entries
 from acc_guard._workspace.learnings_entries import Entry
 from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
-from acc_guard._workspace.values import time_in
 
 SOURCE = "learnings"
 MAX_ENTRY = 100_000
@@ -47,6 +48,8 @@ def _named(entries: Sequence[Entry], skipped: list[Skip]) -> Iterator[_Named]:
     for entry in entries:
         if sum(len(field.text) for field in entry.fields) + len(entry.title) > MAX_ENTRY:
             skipped.append(Skip(f"line {entry.line}", f"the entry is longer than {MAX_ENTRY:,} characters"))
+        elif not _is_datable(entry, skipped):
+            continue
         elif (
             original := lines.setdefault(digest(entry.id, entry.title, str(entry.date), entry.fields), entry.line)
         ) != entry.line:
@@ -56,6 +59,15 @@ def _named(entries: Sequence[Entry], skipped: list[Skip]) -> Iterator[_Named]:
             name = next((name for name in names if name not in taken), names[-1])
             taken[name] = taken.get(name, 0) + 1
             yield (name if taken[name] == 1 else f"{name}_again_{taken[name]}"), entry
+
+
+def _is_datable(entry: Entry, skipped: list[Skip]) -> bool:
+    """Report a doubtful date, and return False if the entry has no other, since it must not count as today's."""
+    logged = entry.first("logged")
+    if (found := _dates.stated(logged) if logged else _dates.find(entry.title)) and found.doubt:
+        skipped.append(Skip(f"line {entry.line}", found.doubt))
+        return bool(_times(entry))
+    return True
 
 
 def _names(entry: Entry) -> list[str]:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Literal
 
+from acc_guard._dates import in_name, time_in
 from acc_guard._memory.imports import Skip
 from acc_guard._records.errors import InputError
 from acc_guard._records.pattern import Severity, signature_of_name
@@ -23,7 +24,6 @@ from acc_guard._workspace.markdown import (
     table_rows,
     tidy,
 )
-from acc_guard._workspace.values import date_in_name, time_in
 
 # What the words of these files mean. The template's own come first; the others were seen in public files.
 
@@ -271,7 +271,7 @@ def entries_of(text: str, name: str, skipped: list[Skip]) -> list[Entry]:
     finder = _EntryFinder(found, kind, {_id_in(section.title)[0] for section in found} - {""}, skipped=[])
     entries = list(finder.entries())
     if not kind and not any(entry.id or (entry.date and entry.kind != "note") for entry in entries):
-        date = time_in(title) or date_in_name(PurePath(name).name)
+        date = time_in(title) or _date_in(PurePath(name).name)
         return list(_note(title or PurePath(name).stem, tidy(text), 1, date))
     if fault := _cut_off(found, entries, open_at, finder.last):
         raise InputError(f"{name}: {fault}, so the file seems to be cut off")
@@ -342,7 +342,7 @@ class _EntryFinder:
     def _new_entry(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
         id_ = id_ or next((_id_in(field.text)[0] for field in found if field.role == "id"), "")
         kind = _kind_of_id(id_) or self.kind or "learning"
-        return Entry(kind=kind, line=line, id=id_, title=title, date=date or date_in_name(id_), fields=found)
+        return Entry(kind=kind, line=line, id=id_, title=title, date=date or _date_in(id_), fields=found)
 
     def _entries_under(self, head: Section, date: datetime | None) -> Iterator[Entry]:
         """Yield the entries under a heading that is itself no entry: the rows of a table, or prose."""
@@ -368,6 +368,10 @@ class _EntryFinder:
             yield self._new_entry(head.line, "", head.title, date, [Field("summary", "", body)])
         elif body:
             yield from _note(head.title, f"{head.title}\n\n{body}".strip(), head.line or 1, date)
+
+
+def _date_in(name: str) -> datetime | None:
+    return found.at if (found := in_name(name)) else None
 
 
 def _are_fields(parts: Sequence[Section]) -> bool:

@@ -16,10 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from acc_guard._dates import time_in
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import tables, tombstones
-from acc_guard._memory.imports import ImportBatch, OwnRecord, Skip, Stamp, next_stamp
+from acc_guard._memory.imports import NO_TIME, ImportBatch, OwnRecord, Skip, Stamp, next_stamp
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest, to_json
 from acc_guard._records.episode import Attempt, Episode, episode_id
@@ -27,7 +28,6 @@ from acc_guard._records.errors import InputError
 from acc_guard._text import encoding_of
 from acc_guard._workspace import values
 from acc_guard._workspace.markdown import EPISODE_MARK, id_of, mark_of
-from acc_guard._workspace.values import time_in
 from acc_guard._workspace.writing import Backups, Edit, Lines, Written, append_lines, edit_file
 
 # The self-heal log has one entry for each healing cycle.
@@ -109,7 +109,7 @@ def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
 def _entry(episode: Episode) -> str:
     title = ": ".join(filter(None, (episode.objective, episode.tool)))
     lines = [
-        f"{_HEADING}{episode.at:%Y-%m-%d %H:%M} {_text(title, _MAX_TITLE)}",
+        f"{_HEADING}{episode.at.astimezone():%Y-%m-%d %H:%M} {_text(title, _MAX_TITLE)}",
         f"- Signature: {_text(episode.signature)}",
         f"- Class: {episode.category.value}",
         *(f"- Attempt{number}: {_attempt(attempt)}" for number, attempt in enumerate(episode.attempts, 1)),
@@ -250,6 +250,7 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
     data = {key: value for key, value in fields.items() if key not in RESERVED}
     if at is None and fields.get("ts") is not None:
         data["ts"] = fields["ts"]
+        batch.skipped.append(Skip(f"event {len(batch.episodes) + 1}", "its ts is no time; it follows the one before"))
     tag = re.fullmatch(_TAG_VALUE, str(fields.get(_TAG)))
     if tag and (stamp := Stamp.parse(tag[1])):
         id_ = tag[2]
@@ -259,9 +260,8 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
         seen[content] += 1
         id_ = batch.episode_id(at or batch.now, _EVENTS_SOURCE, content, seen[content])
     text = printable(fields["event"])
-    return Episode(
-        id=id_, kind="event", at=at or batch.now, agent=batch.agent, text=text, data=data, source=_EVENTS_SOURCE
-    )
+    at = at or (batch.now if "ts" not in data else batch.episodes[-1].at if batch.episodes else NO_TIME)
+    return Episode(id=id_, kind="event", at=at, agent=batch.agent, text=text, data=data, source=_EVENTS_SOURCE)
 
 
 # Taking forgotten episodes out of both logs.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from acc_guard._dates import time_in
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import tables
@@ -16,7 +17,6 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.turn import REFUSED
 from acc_guard._transcripts import mining
 from acc_guard._workspace import values
-from acc_guard._workspace.values import time_in
 
 WATERMARK = "acc-watcher-watermark.json"
 LEARNED = "learned-patterns.json"

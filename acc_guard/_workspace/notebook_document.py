@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from acc_guard._dates import from_iso, stated, time_in
 from acc_guard._memory import transfer
 from acc_guard._records.codec import digest, dump, load, to_json
 from acc_guard._records.errors import RecordError
@@ -29,7 +30,6 @@ from acc_guard._workspace.notebook_fields import (
     tidied,
     unescape,
 )
-from acc_guard._workspace.values import time_in
 
 FIELDS = ("title", "date", "severity", "symptoms", "whys", "fix", "prevention", "status", "notes")
 _OPENING = "<!-- acc-guard:entry "
@@ -223,10 +223,10 @@ class Entry:
     @property
     def changes(self) -> dict[str, Any]:
         """Return the fields that we did not write. A checksum is of the store's value, which may be redacted."""
-        stated, marker = {name: self.values[name] for name in FIELDS if name in self.values}, self.marker
+        given, marker = {name: self.values[name] for name in FIELDS if name in self.values}, self.marker
         return {
             name: value
-            for name, value in stated.items()
+            for name, value in given.items()
             if not (marker and (marker.wrote(name, value) or marker.wrote(name, self.redacted[name])))
         }
 
@@ -282,7 +282,7 @@ def _read_piece(text: str, written: list[str], offset: int, document: Document, 
             document.faults.append(fault)
         own = "\n".join(written[start:end]).strip("\n")
         if entry:
-            document.entries.append(replace(entry, fault=fault, text=own))
+            document.entries.append(replace(entry, fault=fault or entry.fault, text=own))
         elif own.strip():
             document.loose.append((offset + start + 1, own))
 
@@ -346,12 +346,16 @@ def _entry(section: Section, offset: int, lines: list[str]) -> Entry:
     named = (marker and _OUR_TITLE.fullmatch(heading)) or _NAMED.match(heading)
     match = named or _NUMBERED.match(heading) or _UNNUMBERED.match(heading)
     values["title"] = unescape((match and match["title"]) or heading) or "Untitled"
-    if marker and values.get("date") == marker.date.replace(hour=0, minute=0, second=0, microsecond=0):
+    if marker and values.get("date") == from_iso(marker.date.date().isoformat()):
         values["date"] = marker.date
     elif "date" not in values and not marker and (date := notebook_fields.short_value("date", heading)[0]):
         values["date"] = date
     number = int(match.groupdict().get("number") or 0) if match else 0
-    return Entry(offset + section.line, number, values, marker, bool(named))
+    entry = Entry(offset + section.line, number, values, marker, bool(named))
+    # A date that was not read has become a note. The entry must not count as today's.
+    if "date" not in values and not marker and re.search(r"\d", text := values["notes"].get("Date as written", "")):
+        return replace(entry, fault=f"line {entry.line}: {stated(text).doubt}")
+    return entry
 
 
 # Updating an entry in place.

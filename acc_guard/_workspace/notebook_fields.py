@@ -7,15 +7,14 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from acc_guard._failures.untrusted import clean
+from acc_guard import _dates
+from acc_guard._failures.untrusted import JOINERS, clean
 from acc_guard._records.pattern import Severity, trimmed_whys
 from acc_guard._workspace.markdown import fenced_lines, open_fence
-from acc_guard._workspace.values import time_in
 
 # What people call the fields, and how they spell the short ones.
 
@@ -63,8 +62,6 @@ _STATUSES = (
     ("fixed", "[✅✔]"),
 )
 _DENIED = re.compile(r"(?:\bnot|\bnever|n['’]t)\b[\w ]{0,12}\Z", re.IGNORECASE)
-_CHINESE_DATE = re.compile(r"(\d{4}) ?[年.] ?(\d\d?) ?[月.] ?(\d\d?) ?日?")
-_ONLY_A_TIME = re.compile(r"[-\d/:.+ TZ*`]*(?:UTC)?")
 _PLACEHOLDER = re.compile(
     r"[\W_]*(?:open|unknown|tbd|todo|n/a|none(?: yet)?|未知|待定|待补充|暂无|无)[\W_]*|[-?？.…—]+", re.I
 )
@@ -98,12 +95,8 @@ def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
 
 
 def _date(text: str) -> tuple[datetime | None, bool]:
-    plain = _CHINESE_DATE.sub(r"\1-\2-\3", text)
-    if moment := time_in(plain):
-        return moment, bool(_ONLY_A_TIME.fullmatch(plain))
-    for layout in ("%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y"):
-        with suppress(ValueError):
-            return datetime.strptime(" ".join(_WORD.findall(text)), layout).replace(tzinfo=UTC), True
+    if (found := _dates.find(text)) and found.at:
+        return found.at, not found.doubt and not _WORD.search(text[: found.start] + text[found.end :])
     return None, not text
 
 
@@ -123,7 +116,8 @@ def escape(text: str) -> str:
     """Return the text as one line that opens no tag, link or block, and cannot pass for the guard's own words."""
     safe = _MARKUP.sub(lambda match: reference(match[0]), text)
     if not safe.isprintable():
-        safe = "".join(char if char.isprintable() else reference(char) for char in safe)
+        joiners = JOINERS if clean(safe) == safe else ""
+        safe = "".join(char if char.isprintable() or char in joiners else reference(char) for char in safe)
     start = _BLOCK_START.match(safe)
     return safe[: start.end()] + escape_first(safe[start.end() :]) if start else safe
 

@@ -12,7 +12,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,9 @@ def _problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Pro
         else:
             # Not by number: every notebook has a problem 1.
             title = normalize("NFC", redact(entry.values["title"], limit=sys.maxsize)).casefold().split()
-            seen[key := digest(title, to_json(entry.values.get("date")))] += 1
+            # By the clock's reading, so that the id is the same in every zone.
+            date = entry.values.get("date")
+            seen[key := digest(title, to_json(date and date.replace(tzinfo=UTC)))] += 1
             problem = Problem(id=digest("notebook", key, seen[key]), updated=now, **{"date": now, **entry.values})
         yield entry, replace(problem, number=entry.number)
 
@@ -251,7 +253,9 @@ class _Merge:
 
 def _without_same_day(entry: Entry, known: Problem) -> Entry:
     """Drop a date that is the stored day, since an entry that has lost its comment has lost the time of day."""
-    is_same = "date" in entry.values and entry.values["date"].date() == known.date.date()
+    is_same = (
+        "date" in entry.values and entry.values["date"].astimezone(UTC).date() == known.date.astimezone(UTC).date()
+    )
     return replace(entry, values={name: value for name, value in entry.values.items() if name != "date" or not is_same})
 
 

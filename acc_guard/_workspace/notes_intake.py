@@ -19,6 +19,7 @@ from functools import partial
 from typing import NamedTuple
 
 from acc_guard._failures.redact import redact
+from acc_guard._failures.untrusted import without_joiners
 from acc_guard._memory import agent_records, instructions, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords, item_of
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
@@ -46,8 +47,9 @@ class _Section(NamedTuple):
 
     @classmethod
     def under(cls, heading: str, body: str, id_: str = "") -> "_Section":
+        body = without_joiners(body)
         lines = [words for line in body.split("\n") if (words := line.strip()) not in ("", "§")]
-        return cls(id_, heading, lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
+        return cls(id_, without_joiners(heading), lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
 
     @property
     def places(self) -> list[tuple[str, str]]:
@@ -155,7 +157,7 @@ class Intake:
         held, results = {}, {}
         for mark, record in given.items():
             held[mark], results[mark] = self._keep(record, known.get(mark), revives=batch.revives)
-        olds = [_Section.of(old, old.id) for old in vanished.values()]
+        olds = [_Section.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
         present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
         fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
         sections = _sections_of(batch, present) if whole else []
@@ -203,7 +205,7 @@ class Intake:
     def _whole_sections(self, batch: ImportBatch, given: dict[str, Note]) -> dict[str, str]:
         """Return the id of each section that is stored whole, or "" if it was forgotten whole, by its digest."""
         memory, found = self._memory, {}
-        for text in (f"{heading}\n{body}".strip() for heading, body in batch.sections):
+        for text in (without_joiners(f"{written}\n{body}".strip()) for _, written, body in batch.sections):
             if digest(text) in given:
                 continue
             fact = memory.fact(fact_id(batch.agent, "noted", text))
@@ -228,12 +230,15 @@ class Intake:
         """Yield the records without what was forgotten as an entry or a section, to which lines may have been added."""
         bodies = [(str(each.data[HEADING]), each.text.removeprefix(each.data[HEADING]).strip()) for each in records]
         places: set[tuple[str, str]] = set()
-        for heading, body in bodies + batch.sections:
+        for heading, written, body in [(heading, heading, body) for heading, body in bodies] + [*batch.sections]:
             starts = (body[: end.start()] for end in re.finditer("(?m)$", body))
-            for start in (start for start in starts if digest(f"{heading}\n{start}".strip()) in forgotten):
-                places.update(_Section.under(heading, start).places)
+            for start in starts:
+                text = f"{written}\n{start}".strip()
+                if digest(text) in forgotten or digest(without_joiners(text)) in forgotten:
+                    places.update(_Section.under(heading, start).places)
         for record, (heading, body) in zip(records, bodies, strict=True):
-            rest = "\n".join(line for line in body.split("\n") if (heading, line.strip()) not in places).strip()
+            lines = (line for line in body.split("\n") if places.isdisjoint(_Section.under(heading, line).places))
+            rest = "\n".join(lines).strip()
             if rest == body or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
                 yield record
             elif rest:
@@ -304,7 +309,7 @@ class Intake:
 def _sections_of(batch: ImportBatch, present: Collection[_Section]) -> list[_Section]:
     """Return the file's whole sections, each with the id of its first entry."""
     ids = {place: entry.id for entry in present for place in entry.places}
-    sections = (_Section.under(heading, body) for heading, body in batch.sections)
+    sections = (_Section.under(heading, body) for heading, _, body in batch.sections)
     return [each._replace(id=id_) for each in sections if (id_ := next(filter(None, map(ids.get, each.places)), ""))]
 
 

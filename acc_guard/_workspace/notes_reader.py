@@ -8,17 +8,17 @@ import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from markdown_it.token import Token
 
+from acc_guard import _dates
 from acc_guard._failures.redact import REDACTED, printable, redact
-from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._memory.imports import ImportBatch, NoteSection, Skip
 from acc_guard._records.call import MARK
 from acc_guard._records.episode import Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
@@ -26,7 +26,6 @@ from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
 from acc_guard._workspace.markdown import parser_without, plain
 from acc_guard._workspace.notes_entries import ITEM, OWN_LINE, Block, entries, packed
-from acc_guard._workspace.values import date_in_name, time_in
 
 # Taking out of a file what nobody wrote down as a note. Every line keeps its number.
 
@@ -133,7 +132,6 @@ def _cut(text: str, spans: list[tuple[int, int, str]], skipped: list[Skip]) -> s
 
 FOLDER, LONG_TERM = "memory", "memory.md"
 
-_DATED = re.compile(r"[12]\d{3}-[01]\d-[0-3]\d")
 _SUFFIXES = (".md", ".markdown")
 # Hidden files and editors' leftovers; then what we, the scripts that we replace and OpenClaw's dreaming write.
 _NO_NOTE = re.compile(
@@ -155,7 +153,9 @@ def is_note(path: Path) -> bool:
 
 
 def is_named_as_note(name: str) -> bool:
-    return is_markdown(name) and (name.lower() == LONG_TERM or _DATED.match(name) is not None)
+    if not is_markdown(name):
+        return False
+    return name.lower() == LONG_TERM or bool((date := _dates.find(name)) and not date.start)
 
 
 def is_markdown(name: str) -> bool:
@@ -184,19 +184,11 @@ def notes_in_folder(top: Path, refused: Callable[[OSError], None]) -> Iterator[P
 
 _MAX_TITLE = 300
 
-_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
-_WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(?:周|星期)[一二三四五六日天])"
-_CLOCK = r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::\d\d)?(?!\d) ?(?P<half>[ap]m\b)?"
-_ZONE = r"(?-i:(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|Z|[ECMP][SD]?T|[IJKB]ST|[CEW]ES?T|AE[SD]T|HKT|SGT|MSK)\b"
-_OFFSET = re.compile(r"(?:Z|UTC|GMT)(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?")
-_DASH = "-\u2013\u2014:\uff1a|,\u00b7"
-# A time that opens or closes a heading says when, and the same words at another time are a repeat.
-_WHEN = rf"(?:(?P<date>{_DATE})(?:[ ,(\uff08]+{_WEEKDAY}\b[)\uff09]?)?[T ]?)?(?:{_CLOCK} ?(?P<zone>{_ZONE})?)?"
-_OPENING = re.compile(rf"[\[(]?{_WHEN}[\])]?(?![-\u2013~]\d)[{_DASH} ]*", re.IGNORECASE)
-_CLOSING = re.compile(rf" ?[(\[\uff08]{_WHEN}[)\]\uff09]$", re.IGNORECASE)
+_DASH = "-\u2013\u2014:\uff1a|,\u00b7 "
+_NUMERIC = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?")
 _FILE_TITLE = re.compile(
-    rf"(?:\W|{_DATE}|{_WEEKDAY}\b|memory\.md|(?:long.term|daily|session|my|your|memory|notes?|logs?|journal)\b"
-    r"|长期|每日|工作|记忆|日志|笔记|记录|日记)*+",
+    rf"(?:\W|{_NUMERIC.pattern}|{_dates.WEEKDAY}\b|memory\.md"
+    r"|(?:long.term|daily|session|my|your|memory|notes?|logs?|journal)\b|长期|每日|工作|记忆|日志|笔记|记录|日记)*+",
     re.IGNORECASE,
 )
 _ABOUT_MEMORY = re.compile("memor(?:y|ies)|记忆", re.IGNORECASE)
@@ -228,6 +220,9 @@ class _Heading(NamedTuple):
     level: int
     title: str
     at: datetime | None
+    written: str
+    """The title with its date, if that is not spelt year first. A section that is stored whole has it so."""
+    is_undatable: bool
 
 
 def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, long_term: bool) -> Iterator[_Part]:
@@ -247,21 +242,28 @@ def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, l
     above: list[_Heading] = []
     for index, ((start, level, title), (end, below, _)) in enumerate(pairwise([*heads, (len(lines), 0, "")])):
         above = [heading for heading in above if heading.level < level]
-        words, at = _split_time(title[:_MAX_TITLE], above[-1].at if above else day)
-        is_title = level == 1 and bool(
-            _FILE_TITLE.fullmatch(words) or (index == 1 and long_term and _ABOUT_MEMORY.search(words))
-        )
-        above.append(_Heading(level, "" if is_title else title[:_MAX_TITLE] if long_term else words, at))
+        title = title[:_MAX_TITLE]
+        words, at, doubt = _split_time(title, above[-1].at if above else day, batch.now, is_heading=True)
+        skipped += [Skip(f"line {start + 1}", doubt)] if doubt else []
+        is_title = level == 1 and _is_title(words, is_first=index == 1 and long_term)
+        shown = "" if is_title else title if long_term else words
+        written = shown if _NUMERIC.search(title) or not _dates.find(title, now=batch.now) else title
+        above.append(_Heading(level, shown, at, written, is_undatable=bool(doubt) and not at))
+        if not at and any(each.is_undatable for each in above):
+            continue
         heading = " > ".join(each.title for each in above if each.title)
         blocks = _blocks(lines, range(start + 1, end), cut_points, fenced)
         if long_term and is_title and below and len(blocks) == 1 and _describes_the_file(blocks[0][1]):
             skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
         elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
-            batch.sections += [(heading, body) for _, body in packed(blocks)]
+            written = " > ".join(each.written for each in above if each.written)
+            batch.sections += [NoteSection(heading, written, body) for _, body in packed(blocks)]
             for line, body in entries(_blocks(lines, range(start + 1, end), starts, fenced), heading):
                 if not _PLACEHOLDER.fullmatch(body):
                     opening = ITEM.sub("", body.partition("\n")[0][:_MAX_TITLE], count=1).replace("*", "")
-                    yield _Part(heading, body, line, _split_time(opening, at)[1])
+                    _, own, doubt = _split_time(opening, at, batch.now, is_heading=False)
+                    skipped += [Skip(f"line {line}", doubt)] if doubt else []
+                    yield from [_Part(heading, body, line, own)] if own or not doubt else []
         elif above[-1].title and below <= level:
             # "## 10:30 Deployed the fix to staging" is the whole note.
             if not long_term and not blocks and (words != title or len(words.split()) > 4):
@@ -291,30 +293,33 @@ def _describes_the_file(text: str) -> bool:
     return len(text) < 200 and not text.startswith(("- ", "* ", "1. ")) and bool(_ABOUT_THE_FILE.search(text))
 
 
-def _split_time(title: str, day: datetime | None) -> tuple[str, datetime | None]:
-    """Return a heading without its time, and that time."""
-    for found in (_OPENING.match(title), _CLOSING.search(title)):
-        if found and (found["date"] or found["hour"]):
-            at = time_in(found["date"]) or day
-            if at and found["hour"]:
-                hour = int(found["hour"])
-                hour = hour % 12 + 12 * (found["half"].lower() == "pm") if found["half"] else hour
-                at = _zoned(at.replace(hour=hour, minute=int(found["minute"]), second=0, microsecond=0), found["zone"])
-            # A date in a heading may be a deadline, so it stays unless it is the note's own day.
-            if at and not (day and at.date() == day.date()):
-                return title, day or at
-            return (title[: found.start()] + title[found.end() :]).strip(), at
-    return title, day
+def _is_title(words: str, *, is_first: bool) -> bool:
+    """Return whether a top heading only names the file. Its date is no topic, however it is spelt."""
+    rest = words[: found.start] + words[found.end :] if (found := _dates.find(words)) else words
+    return bool(_FILE_TITLE.fullmatch(rest) or (is_first and _ABOUT_MEMORY.search(words)))
 
 
-def _zoned(written: datetime, zone: str | None) -> datetime:
-    """Give a time its zone. Names other than UTC are too ambiguous, so the machine's own zone is used for them."""
-    with suppress(ValueError, OverflowError, OSError):
-        if not (offset := _OFFSET.fullmatch(zone or "")):
-            return written.replace(tzinfo=None).astimezone()
-        ahead = timedelta(hours=int(offset["hours"] or 0), minutes=int(offset["minutes"] or 0))
-        return written.replace(tzinfo=timezone(-ahead if offset["sign"] == "-" else ahead))
-    return written
+def _split_time(
+    line: str, day: datetime | None, now: datetime, *, is_heading: bool
+) -> tuple[str, datetime | None, str]:
+    """Return a line without its time, that time, and any doubt about it. ``day`` is the time of what holds the line.
+
+    A time that opens a line, or closes it in brackets, says when, and the same words at another time are a repeat.
+    """
+    closing = re.search(r"[(\[\uff08][^(\[\uff08]+[)\]\uff09]$", line)
+    for start in (int(line.startswith(("(", "["))), *([closing.start() + 1] if closing else [])):
+        found = _dates.find(line[start:], day=day, now=now if is_heading else None, clocks=True)
+        if not found or found.start or re.match(r"[-\u2013~]\d", rest := line[start + found.end :]):
+            continue
+        if start > 1 and len(rest) > 1:
+            continue
+        # A date may be a deadline, so it stays unless it is the note's own day.
+        if found.has_date and not (found.at and day and found.at.date() == day.date()):
+            return line, day or found.at, "" if day else found.doubt
+        return (line[: start - 1] if start > 1 else rest.lstrip(")]").lstrip(_DASH)).strip(), found.at, ""
+    if is_heading and not day and (found := _dates.find(line)):
+        return line, found.at, found.doubt
+    return line, day, ""
 
 
 def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[int]) -> list[Block]:
@@ -359,13 +364,17 @@ def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
     source, had_marks = printable(redact(name)), REDACTED in text
     fields, text = _front_matter(redact_keeping_lines(plain(text)))
     tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
-    day = _day(source, fields)
+    if (dated := _day(source, fields, batch.now)) and dated.doubt:
+        batch.skipped.append(Skip("", dated.doubt))
+    day = dated.at if dated else None
     if openclaw_files.is_dump(text):
         found = _parts_of_session(text, day, batch)
     else:
         found = _parts_of_sections(text, day, batch, long_term=long_term)
     first: dict[str, int] = {}
     for part in found:
+        if dated and not part.at:
+            continue  # It has been reported, and must not count as today's.
         if part.text in first:
             batch.skipped.append(Skip(f"line {part.line}", f"repeats line {first[part.text]}"))
             continue
@@ -395,7 +404,9 @@ def _in_utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if MINYEAR < at.year < MAXYEAR else at.replace(tzinfo=UTC)
 
 
-def _day(name: str, fields: dict[str, list[str]]) -> datetime | None:
+def _day(name: str, fields: dict[str, list[str]], now: datetime) -> _dates.Written | None:
     """Return the file's day from its front matter, else its name, else its folders, as in ``2026/04/06.md``."""
-    stated = (time_in(value) for field in ("date", "created", "created_at") for value in fields.get(field, ()))
-    return next(filter(None, stated), None) or date_in_name(PurePosixPath(name).name) or date_in_name(name)
+    stated = [", ".join(fields[field]) for field in ("date", "created", "created_at") if fields.get(field)]
+    stem = PurePosixPath(name).stem
+    found = [*map(_dates.stated, stated), _dates.in_name(stem), _dates.in_name(name), _dates.in_name(stem, now)]
+    return next((each for each in found if each and each.at), None) or next(filter(None, found), None)

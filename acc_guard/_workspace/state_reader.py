@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from acc_guard._dates import time_in
 from acc_guard._failures import escape, signature
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.untrusted import clean
@@ -22,7 +23,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, pattern_id, severity_rank, signature_of_name
 from acc_guard._workspace import values
-from acc_guard._workspace.values import MARKER, time_in
+from acc_guard._workspace.values import MARKER
 
 # What reading and writing the file must agree on.
 

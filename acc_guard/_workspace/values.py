@@ -1,37 +1,13 @@
-"""Times and JSON in files that people and other programs write too."""
+"""Reads and writes JSON in files that people and other programs write too."""
 
 import json
 import math
 import re
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Any
 
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
-
-_TIME = re.compile(
-    r"(?<!\d)(\d{4})[-/](\d\d?)[-/](\d\d?)(?!\d)"
-    r"(?:[T ]+(\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(Z|[-+]\d\d:?\d\d))?)?"
-)
-
-
-def time_in(text: object) -> datetime | None:
-    """Return the first date or time in a text. Without a zone it is UTC."""
-    if not isinstance(text, str) or not (match := _TIME.search(text)):
-        return None
-    year, month, day, hour, rest, zone = match.groups()
-    try:
-        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour or 0:0>2}:{rest or '00'}{zone or 'Z'}")
-        return moment.astimezone(UTC)
-    except (ValueError, OverflowError):
-        return None
-
-
-def date_in_name(name: str) -> datetime | None:
-    """Return the first date in an id or a file's name, where it may have no hyphens."""
-    return time_in(re.sub(r"(?<!\d)(20\d\d)(\d\d)(\d\d)(?!\d)", r" \1-\2-\3 ", name))
-
 
 MAX_DEPTH = 64
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from acc_guard import _dates
 from acc_guard._failures.redact import redact
 from acc_guard._failures.signature import VERSION
 from acc_guard._memory.imports import ImportBatch, Skip
@@ -31,7 +32,6 @@ from acc_guard._workspace.markdown import (
     tidy,
     unfenced,
 )
-from acc_guard._workspace.values import time_in
 
 # The fields, attempts and outcome of one cycle.
 
@@ -179,9 +179,6 @@ def _fix_of(episode: Episode) -> str | None:
 
 _ENTRY = re.compile(r"\W*self[- _]?heal(?:ing)?\s*[:：]", re.IGNORECASE)
 _REPORT = re.compile(r"self[- _]?heal", re.IGNORECASE)
-_BEFORE_OBJECTIVE = re.compile(
-    r"[\s\[]*(?:\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:[\d:.]+(?: ?(?:Z|UTC)\b|[-+][\d:]{4,5})?)?)?[\s\]]*"
-)
 _SIGNATURE = re.compile(r"[0-9a-f]{16}")
 _TOOL = re.compile(r"[\w.:/@-]*\w")
 _NOTHING = re.compile(r"\W*(?:|none|n/a|unknown)\W*|<[^<>]*>", re.IGNORECASE)
@@ -212,7 +209,12 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
             continue
         if cycle[-1] is found[-1] and not _has_end(cycle, values):
             raise InputError(f"{name}: line {head.line}: the last cycle has no outcome, {_CUT_OFF}")
-        episode = _episode(cycle, values, batch, seen)
+        stated = [_dates.stated(field.text) for field in values if field.role == "date" and field.text]
+        dates = [*filter(None, [_dates.find(head.title), *stated])]
+        batch.skipped += [Skip(f"line {head.line}", date.doubt) for date in dates[:1] if date.doubt]
+        if not (at := next((date.at for date in dates if date.at), None if dates else batch.now)):
+            continue
+        episode = _episode(cycle, values, at, batch, seen)
         if episodes.setdefault(episode.id, episode) is not episode:
             batch.skipped.append(Skip(f"line {head.line}", "a second entry for one episode"))
     batch.episodes += episodes.values()
@@ -228,7 +230,7 @@ def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]
         if (
             is_inside
             and not _ENTRY.match(section.title)
-            and not (_REPORT.search(section.title) and time_in(section.title))
+            and not (_REPORT.search(section.title) and _dates.time_in(section.title))
         ):
             groups[-1].append(section)
         else:
@@ -241,13 +243,14 @@ def _cycles(found: list[Section], skipped: list[Skip]) -> Iterator[list[Section]
             skipped.append(Skip(f"line {head.line}", "not a self-heal entry"))
 
 
-def _episode(cycle: list[Section], values: list[Field], batch: ImportBatch, seen: Counter[str]) -> Episode:
+def _episode(
+    cycle: list[Section], values: list[Field], at: datetime, batch: ImportBatch, seen: Counter[str]
+) -> Episode:
     def first(role: str) -> str:
         texts = (unfenced(field.text) for field in values if field.role == role)
         return next((text for text in texts if len(text) > 100 or not _NOTHING.fullmatch(text)), "")
 
     title, signature, outcome = cycle[0].title, first("signature"), _outcome_of(values)
-    at: datetime = time_in(title) or time_in(first("date")) or batch.now
     label = first("class") or first("pattern")
     classes = [word for word in re.findall(r"\w+", label.lower()) if word in tuple(Category)]
     count = re.match(r"\W*(\d{1,9})", first("occurrences"))
@@ -291,7 +294,9 @@ def _as_ours(episode: Episode, id_: str) -> Episode:
 
 def _objective(title: str) -> str:
     entry = _ENTRY.match(title)
-    return _BEFORE_OBJECTIVE.sub("", title[entry.end() :], count=1).lstrip("-–— ") if entry else ""
+    rest = title[entry.end() :].lstrip(" [") if entry else ""
+    when = _dates.find(rest)
+    return rest[when.end if when and not when.start else 0 :].lstrip("]-–— ")
 
 
 def _has_end(cycle: list[Section], values: list[Field]) -> bool:

@@ -66,7 +66,9 @@ class FileEncoding:
         )
 
     def encode(self, text: str) -> bytes:
-        return text.replace("\n", self.newline).encode(self.codec, "replace")
+        # Markdown shows a numbered reference as the character that Big5 or Shift-JIS lacks.
+        errors = "replace" if self.codec.startswith("utf") else "xmlcharrefreplace"
+        return text.replace("\n", self.newline).encode(self.codec, errors)
 
 
 def replace_file(path: Path, data: bytes) -> bool:
@@ -95,7 +97,7 @@ def append_lines(path: Path, text: str | Callable[[BinaryIO], str]) -> None:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - 4, 0))
         tail = file.read(4)
-        is_blank = size <= 4 and tail in (b"", "\ufeff".encode(encoding.codec))
+        is_blank = size <= 4 and tail in (b"", "\ufeff".encode(encoding.codec, "ignore"))
         has_ended = is_blank or tail.endswith(encoding.encode("\n")[-len("\n".encode(encoding.codec)) :])
         data = encoding.encode(("" if has_ended else "\n") + lines.removesuffix("\n") + "\n")
         if (done := file.write(data)) < len(data):
@@ -256,7 +258,7 @@ class Lines:
     @classmethod
     def of(cls, data: bytes) -> "Lines":
         encoding = FileEncoding.of(data)
-        bom, cr, lf = (char.encode(encoding.codec) for char in "\ufeff\r\n")
+        bom, cr, lf = (char.encode(encoding.codec, "ignore") for char in "\ufeff\r\n")
         bom = bom if data.startswith(bom) else b""
         # In whole code units, since a Chinese character in UTF-16 may hold the byte of a line end.
         raw = re.findall(b"(?s)(?:%b)*?(?:%b|%b|%b)|.+" % (b"." * len(lf), cr + lf, cr, lf), data[len(bom) :])

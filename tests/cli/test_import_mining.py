@@ -36,6 +36,20 @@ def cues(cli):
     return {cue["phrase"]: cue["status"] for cue in cli.json("mine", "calibrate", "--list")["cues"]}
 
 
+def test_pending_errors_are_mined_once_although_the_file_is_written_anew(cli):
+    times = [ago(days).isoformat() for days in range(4)]
+
+    def pair(line, said):
+        exchange = {"assistant_text": "The report is in the shared folder.", "user_text": said}
+        return exchange | {"timestamp": times[line], "session": "a.jsonl", "line": line}
+
+    first = write("memory/pending-errors.json", [pair(3, SURE), pair(2, "Thanks, that is all.")])
+    result = cli.json("mine", first)
+    assert (result["exchanges"], result["corrections"]) == (2, 1)
+    write(first, [pair(1, "No, that's wrong, I asked for the other report."), pair(3, SURE)])
+    assert cli.json("mine", "memory")["corrections"] == 1
+
+
 def test_mining_resumes_after_the_watermark(cli):
     Session("talk.jsonl", SURE, SURE, days=5).add(SURE, days=1)
     assert "Mining       resumes after" in cli("import", watermark(ago(3).isoformat())).out

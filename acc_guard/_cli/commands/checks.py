@@ -139,7 +139,7 @@ class CheckCron(Command):
             default=[],
             help="a run log or `cron runs` output; may be repeated",
         )
-        add("--now", metavar="TIME", help="judge as of this ISO time; without an offset it is UTC")
+        add("--now", metavar="TIME", help="judge as of this ISO time; without an offset it is local")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._guard.check_cron import inspect_jobs

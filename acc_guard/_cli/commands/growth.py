@@ -83,7 +83,8 @@ class Rank(Command):
     example = "acc-guard memory rank"
     details = "It prints Markdown, and needs the setting team_mode."
     json_fields = """
-        day, team_size, scoring, rankings {exp, level, score and each dimension: [{rank, agent, value}]}
+        day, team_size, scoring, rankings {exp, level, score and each dimension: [{rank, agent, value, change (places
+        gained since yesterday, null for a newcomer), gap (to the next higher value, null for the first)}]}
     """
 
     def run(self, context: Context, arguments: Namespace) -> Json:

@@ -7,13 +7,13 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.commands.rules import proposals, show_proposals
 from acc_guard._cli.options import add_run_scope, add_scope, positive_int, standard_input
+from acc_guard._dates import from_iso
 from acc_guard._failures import escape
 from acc_guard._failures.untrusted import shortened
 from acc_guard._memory import notes, palace
@@ -113,7 +113,7 @@ class AddNote(Command):
         parser.add_argument("text", metavar="TEXT", help="the note, or - for standard input")
         parser.add_argument("--tag", metavar="TAG", action="append", default=[], help="a label; may be repeated")
         parser.add_argument("--source", metavar="TEXT", help="where it came from")
-        parser.add_argument("--at", metavar="TIME", help="when it happened: ISO 8601, UTC unless it says otherwise")
+        parser.add_argument("--at", metavar="TIME", help="when it happened: ISO 8601, local unless it says otherwise")
         add_run_scope(parser, "whose note it is; default: the owner's")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -121,7 +121,7 @@ class AddNote(Command):
 
         settings = context.repository.settings
         try:
-            at = None if arguments.at is None else datetime.fromisoformat(arguments.at)
+            at = None if arguments.at is None else from_iso(arguments.at)
         except ValueError:
             raise InputError("--at: must be a time such as 2026-01-31 or 2026-01-31T09:00+01:00") from None
         text = _piped_note(settings.memory.max_chars) if arguments.text == "-" else arguments.text

@@ -14,6 +14,7 @@ from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.options import add_run_scope, add_scope, positive_int
+from acc_guard._dates import from_iso
 from acc_guard._failures.redact import printable, redact
 from acc_guard._guard import views
 from acc_guard._memory import hardening
@@ -420,7 +421,6 @@ def _checked_text(name: str, text: str) -> str:
 
 def _parse_date(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text.strip())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return from_iso(text.strip()).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(f"--date: {redact(text)!r} is not a date such as 2026-03-02") from None

@@ -44,11 +44,26 @@ def test_top_tens_compare_like_with_like(cli, team):
     boards = cli.json("memory", "rank")["rankings"]
     assert [len(rows) for rows in boards.values()] == [10] * 8
     assert [row["agent"] for row in boards["application"]] == [f"agent{number}" for number in range(12, 2, -1)]
-    assert boards["application"][0] == {"rank": 1, "agent": "agent12", "value": 87.5}
+    assert boards["application"][0] == {"rank": 1, "agent": "agent12", "value": 87.5, "change": None, "gap": None}
     assert {row["rank"] for row in boards["creation"]} == {1}
     profile = cli.json("memory", "profile", "--agent", "agent7")
     assert (profile["scoring"], profile["dimensions"]["application"]["score"]) == ("percentile", 50)
-    assert boards["application"][5] == {"rank": 6, "agent": "agent7", "value": 50}
+    assert boards["application"][5] == {"rank": 6, "agent": "agent7", "value": 50, "change": None, "gap": 7.5}
+
+
+def test_each_agent_has_its_change_since_yesterday_and_its_gap_to_the_next(box, cli, team):
+    for agent, times in (("ant", 2), ("bee", 1)):
+        search(agent, times)
+    box.clock.advance(timedelta(days=1))
+    for agent, times in (("bee", 2), ("cat", 1)):
+        search(agent, times)
+    rows = cli.json("memory", "rank")["rankings"]["exp"]
+    assert [(row["agent"], row["value"], row["change"], row["gap"]) for row in rows] == [
+        ("bee", 6, 1, None),
+        ("ant", 4, -1, 2),
+        ("cat", 2, None, 2),
+    ]
+    assert "| 2 | ant | 4 | -1 | 2 |" in cli("memory", "rank").out
 
 
 def test_the_team_is_who_was_active_even_if_never_settled(box, cli, team):
@@ -58,7 +73,9 @@ def test_the_team_is_who_was_active_even_if_never_settled(box, cli, team):
     assert "No agent has been active" in cli("memory", "rank").out
     heal(Guard(agent="night"))
     before = cli.records()
-    assert cli.json("memory", "rank")["rankings"]["application"] == [{"rank": 1, "agent": "night", "value": 4}]
+    assert cli.json("memory", "rank")["rankings"]["application"] == [
+        {"rank": 1, "agent": "night", "value": 4, "change": None, "gap": None}
+    ]
     assert cli.records() == before
 
 

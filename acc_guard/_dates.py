@@ -1,0 +1,163 @@
+"""Reads dates and times as people write them. A time that names no zone is in this machine's.
+
+A pattern only finds where a date stands. dateparser reads the names of months, and is imported only for those.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, timezone
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+_YEAR, _DAY = r"(?:19|20)\d\d", r"\d\d?(?:st|nd|rd|th|er|\.)?"
+_MONTH, _GAP = r"[^\W\d_\u2e80-\ud7ff]{3,10}\.?", r"(?:,? (?:of |de )?|[-_/]|)"
+_ENGLISH_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_DATE = (
+    # Within a text, 2026.3.24 is more often a version.
+    r"(?P<ymd>^\d{4}\.\d\d?\.\d\d?|\d{4}(?:[-/_]\d\d?[-/_]\d\d?|\.[ \d]\d\d?\.[ \d]\d\d?"
+    r"| ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日号號일]?))"
+    rf"|(?P<dmy>\d\d?(?P<gap>[-/_.])\d\d?(?P=gap){_YEAR})"
+    rf"|(?P<named>(?:{_DAY}{_GAP}{_MONTH}|(?<![^\W\d_]){_MONTH}{_GAP}{_DAY}){_GAP}(?<!\d){_YEAR}"
+    rf"|{_YEAR}[-_ ]{_ENGLISH_MONTH}[-_ ]\d\d?)"
+    rf"|(?P<yearless>(?<![a-z]){_ENGLISH_MONTH}\.?[-_ ]{_DAY}(?![\w:])|{_DAY}[-_ ]{_ENGLISH_MONTH}(?![a-z])"
+    r"|\d\d?月\d\d?[日号號])"
+)
+WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(?:周|星期)[一二三四五六日天])"
+_CLOCK = (
+    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?(?!\d)(?: ?(?P<half>[ap]m)\b)?"
+    r"(?: ?(?-i:(?P<utc>UTC|GMT|Z)\b|[ECMP][SD]?T\b|[IJKB]ST\b|[CEW]ES?T\b|AE[SD]T\b|HKT\b|SGT\b|MSK\b))?"
+    # In "09:00-10:00" the second time is no offset.
+    r"(?P<offset>(?(utc)[-+]\d\d?(?::?\d\d)?|(?: ?\+|(?(second) ?-|(?<=T\d\d:\d\d)-))\d\d:?\d\d))?"
+)
+_WHEN = (
+    rf"(?<!\d)(?:(?:\b{WEEKDAY},? )?(?P<date>{_DATE})(?!\d)(?:[ ,(\uff08]+{WEEKDAY}\b[)\uff09]?)?)?"
+    rf"(?:(?(date)(?:T|,? +(?:at )?|(?<=\D))){_CLOCK})?(?(date)|(?(hour)|(?!)))"
+)
+_COMPACT = re.compile(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)")
+_LANGUAGES = ["en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru"]
+_ADVICE = "write it as 2026-01-31"
+
+
+class Written(NamedTuple):
+    """Describes a date, a time of day or both, and their place in a text."""
+
+    start: int
+    end: int
+    at: datetime | None
+    """None for a date that cannot be read, and for a time of day without a day."""
+    has_date: bool
+    doubt: str = ""
+    """What to tell the user, if the date could not be read or had to be guessed."""
+
+
+def zoned(moment: datetime) -> datetime:
+    """Return the moment with this machine's zone, unless it has one."""
+    if moment.utcoffset() is not None:
+        return moment
+    try:
+        return moment.astimezone()
+    except (ValueError, OverflowError, OSError):  # The system knows no zone for such a year.
+        return moment.replace(tzinfo=UTC)
+
+
+def from_iso(text: str) -> datetime:
+    """Read ISO 8601, or raise ValueError."""
+    moment = datetime.fromisoformat(text)
+    return _start_of(moment) if len(text) <= len("2026-01-31") else zoned(moment)
+
+
+def _start_of(day: datetime) -> datetime:
+    """Return the first moment that has this date both here and in UTC, since dates are shown in either."""
+    return max(day.replace(tzinfo=UTC), zoned(day))
+
+
+def time_in(text: object) -> datetime | None:
+    """Return the first date in a text that has a year, with its time of day."""
+    found = find(text) if isinstance(text, str) else None
+    return found.at if found else None
+
+
+def stated(text: str) -> Written:
+    """Return the date of a field that is meant to hold one."""
+    return find(text) or Written(0, 0, None, has_date=True, doubt=f"its date cannot be read; {_ADVICE}")
+
+
+def in_name(name: str, now: datetime | None = None) -> Written | None:
+    """Return the first date in an id or a file's name, where it may be eight digits in a row."""
+    return find(name, now=now) or find(_COMPACT.sub(r" \1-\2-\3 ", name))
+
+
+def find(
+    text: str, *, day: datetime | None = None, now: datetime | None = None, clocks: bool = False
+) -> Written | None:
+    """Return the first date in a text, or with ``clocks`` also a bare time, which is on ``day``.
+
+    A date without a year counts only with ``now``, and is the last such day up to then.
+    """
+    for found in _pattern().finditer(text) if re.search(r"\d", text) else ():
+        if (not found["date"] and not clocks) or (found["yearless"] and not now):
+            continue
+        date, doubt = _date(found, now) if found["date"] else (day, "")
+        if not date and found["named"]:
+            continue  # It is some other word between two numbers.
+        at = None
+        with suppress(ValueError, OverflowError):
+            at = date and (_on(date, found) if found["hour"] else _start_of(date))
+        if found["date"] and not at:
+            doubt = f'"{found["date"]}" cannot be read as a date; {_ADVICE}'
+        return Written(*found.span(), at, bool(found["date"]), doubt)
+    return None
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    return re.compile(_WHEN, re.IGNORECASE)
+
+
+def _date(found: re.Match[str], now: datetime | None) -> tuple[datetime | None, str]:
+    text, date, is_guess = found["date"], None, bool(found["yearless"])
+    if found["named"] or found["yearless"]:
+        date = _by_name(text, now.replace(tzinfo=None) if now and is_guess else None)
+    else:
+        year, month, day = map(int, re.findall(r"\d+", text))
+        if found["dmy"]:
+            year, day = day, year
+            is_guess = found["gap"] != "." and day != month and max(day, month) <= 12
+            if month > 12 or (is_guess and found["gap"] == "/"):
+                day, month = month, day
+        with suppress(ValueError):
+            date = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}")
+    return date, f'"{text}" is taken for {date:%Y-%m-%d}; to be sure, {_ADVICE}' if date and is_guess else ""
+
+
+@lru_cache(maxsize=1024)
+def _by_name(text: str, before: datetime | None) -> datetime | None:
+    import dateparser
+
+    rest = {"RELATIVE_BASE": before, "PREFER_DATES_FROM": "past"} if before else {"STRICT_PARSING": True}
+    words = re.sub(r"[-_/月日号號]", " ", text)
+    date: datetime | None = dateparser.parse(
+        words,
+        languages=_LANGUAGES,
+        settings={"PARSERS": ["absolute-time"], "DATE_ORDER": "YMD" if text[:4].isdigit() else "MDY", **rest},
+    )
+    return date
+
+
+def _on(day: datetime, found: re.Match[str]) -> datetime:
+    """Return the time on that day. Names of zones other than UTC are ambiguous, so they count as this machine's."""
+    hour = int(found["hour"])
+    hour = hour % 12 + 12 * (found["half"].lower() == "pm") if found["half"] else hour
+    moment = datetime.combine(day.date(), time.fromisoformat(f"{hour:02}:{found['minute']}:{found['second'] or '00'}"))
+    if not (found["utc"] or found["offset"]):
+        return zoned(moment)
+    offset = (found["offset"] or "+0").strip().replace(":", "")
+    hours, minutes = (offset[1:-2], offset[-2:]) if len(offset) > 3 else (offset[1:], "0")
+    ahead = timedelta(hours=int(hours), minutes=int(minutes))
+    moment = moment.replace(tzinfo=timezone(-ahead if offset[0] == "-" else ahead))
+    in_utc = moment.astimezone(UTC)
+    # The ids of imported records hold the clock's reading, so each spelling must keep giving the same one.
+    return moment if found["utc"] else in_utc

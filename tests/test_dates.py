@@ -1,0 +1,114 @@
+"""Dates in any usual spelling, and times without a zone, in each place that reads one."""
+
+import json
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from acc_guard import Guard
+from tests.cli.conftest import cli
+from tests.cli.imported import stored, write
+
+__all__ = ["cli"]
+
+SPELLINGS = [
+    *("2020-01-25", "2020_1_25", "2020.01.25", "2020年1月25日", "2020년 1월 25일", "25.01.2020", "25-01-2020"),
+    *("01-25-2020", "Jan 25, 2020", "Saturday, 25th of January 2020", "25-Jan-2020", "25Jan2020", "2020-Jan-25"),
+    *("25. Januar 2020", "25 janvier 2020", "25 de enero de 2020", "25 января 2020"),
+]
+LEARNING = "## [ERR-001] deploy\n\n**Logged**: {}\n\n### Summary\nTimeout\n\n### Suggested Fix\nUse the proxy.\n"
+CYCLE = "## Self-heal: {} post\n- Signature: refused\n- Final: blocked\n"
+PROBLEM = "### Problem 1: Late post\n**Date**: {}\n**Symptoms**: It was late.\n**Fix**: Start early.\n"
+PLACES = {
+    "name": lambda date: write(f"memory/{date}.md", "Fed the hens.\n"),
+    "heading": lambda date: write("memory/farm.md", f"## {date}\nFed the hens.\n"),
+    "remark": lambda date: write("MEMORY.md", f"## Hens (as of {date})\nThere are nine.\n"),
+    "line": lambda date: write("MEMORY.md", f"- {date}: Bought nine hens.\n"),
+    "front matter": lambda date: write("memory/farm.md", f"---\ndate: {date}\n---\nFed the hens.\n"),
+    "learning": lambda date: write(".learnings/ERRORS.md", LEARNING.format(date)),
+    "self-heal": lambda date: write("memory/self-heal.md", CYCLE.format(date)),
+    "notebook": lambda date: write("memory/error-notebook.md", PROBLEM.format(date)),
+}
+
+
+def times(cli):
+    found = (record.get("at") or record.get("first_seen") or record.get("date") for record in cli.records())
+    return {each[:16] for each in found if each}
+
+
+@pytest.fixture
+def zone(monkeypatch):
+    if not hasattr(time, "tzset"):
+        pytest.skip("the zone cannot be changed here")
+    with monkeypatch.context() as patch:
+        yield lambda name: (patch.setenv("TZ", name), time.tzset())
+    time.tzset()
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_every_usual_spelling_is_read(cli, place):
+    for number, date in enumerate(SPELLINGS):
+        assert cli.json("import", PLACES[place](date), "--store", f"s{number}")["passed_over"] == []
+        records = json.dumps(cli.records("--store", f"s{number}"))
+        assert any(f'"{field}": "2020-01-25T' in records for field in ("at", "first_seen", "date")), date
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("date", ["2020-02-30", "31.04.2020"])
+def test_a_date_that_cannot_be_read_is_reported_and_is_not_today(cli, place, date):
+    result = cli.json("import", PLACES[place](date))
+    assert any("cannot be read" in skip["reason"] for skip in result["passed_over"])
+    assert times(cli) == set()
+
+
+@pytest.mark.parametrize(("date", "taken"), [("05-01-2020", "-01-05"), ("Jan 5", "-01-05"), ("1月5日", "-01-05")])
+def test_a_guess_is_reported(cli, date, taken):
+    (skip,) = cli.json("import", PLACES["name"](date))["passed_over"]
+    assert taken in skip["reason"]
+    assert stored(cli, "episode")[0]["at"][4:10] == taken
+
+
+@pytest.mark.parametrize(
+    "title", ["Shipped 12 orders 2019", "Upgrade to 2020.3.24", "Marketing 5", "Ports 80-81-2000x"]
+)
+def test_other_numbers_are_no_date(cli, title):
+    assert cli.json("import", write("memory/2020-01-25.md", f"## {title}\nDone well.\n"))["passed_over"] == []
+    assert [(note["at"][:10], note["text"]) for note in stored(cli, "episode")] == [
+        ("2020-01-25", f"{title}\nDone well.")
+    ]
+
+
+@pytest.mark.parametrize("place", ["heading", "line", "front matter", "learning", "self-heal", "notebook"])
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [("09:15", "16:15"), ("2:30 PM", "21:30"), ("09:15 UTC", "09:15"), ("09:15:00+02:00", "07:15")],
+)
+def test_a_time_without_a_zone_is_local_in_files(cli, zone, place, written, expected):
+    zone("America/Los_Angeles")
+    cli.json("import", PLACES[place](f"2020-06-01 {written}"))
+    assert times(cli) == {f"2020-06-01T{expected}"}
+
+
+def test_a_time_without_a_zone_is_local_in_arguments(cli, zone):
+    zone("Asia/Tokyo")
+    assert cli.json("memory", "add", "Fed the hens.", "--at", "2020-06-01T09:15")["item"]["at"][11:16] == "00:15"
+    at = Guard().memory.add("Sold the eggs.", at=datetime.fromisoformat("2020-06-01T09:15")).at
+    assert at == datetime(2020, 6, 1, 0, 15, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("name", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_a_bare_date_is_that_day_both_here_and_in_utc(cli, zone, name):
+    zone(name)
+    cli.json("import", PLACES["name"]("2020-06-01"))
+    at = datetime.fromisoformat(stored(cli, "episode")[0]["at"])
+    assert at.day == at.astimezone().day == 1
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("date", ["2020-06-01", "2020-06-01 09:15"])
+def test_a_change_of_zone_doubles_nothing(cli, zone, place, date):
+    path = PLACES[place](date)
+    for name in ("UTC", "America/Los_Angeles", "Asia/Tokyo"):
+        zone(name)
+        assert any(cli.json("import", path)["added"].values()) == (name == "UTC")
