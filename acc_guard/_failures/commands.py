@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from acc_guard._failures.pipes import may_hide_mistake
 from acc_guard._shell.invocations import Invocation, invocations, program_of
 from acc_guard._shell.roles import Named, Role, named
 
@@ -142,7 +143,7 @@ def read_work(output: str, code: int | None, *, is_check: bool) -> Reading:
 
 def hidden_mistake(command: str, output: str) -> Reading | None:
     """Return the mistake of a step whose exit code a pipe has hidden, if that ended the command."""
-    if "|" not in command or not re.search(r"(?i)^\S+: |error|not |unknown|unrecogni|usage:", output[:300].lstrip()):
+    if not may_hide_mistake(command, output):
         return None
     steps, lines = invocations(command)[-_MAX_STEPS:], _lines_of(output)[0]
     piped = []

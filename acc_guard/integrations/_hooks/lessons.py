@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from acc_guard._failures.pipes import may_hide_mistake
 from acc_guard.integrations._hooks import HookPaths, precheck
 
 _CONVERSATIONS = 2
@@ -25,7 +26,7 @@ def may_teach(paths: HookPaths, tool: str, arguments: Mapping[str, Any], output:
     """Return whether a command that has succeeded disproves a lesson, or hides a mistake behind a pipe."""
     if not isinstance(command := arguments.get("command"), str):
         return False
-    if "|" in command and output:
+    if may_hide_mistake(command, output):
         from acc_guard._failures.commands import hidden_mistake
 
         if hidden_mistake(command, output):
