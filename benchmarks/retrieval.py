@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from typing import Any
 
 from acc_guard import Guard
@@ -18,7 +19,6 @@ _Row = dict[str, Any]
 _TOP = 10
 _TUNING = 2
 """The ranking was chosen on the file's first conversations."""
-_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 def run(options: Options) -> Iterator[Table]:
@@ -33,8 +33,8 @@ def run(options: Options) -> Iterator[Table]:
         "memory.search": (lambda talk: _ours(talk, _in_full), "0.70"),
         "memory.search, no speakers or captions": (lambda talk: _ours(talk, lambda turn: str(turn["text"])), ""),
     }
-    if model := None if options.quick else _mini_lm():
-        methods["memory.search with all-MiniLM-L6-v2"] = (lambda talk: _ours(talk, _in_full, model), "0.75")
+    if model := not options.quick and find_spec("onnxruntime"):
+        methods["memory.search with local embeddings"] = (lambda talk: _ours(talk, _in_full, "local"), "0.85")
     rows = []
     for name, (method, target) in methods.items():
         shares = [method(talk) for talk in talks]
@@ -44,7 +44,7 @@ def run(options: Options) -> Iterator[Table]:
         ["method", "tuning", "held out", "all", "target"],
         rows,
         f"{sum(map(len, shares))} questions about {len(talks)} conversations."
-        + ("" if model else " The row with vectors needs a full run, onnxruntime, tokenizers and huggingface_hub."),
+        + ("" if model else " The row with vectors needs a full run and the embeddings extra."),
     )
 
 
@@ -62,9 +62,9 @@ def _shares(talk: _Row, find: Callable[[str], list[str]]) -> list[float]:
     return [len(evidence.intersection(find(question))) / len(evidence) for question, evidence in asked]
 
 
-def _ours(talk: _Row, text_of: Callable[[_Row], str], embeddings: Any = None) -> list[float]:
+def _ours(talk: _Row, text_of: Callable[[_Row], str], embeddings: str = "") -> list[float]:
     with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as folder:
-        memory = Guard(workspace=folder, embeddings=embeddings).memory
+        memory = Guard(workspace=folder, config={"memory": {"embeddings": embeddings}}).memory
         for turn in talk["turns"]:
             at = datetime.strptime(turn["date"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
             memory.add(text_of(turn), at=at, source=turn["id"])
@@ -81,34 +81,3 @@ def _plain(talk: _Row) -> list[float]:
             return [id_ for (id_,) in index.execute("SELECT id FROM turns(?) ORDER BY rank LIMIT ?", (words, _TOP))]
 
         return _shares(talk, find)
-
-
-def _mini_lm() -> Any:
-    """The ONNX build, which needs no PyTorch. None without its packages."""
-    from importlib import import_module
-
-    from langchain_core.embeddings import Embeddings
-
-    try:
-        onnx, tokenizers, hub, numpy = map(import_module, ("onnxruntime", "tokenizers", "huggingface_hub", "numpy"))
-    except ImportError:
-        return None
-    tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(_MODEL, "tokenizer.json"))
-    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # Needed from tokenizers 1.0.
-    settings = onnx.SessionOptions()
-    settings.intra_op_num_threads = 1
-    network = onnx.InferenceSession(hub.hf_hub_download(_MODEL, "onnx/model.onnx"), settings)
-
-    class MiniLM(Embeddings):
-        def embed_documents(self, texts: list[str]) -> list[list[float]]:
-            return list(map(self.embed_query, texts))
-
-        def embed_query(self, text: str) -> list[float]:
-            # Token 0 is padding. The model reads at most 256.
-            ids = numpy.array([[id_ for id_ in tokenizer.encode(text).ids if id_][:256]], dtype="int64")
-            inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            return list(network.run(None, inputs)[0][0].mean(axis=0).tolist())
-
-    model = MiniLM()
-    model.embed_query("A search would hide a failure here, and go on by words alone.")
-    return model

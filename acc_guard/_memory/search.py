@@ -161,7 +161,7 @@ def look_up(memory: AgentRecords, query: str, limit: int, seconds: float) -> lis
     """
     collection, asked, clock = collection_of(memory), search_index.query_words(query), _clock.current
     items, files = [(collection, part) for part in search_index.parts_of(memory)], search_index.file_shelves(memory)
-    searches = (files, [search_index.AGAINST]), (files, [search_index.FIX]), (items, list[str]())
+    searches = (files, [search_index.FIX]), (items, list[str]()), (files, [search_index.AGAINST])
     deadline = clock.monotonic() + seconds
     try:
         with collection.file.reading(_CLOSING_SECONDS) as connection:

@@ -10,6 +10,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from acc_guard._store.index import SHARED, Collection, Entry, Outdated, Source, 
 from acc_guard._store.index_search import Row
 from acc_guard._workspace import evidence_passages, evidence_relevance
 from acc_guard._workspace.evidence_files import File, ForgottenLines, Roots, read_tail, without_forgotten
-from acc_guard._workspace.evidence_passages import Passage, Sentence, distinctive_words, speaks_against
+from acc_guard._workspace.evidence_passages import PROHIBITION, Passage, Sentence, distinctive_words, speaks_against
 from acc_guard._workspace.evidence_relevance import Question
 
 # From an error to its fixes.
@@ -61,20 +62,21 @@ def best_quotation(memory: AgentRecords, failure: Failure) -> Quotation | None:
 
 
 def earlier_fixes(memory: AgentRecords, failure: Failure, seconds: float) -> list[Quotation]:
-    """Return the fixes of this very error that still stand, best first. Out of time, it returns none."""
+    """Return the fixes of this very error that still stand, best first."""
     question, clock = Question(failure), _clock.current
     rows = search.look_up(memory, question.query, _CANDIDATES, seconds)
-    deadline, same = clock.monotonic() + seconds, []
-    for note in (note for row in rows for note in _notes(memory, row)):
-        if clock.monotonic() > deadline:
-            return []
-        if match := evidence_relevance.match(question, note.passage, note.file):
-            same.append((note, match))
-    found = []
-    for note, match in same:
+    notes = [note for row in rows for note in _notes(memory, row)]
+    against = [note for note in notes if speaks_against(note.passage)]
+    deadline, found = clock.monotonic() + seconds, []
+    # The likeliest come first, so a slow machine loses the least by stopping.
+    for note in takewhile(lambda _: clock.monotonic() < deadline, notes):
+        has_fix = any(sentence.fix for sentence in note.passage.sentences)
+        if not (has_fix and (match := evidence_relevance.match(question, note.passage, note.file))):
+            continue
         fixes = evidence_relevance.fixes(question, note.passage, match.anchor)
-        later = (other.passage for other, _ in same if not note.is_no_older_than(other))
-        if fixes and not any(_takes_back(passage, fixes, question) for passage in later):
+        if fixes and not any(
+            _takes_back(other, fixes, question) for other in against if not note.is_no_older_than(other)
+        ):
             line, text = _excerpt(note.passage, match.anchor, fixes)
             order = (note.rank, -note.at.timestamp(), -line)
             found.append((match.score, order, Quotation(text=text, file=note.file, line=line)))
@@ -88,21 +90,18 @@ def _notes(memory: AgentRecords, row: Row) -> list[_Note]:
         passage = Passage(list(map(Sentence._make, data["pieces"])), data["context"])
         return [_Note(passage, data["file"], datetime.fromisoformat(data["at"]), data["is_dated"], data["rank"])]
     # An imported note is quoted from its file, whose headings and next lines may withdraw it.
-    item = memory.readable(split_source(row.source)[1])
+    item = memory.readable(split_source(row.source)[1]) if row.place else None
     if not (item and item.kind == "note" and item.record.data.get("added")):
         return []
     return [_Note(each, f"note {item.id}", item.at, True) for each in evidence_passages.passages("note", item.text)]
 
 
-def _takes_back(passage: Passage, fixes: list[Sentence], question: Question) -> bool:
-    """Return whether a passage speaks against an action, and names anything that the fixes name and the error lacks."""
-    if not speaks_against(passage):
-        return False
-    tried = " ".join(
-        each.text for each in passage.sentences if not each.fix or evidence_passages.PROHIBITION.search(each.text)
-    )
+def _takes_back(note: _Note, fixes: list[Sentence], question: Question) -> bool:
+    """Return whether a note that speaks against an action is about this error, and names what the fixes name."""
+    tried = (each.text for each in note.passage.sentences if not each.fix or PROHIBITION.search(each.text))
     advised = distinctive_words(" ".join(fix.text for fix in fixes)) - question.all_words - {"fix"}
-    return not advised.isdisjoint(distinctive_words(tried))
+    is_named = not advised.isdisjoint(distinctive_words(" ".join(tried)))
+    return is_named and evidence_relevance.match(question, note.passage, note.file) is not None
 
 
 def _excerpt(passage: Passage, anchor: Sentence, fixes: list[Sentence]) -> tuple[int, str]:

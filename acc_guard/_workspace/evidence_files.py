@@ -151,6 +151,7 @@ _NOT_EVIDENCE = re.compile(
     r"(?i)\..*|node_modules|__pycache__|.*(?:~|\.(?:bak|tmp|swp|lock|orig))"
     # Ours, and those of the scripts that we replace. They repeat the store, and would echo it.
     r"|acc[-_]state\b.*|brain-events\b.*|acc-watcher-watermark\.json|(?:pending-errors|learned-patterns)\.json"
+    r"|dreaming|dreams\.md|(?:team[-_])?rankings?\.md"
 )
 
 
