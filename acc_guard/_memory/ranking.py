@@ -54,7 +54,7 @@ class Ranking:
 
     def best(self, limit: int, depth: int = 0, needed: Sequence[str] = ()) -> tuple[list[Ranked], bool]:
         """Return the likeliest candidates, best first, and whether that is all. A greater ``depth`` takes in more."""
-        without = [search_index.ARCHIVED] * (not self._archived) + [search_index.ECHO] * (not needed)
+        without = [search_index.ARCHIVED] * (not self._archived) + [search_index.HIDDEN] * (not needed)
         candidates = self._matcher.candidates(self._weights, without, needed)
         size = max(_POOL, 3 * limit) * 8**depth
         near = self._matcher.ids(islice(self._nearness, size)).values()

@@ -24,8 +24,8 @@ from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
 ARCHIVED = "藏0"
 FIX, AGAINST = "解0", "反0"
 """The marks of a file's passage that holds a fix, and of one that speaks against an action."""
-ECHO = "回0"
-"""The mark of a passage that the guard wrote from its store, where a search finds the original."""
+HIDDEN = "回0"
+"""The mark of a passage that is no hit: the guard's copy of what its store holds, or an entry that was withdrawn."""
 _DATE = "日{}"
 LABEL = "签{}"
 

@@ -122,7 +122,7 @@ def _excerpt(passage: Passage, anchor: Sentence, fixes: list[Sentence]) -> tuple
 
 # Bringing the index up to date with the workspace.
 
-_READER_VERSION = 4
+_READER_VERSION = 5
 """Raise it when a file would give other passages, or would be redacted otherwise."""
 _BATCH = 2000
 _DAY = re.compile(r"(?<!\d)(20\d\d)[-_/]?(0[1-9]|1[0-2])[-_/]?([0-3]\d)(?!\d)")
@@ -200,8 +200,7 @@ def _refresh(roots: Roots, index: Collection, forgotten: ForgottenLines, setting
 
 def _is_record(file: File, passage: Passage) -> bool:
     """Return whether a passage is for the owner alone. Any other is a note, which an unscoped conversation may read."""
-    is_titled = any(map(evidence_passages.RECORD.match, passage.context.split(" / ")))
-    return is_titled or passage.is_echo or bool(_RECORDS.search(file.name)) or not _PROSE.search(file.name)
+    return passage.is_entry or passage.is_echo or bool(_RECORDS.search(file.name)) or not _PROSE.search(file.name)
 
 
 def _entry(file: File, passage: Passage) -> Entry:
@@ -212,7 +211,7 @@ def _entry(file: File, passage: Passage) -> Entry:
     marks = {
         search_index.FIX: any(sentence.fix for sentence in passage.sentences),
         search_index.AGAINST: speaks_against(passage),
-        search_index.ECHO: passage.is_echo,
+        search_index.HIDDEN: passage.is_echo or evidence_passages.is_withdrawn_entry(passage),
     }
     words = [*search_index.item_words(f"{passage.context}\n{passage.text}", (), at), *filter(marks.get, marks)]
     data: Json = {"file": file.name, "rank": file.rank, "at": at.isoformat(), "is_dated": is_dated}

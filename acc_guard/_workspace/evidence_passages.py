@@ -176,6 +176,14 @@ class Passage(NamedTuple):
     def text(self) -> str:
         return "\n".join(sentence.text for sentence in self.sentences)
 
+    @property
+    def is_entry(self) -> bool:
+        return any(map(RECORD.match, self.context.split(" / ")))
+
+
+def is_withdrawn_entry(passage: Passage) -> bool:
+    return passage.is_entry and bool(_WITHDRAWN.search(passage.text))
+
 
 def speaks_against(passage: Passage) -> bool:
     return any(cue.search(sentence.text) for sentence in passage.sentences for cue in (NO_FIX, PROHIBITION))
