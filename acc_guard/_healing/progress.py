@@ -2,7 +2,8 @@
 
 A call is stale if the task has made it before with the same result. So is a read with other options that only gets a
 long result again, or a reworded search that gets the same answer. Any result for another target is news: thirty files
-may hold one licence. Waiting for a job, pressing a key and whatever is declared `repeatable` are never stale.
+may hold one licence. Waiting for a job, pressing a key, taking the next item and whatever is declared `repeatable` are
+never stale.
 """
 
 import re
@@ -16,6 +17,7 @@ _MAX_READ = 2000
 _CYCLES_AFTER_WARNING = 5
 
 _WAITS = r"(?i)(?<![a-z])(?:wait|sleep|poll|watch)|Output$"
+_TAKES_THE_NEXT = r"(?i)(?<![a-z])(?:next|pop|step|advance|tick|dequeue|consume|claim|batch)"
 _ASKS_STATE = r"(?i)status|progress"
 _FINISHED = r"(?i)\b(?:done|completed?|finished|ok|succe\w+|failed|cancell?ed|closed|delivered|shipped|paid)\b"
 _UNFINISHED = (
@@ -106,6 +108,9 @@ def _is_stale(call: Described, *, is_varied: bool) -> bool:
     if waits or is_unfinished or call.is_repeatable or kind_of(call.tool, call.arguments) is Kind.GESTURE:
         return False
     if not is_varied:
-        return True
+        # A tool that is not known to read may work through a queue, and say "ok" of each item.
+        may_work_unseen = kind_of(call.tool, call.arguments) is Kind.OTHER and not call.arguments
+        is_taking = not command and bool(re.search(_TAKES_THE_NEXT, call.tool))
+        return effects.infer(call.tool, call.arguments) is Effect.READ or not (may_work_unseen or is_taking)
     is_telling = len(call.result) >= _LONG_RESULT or any(name in call.arguments for name in _QUERIES)
     return is_telling and effects.infer(call.tool, call.arguments) is Effect.READ

@@ -76,6 +76,15 @@ def test_a_server_that_is_starting_may_be_polled(play):
     assert ["exit_code" in result.text for result in run.results] == [True] * 8
 
 
+def test_working_through_a_queue_is_no_loop(play):
+    def process_next(queue: str) -> str:
+        """Handle one item."""
+        return "ok"
+
+    run = play([call("process_next", queue="mail")] * 40, process_next)
+    assert [result.text for result in run.results] == ["ok"] * 40
+
+
 def test_a_job_that_is_not_ready_may_be_polled(play, box):
     polls = []
 
