@@ -39,7 +39,7 @@ _ALWAYS = re.compile(
     rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to "
     rf"|we (?=(?:always|never) {_VERB}))?"
     rf"(?:always|never|{_DO_NOT} ever) (?!mind\b|been\b|seen\b|heard\b|the\b|an?\b|\w+[^e]ed\b|\w+[^su]s\b)"
-    r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b)"
+    r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b|\w+ing\b|to \w|mine\b)"
     r"|请?(?:记住,?)?你?(?:永远|始终|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
 )
 _STOP = re.compile(rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{_DO_NOT}.* again\W*$)")

@@ -61,6 +61,7 @@ def test_a_preference_is_briefed_after_one_telling(cli, message, line):
         "That's wrong. Don't commit yet.",
         "That's wrong, the tests are still failing.",
         "Never mind.",
+        "I prefer walking to work.",
         "It always fails on Mondays.",
         "Always fails on Mondays.",
         "Never seen that before.",
@@ -117,6 +118,11 @@ def test_a_correction_is_briefed_once_it_is_given_twice(cli, first, second, word
 )
 def test_a_newer_instruction_replaces_only_one_that_it_reverses(cli, older, newer, left):
     assert briefed(cli, older, newer) == [(older, newer)[index] for index in left]
+
+
+def test_the_message_that_opens_a_transcript_can_give_an_instruction(cli):
+    Path("talk.json").write_text(json.dumps([{"role": "user", "content": "Add lodash. Always use pnpm."}]))
+    assert (cli.json("mine", "talk.json")["exchanges"], briefed(cli)) == (0, ["Always use pnpm."])
 
 
 def test_a_forgotten_instruction_stays_away_until_it_is_said_again(cli):
