@@ -25,7 +25,7 @@ _HIDDEN = re.compile(
 JOINERS = "\u200c\u200d"
 # A joiner spells a word in the Arabic and Indian scripts, and joins two emoji. Anywhere else it can only hide a secret
 # or a mark from our patterns, none of which has a character of these ranges.
-_STRAY_JOINER = re.compile(
+_STRAY_JOINER = (
     "[\u200c\u200d](?<![\u0620-\u065f\u066e-\u06d3\u06d5-\u06ef\u06fa-\u0dff\u1000-\u109f\u1780-\u18af].)"
     "(?:(?<![\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]\u200d)|(?![\u2190-\u2bff\U0001f300-\U0001faff]))"
 )
@@ -39,7 +39,8 @@ def clean(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _SURROGATE.sub("\ufffd", _STRAY_JOINER.sub("", _HIDDEN.sub("", text)))
+    text = _SURROGATE.sub("\ufffd", _HIDDEN.sub("", text))
+    return re.sub(_STRAY_JOINER, "", text) if any(joiner in text for joiner in JOINERS) else text
 
 
 def without_joiners(text: str) -> str:
