@@ -62,3 +62,8 @@ def stem(word: str) -> str:
 
     # A stemmer holds the word that it works on, so threads cannot share one.
     return str(PorterStemmer().stemWord(word))
+
+
+def is_irregular(word: str) -> bool:
+    """Return whether a word in lower case is an irregular form, such as "sent"."""
+    return word in _IRREGULAR

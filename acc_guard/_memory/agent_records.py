@@ -231,14 +231,19 @@ class AllScopes(AgentRecords):
 class Questions:
     """Asks one job's questions of its model, within the limit for one run."""
 
-    def __init__(self, memory: AgentRecords, job: str, *, may_wait: bool) -> None:
-        self._models, self._schema = memory.models.of(job), f"{job}-reply"
+    def __init__(self, memory: AgentRecords, job: str, *, may_wait: bool, schema: str = "") -> None:
+        self._models, self._schema = memory.models.of(job), schema or f"{job}-reply"
         self._grant = partial(memory.grant, job)
         self._left = memory.settings.memory.model_calls if may_wait and self._models else 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._left > 0
 
     def ask(self, question: str, texts: Mapping[str, str]) -> dict[str, Any]:
         """Return the model's answer. It is empty if there is no model, no call left or no answer."""
         if self._left <= 0 or not self._grant(1):
+            self._left = 0
             return {}
         self._left -= 1
         return self._models.ask(question, self._schema, texts) or {}

@@ -108,6 +108,12 @@ class EpisodeLog:
         log._table = self._table.within(self._table.scope or OWNER)
         return log
 
+    def where(self, is_wanted: Callable[[Json], object]) -> "EpisodeLog":
+        """Return the log of the episodes whose stored JSON is wanted. Decoding the others takes most of a scan."""
+        log = copy(self)
+        log._table = self._table.where(is_wanted)
+        return log
+
     def get(self, id_: str) -> Episode | None:
         return next(filter(None, (self._table.get(place + id_) for place in _PLACES)), None)
 

@@ -11,32 +11,35 @@ from datetime import timedelta
 from itertools import islice
 
 from acc_guard import _clock
-from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables
+from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables, topics
 from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.changes import changes
 from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
+from acc_guard._memory.likeness import Relation
 from acc_guard._records.codec import OWNER, digest, is_of_conversation
-from acc_guard._records.episode import Episode, Fact
+from acc_guard._records.episode import LEVELS, Episode, Fact, fact_id
 from acc_guard._records.errors import RecordError
 from acc_guard._records.pattern import Pattern, pattern_id
 
 _SMALL = 500
 """Up to this many facts, a run for single items reads them all."""
 _NEARBY = 40
+_STANDS_OUT = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evolution:
     """Counts what one run has added."""
 
-    graded: int
-    facts: int
-    merged: int
-    conflicts: int
-    draft_rules: int
-    themes: int
-    ontologies: int
-    filed: int
-    links: int
+    graded: int = 0
+    facts: int = 0
+    merged: int = 0
+    conflicts: int = 0
+    draft_rules: int = 0
+    themes: int = 0
+    ontologies: int = 0
+    filed: int = 0
+    links: int = 0
 
     def counts(self) -> dict[str, int]:
         return asdict(self)
@@ -50,16 +53,14 @@ def evolve(memory: AgentRecords, *, only: Iterable[str] | None = None) -> Evolut
     """
     new = Counter[str]()
     if only is None:
-        forgotten, asked = agent_records.forgotten_ids(memory), Counter[str]()
+        forgotten, asked = agent_records.forgotten_ids(memory), Counter[str]() if memory.asked is None else memory.asked
         for each in (replace(each, asked=asked) for each in memory.each() if not _is_over(each)):
             new["graded"] += notes.regrade(each)
             facts, episodes = _evolve_all(each)
-            new.update(facts.counts, filed=palace.file_items(each), links=palace.link_items(each))
+            new.update(facts.counts, links=palace.link_items(each))
             removal.remove_forgotten_since(each, (*episodes, *facts.all.values()), forgotten)
     else:
-        ids, own = list(only), memory.within(memory.scope)
-        facts, touched = _evolve_items(own, ids)
-        new.update(facts.counts, filed=palace.file_items(own, [*ids, *touched]))
+        new.update(_evolve_items(memory.within(memory.scope), list(only)).counts)
     search.catch_up(memory)
     return Evolution(
         graded=new["graded"],
@@ -101,7 +102,7 @@ def _evolve_all(memory: AgentRecords) -> tuple[Facts, list[Episode]]:
         mark_distilled(facts, cycle)
     distil(facts, (episode for episode in pending if pattern_of(episode) not in patterns))
     facts.prefer_newer(list(facts.all))
-    pyramid.promote(facts, patterns)
+    _build_on(facts, patterns, fresh={episode.id for episode in pending}, episodes=memory.episodes())
     # Replaced, never united with another process's: only these are known to have met each other.
     if (marks := {_wording_digest(fact) for fact in facts.all.values() if is_compared(fact)}) != compared:
         with suppress(RecordError):
@@ -118,8 +119,8 @@ def _patterns(memory: AgentRecords, facts: Facts, episodes: list[Episode]) -> di
     return {id_: pattern for id_ in sorted(met) if (pattern := memory.repository.pattern(id_))}
 
 
-def _evolve_items(memory: AgentRecords, ids: list[str]) -> tuple[Facts, list[str]]:
-    """Evolve the facts around these items, and return them with the ids of those that have changed."""
+def _evolve_items(memory: AgentRecords, ids: list[str]) -> Facts:
+    """Evolve the facts around these items, and file those that have changed."""
     records = [item.record for id_ in ids if (item := memory.item(id_))]
     known = list(islice(memory.facts(), _SMALL + 1))
     if not (is_whole := len(known) <= _SMALL):
@@ -131,10 +132,65 @@ def _evolve_items(memory: AgentRecords, ids: list[str]) -> tuple[Facts, list[str
     _compare(facts, list(filter(is_compared, imported)))
     added = (record for record in records if isinstance(record, Episode) and record.kind != "healing")
     distil(facts, (note for note in added if not ((trace := memory.trace(note.id)) and trace.distilled)))
-    if is_whole and (imported or facts.all != before):
+    episodes = list(islice(memory.episodes(), _SMALL + 1)) if is_whole else []
+    if is_whole and len(episodes) <= _SMALL:
         named = {fact.pattern for fact in known if fact.pattern}
-        pyramid.promote(facts, {id_: pattern for id_ in named if (pattern := memory.repository.pattern(id_))})
-    return facts, [id_ for id_, fact in facts.all.items() if before.get(id_) != fact]
+        patterns = {id_: pattern for id_ in named if (pattern := memory.repository.pattern(id_))}
+        _build_on(facts, patterns, fresh=set(), episodes=episodes, only=ids)
+    else:
+        changed = [id_ for id_, fact in facts.all.items() if before.get(id_) != fact]
+        facts.counts["filed"] += palace.file_items(memory, [*ids, *changed])
+    return facts
+
+
+def _build_on(
+    facts: Facts,
+    patterns: dict[str, Pattern],
+    *,
+    fresh: set[str],
+    episodes: Iterable[Episode],
+    only: list[str] | None = None,
+) -> None:
+    """Flag changed values, make the draft rules, file the items and summarise. ``facts`` must hold all of a scope's."""
+    memory, forgotten = facts.memory, agent_records.forgotten_ids(facts.memory)
+    archived = {id_ for id_, trace in memory.traces().items() if trace.archived_at}
+    written = [
+        each
+        for each in episodes
+        if each.kind == "note" and each.id not in archived and fact_id(memory.agent, each.id) not in forgotten
+    ]
+
+    def entries() -> list[topics.Entry]:
+        stated = (fact for fact in facts.all.values() if is_compared(fact) and not fact.pattern)
+        return topics.entries_of(stated, written)
+
+    _flag_changes(facts, entries(), fresh)
+    standing = [each for each in entries() if not (isinstance(each.record, Fact) and each.record.superseded_by)]
+    pyramid.draft_rules(facts, patterns, standing, fresh)
+    facts.counts["filed"] += palace.file_items(memory, None if only is None else [*only, *facts.all])
+    pyramid.summarise(facts, patterns)
+    facts.counts["filed"] += palace.file_items(
+        memory, [id_ for id_, each in facts.all.items() if each.level in LEVELS[2:]]
+    )
+
+
+def _flag_changes(facts: Facts, entries: list[topics.Entry], fresh: set[str]) -> None:
+    """Flag each changed value. Embeddings may settle a doubt, and so may a model while the later note is new."""
+    found = list(changes(entries))
+    doubts = [change for change in found if change.is_announced and not change.is_sure][-_NEARBY:]
+    texts = [text for change in doubts for text in change.sentences]
+    background = [entry.body for entry in entries[-100:]]
+    graph = topics.Meanings(facts.memory).graph(texts, background) if doubts and facts.may_wait else None
+    near = {change for n, change in enumerate(doubts) if graph and graph[2 * n].get(2 * n + 1, 0) >= _STANDS_OUT}
+    for change in found:
+        older, newer = entries[change.older].record, entries[change.newer].record
+        if isinstance(newer, Fact) and older.id in newer.conflicts:
+            continue
+        is_flagged = change.is_sure or change in near
+        if not is_flagged and not fresh.isdisjoint((newer.id, *getattr(newer, "sources", ()))):
+            is_flagged = facts.judge(older.text, newer.text) is Relation.CONFLICT
+        if is_flagged:
+            facts.oppose(older, newer)
 
 
 def _compare(facts: Facts, newcomers: list[Fact]) -> None:

@@ -16,79 +16,10 @@ from acc_guard._memory import agent_records, tables
 from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
 from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
+from acc_guard._memory.sentences import gist, is_lasting
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import LESSON, ORIGIN, Episode, Fact, Trace, fact_id, is_archived
 from acc_guard._records.pattern import Pattern, best_fix, pattern_id
-
-# Which notes are meant to last, and which part of a note is its fact.
-
-_LIMIT, _LONGEST = 300, 600
-_START = r"(?:^|[.!;:,\n]\s*)[-*>\s]*(?:please )?"
-_GUIDANCE = re.compile(
-    rf"(?i){_START}(?:always|never|don['’]t|do not|avoid|prefer|use|run|keep|make sure|remember|only|enable|disable|set"
-    r"|check|pin|deploy|ensure|turn o(?:n|ff)|lessons?|rule|decision|principle)\b(?! (?:mind|worry|it up|going|been))"
-    r"|\b(?:must|should|shall|prefers|decided|forbidden|(?:not )?allowed|required|lesson learn\w+)\b"
-    r"|\b(?:we|user) (?:always|never)\b"
-    r"|必须|不要|不能|不得|禁止|严禁|切勿|务必|总是|始终|永远|应该|一定要|记得|记住|教训|原则|决策|决定|偏好|喜欢|前要|前先"
-)
-_STANDING = re.compile(
-    r"(?i)\b(?:is|are|uses?|runs?|lives|listens|depends|requires|needs|expires?|starts|owns|takes|supports|likes|has"
-    r"|always|never|happens?|works|wants|goes|allows)\b(?! \w+ing\b)|\w: \S|是|使用|位于|依赖|需要|为|运行|每[天周月]"
-)
-_PASSING = re.compile(
-    r"(?i)\b(?:i|i'm|you|he|she|today|tonight|yesterday|tomorrow|thanks|thank|hello|hi|hey|lol|wow|ok|okay)\b"
-    r"|^(?:it|that|this|there|here)\b|[!！]|今天|昨天|明天|谢谢|你好|哈哈"
-)
-_PIECE = re.compile(
-    r"(?P<fence>`{3,}|~{3,})(?s:.*?)(?:(?P=fence)|\Z)\s*"
-    r"|(?:`[^`\n]+`|\b(?:e\.g|i\.e|vs|etc|Mr|Ms|Dr)\.|(?<![^\n])\d+\.|(?!```|~~~|[.!?][\"')]?(?:\s|$))[^\n。！？])+"
-    r"(?:[.!?。！？]+[\"')]?)?\s*"
-)
-_LAST_GAP = re.compile(r"(?s).*(?=[\s，；、])")
-_MIN_WORDS = 3
-
-
-def is_guidance(text: str) -> bool:
-    """Return whether a text says what to do."""
-    return bool(_GUIDANCE.search(text)) and not text.rstrip().endswith(("?", "？"))
-
-
-def is_lasting(text: str) -> bool:
-    """Return whether a text is a rule or states how things are, and is neither chatter nor a question."""
-    if is_guidance(text):
-        return True
-    is_whole = len(text.split()) >= _MIN_WORDS or not text.isascii()
-    return is_whole and bool(_STANDING.search(text)) and not (_PASSING.search(text) or text.endswith(("?", "？")))
-
-
-def gist(text: str, limit: int = _LIMIT) -> str:
-    """Shorten a text to whole sentences and code blocks: the first, those that give guidance, then what else fits."""
-    if len(text := text.strip()) <= limit:
-        return text
-    pieces = [match[0] for match in _PIECE.finditer(text)] or [text]
-    first = next((n for n, piece in enumerate(pieces) if not piece.startswith(("```", "~~~", "#"))), 0)
-    if len(pieces[first]) > limit * _LONGEST // _LIMIT:
-        return _cut(pieces[first].lstrip("`~"), limit)
-    chosen, size = {first}, len(pieces[first])
-    for n, piece in enumerate(pieces):
-        if n != first and is_guidance(piece) and size + len(piece.rstrip()) <= limit:
-            chosen.add(n)
-            size += len(piece)
-    for n, piece in enumerate(pieces):
-        if n not in chosen:
-            if size + len(piece.rstrip()) > limit:
-                break
-            chosen.add(n)
-            size += len(piece)
-    return "".join(pieces[n] for n in sorted(chosen)).strip()
-
-
-def _cut(text: str, limit: int) -> str:
-    head = text[: limit - 3]
-    return (whole[0] if (whole := _LAST_GAP.match(head)) else head).rstrip() + "..."
-
-
-# Storing a fact among the others.
 
 MAX_SOURCES = 50
 _MAX_CONFLICTS = 4
@@ -137,6 +68,19 @@ class Facts:
             self._flag(kept.id, opposite.id)
         self.prefer_newer([kept.id, *self.all.get(kept.id, kept).conflicts])
         return self.all.get(kept.id, kept)
+
+    def judge(self, first: str, second: str) -> Relation:
+        """Return how a model relates two texts. With no answer, the relation is unsure."""
+        answer = self._questions.ask(_QUESTION, {"First": first, "Second": second})
+        return Relation(answer.get("how_related", Relation.UNSURE))
+
+    def oppose(self, older: Episode | Fact, newer: Episode | Fact) -> None:
+        """Flag two records as a conflict. A note that has no fact yet gets one."""
+        pair = [each if isinstance(each, Fact) else _fact_of(self, each, is_wanted=True) for each in (older, newer)]
+        if len(wanted := [fact for fact in pair if fact and (fact.id in self.all or not self.is_forgotten(fact))]) == 2:
+            ids = [(self.all.get(fact.id) or self.put(fact)).id for fact in wanted]
+            self._flag(*ids)
+            self.prefer_newer(ids)
 
     def put(self, fact: Fact) -> Fact:
         """Store a fact, unless another process has stored it first."""
@@ -200,8 +144,7 @@ class Facts:
             if id_ != fact.id and (other := self.all.get(id_)):
                 found[relation(said, self._said[id_], threshold)].append(other)
         for other in [] if found[Relation.SAME] else self._closest(found[Relation.UNSURE], said):
-            answer = self._questions.ask(_QUESTION, {"First": other.text, "Second": fact.text})
-            found[Relation(answer.get("how_related", Relation.DIFFERENT))].append(other)
+            found[self.judge(other.text, fact.text)].append(other)
         duplicates = (other for other in found[Relation.SAME] if other.id not in fact.conflicts)
         conflicting = sorted(
             found[Relation.CONFLICT], key=lambda opposite: (not opposite.superseded_by, opposite.at, opposite.id)
@@ -259,7 +202,7 @@ class Facts:
             self.amend(other, lambda old: replace(old, conflicts=_bounded((*old.conflicts, one))))
 
 
-def best_grade(facts: Iterable[Fact]) -> str:
+def best_grade(facts: Iterable[Episode | Fact]) -> str:
     grades = {fact.grade for fact in facts}
     return next((grade for grade in GRADES if grade in grades), "")
 
@@ -302,7 +245,7 @@ def distil(facts: Facts, pending: Iterable[Episode]) -> None:
         for source in known.sources:
             citing[source].append(known.id)
     for episode in pending:
-        fact = _fact_of(facts, episode)
+        fact = _fact_of(facts, episode, is_wanted=episode.id in citing)
         if fact and (cited := [id_ for id_ in citing.get(episode.id, ()) if id_ in facts.all]):
             # It has been said again, or graded anew.
             for id_ in cited:
@@ -320,13 +263,13 @@ def mark_distilled(facts: Facts, episode: Episode) -> None:
     facts.memory.change_trace(episode.id, lambda trace: replace(trace, distilled=True))
 
 
-def _fact_of(facts: Facts, episode: Episode) -> Fact | None:
+def _fact_of(facts: Facts, episode: Episode, *, is_wanted: bool = False) -> Fact | None:
     item, memory = item_of(episode), facts.memory
     grade, is_correction = grade_of(item, memory.settings), episode.kind == "correction"
     if episode.kind == "healing":
         text = episode.rule
     else:
-        text = item.text if grade != "C" or is_correction or is_lasting(item.text) else ""
+        text = item.text if is_wanted or grade != "C" or is_correction or is_lasting(item.text) else ""
     if not text.strip():
         return None
     is_named = is_correction and bool(episode.signature)

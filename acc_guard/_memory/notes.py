@@ -1,6 +1,5 @@
 """Adds notes to an agent's memory, grades items by their worth, and computes how they fade."""
 
-import heapq
 import math
 import os
 import re
@@ -20,7 +19,8 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import agent_records
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.episodes import is_note_of
-from acc_guard._records.codec import to_json
+from acc_guard._memory.sentences import is_guidance
+from acc_guard._records.codec import Json, to_json
 from acc_guard._records.episode import Episode, Fact, Trace, episode_id, fact_id, is_archived
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
 
@@ -249,7 +249,8 @@ class ItemStrength(NamedTuple):
     grade: str
     strength: float
     is_cited: bool = False
-    """Whether it is an episode for which a fact stands."""
+    """Whether a fact or a draft rule stands for it."""
+    accesses: int = 0
 
     @property
     def band(self) -> str:
@@ -276,7 +277,7 @@ def strength_of(
     since = max([stated, *(trace.accessed_at for trace in traces if trace.accessed_at)])
     days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grade_of(item, settings)
     accesses = max((trace.accesses for trace in traces), default=0)
-    return ItemStrength(item, grade, strength(grade, days, accesses, settings.memory.decay_days))
+    return ItemStrength(item, grade, strength(grade, days, accesses, settings.memory.decay_days), False, accesses)
 
 
 def strengths(memory: AgentRecords) -> list[ItemStrength]:
@@ -287,25 +288,35 @@ def strengths(memory: AgentRecords) -> list[ItemStrength]:
 def strengths_of(items: Iterable[Item], traces: Mapping[str, Trace], settings: Settings) -> list[ItemStrength]:
     now = _clock.current.now()
     found = [strength_of(item, traces.get, settings, now) for item in items if not is_archived(traces.get(item.id))]
-    cited = {id_ for each in found for id_ in _episodes_behind(each.item)}
+    citing = (each.item.record for each in found if each.item.kind in ("fact", "draft_rule"))
+    cited = {id_ for fact in citing if isinstance(fact, Fact) for id_ in fact.sources}
     return [each._replace(is_cited=True) if each.item.id in cited else each for each in found]
 
 
 def to_review(among: Iterable[ItemStrength], size: int) -> list[ItemStrength]:
-    """Return the weakest of the valuable items that can still be saved."""
-    low, high = BANDS["forgetting"], BANDS["weakening"]
-    due = (each for each in among if each.grade in ("S", "A", "B") and low <= each.strength <= high and _holds(each))
-    return heapq.nsmallest(size, due, key=lambda each: each.strength)
+    """Return the useful items that have lost half their strength, the most useful first and then the weakest."""
+    faded = (each for each in among if each.strength <= _AT_FIRST.get(each.grade, _UNGRADED) / 2)
+    return _by_use(faded)[:size]
 
 
 def alerts(among: Iterable[ItemStrength]) -> list[ItemStrength]:
-    """Return the items that are about to fade, the best grade first and then the weakest."""
-    due = (each for each in among if each.band == "forgetting" and _holds(each))
-    return sorted(due, key=lambda each: (-_AT_FIRST.get(each.grade, _UNGRADED), each.strength))
+    """Return the useful items that are about to be forgotten, in the order of ``to_review``."""
+    return _by_use(each for each in among if each.band == "forgetting")
 
 
-def fading(memory: AgentRecords) -> list[ItemStrength]:
-    return alerts(strengths(memory))
+def curves(memory: AgentRecords) -> Json:
+    """Return all that ``fading`` needs, now or later, for as long as the store does not change."""
+    alive = _by_use(each for each in strengths(memory) if each.band != "archivable")
+    return {
+        "at": _clock.current.now().timestamp(),
+        "items": [[each.item.id, each.strength, each.accesses] for each in alive],
+    }
+
+
+def fading(known: Json, settings: Settings) -> list[str]:
+    """Return the ids of the useful items that are about to be forgotten, from their ``curves``."""
+    days, pace = (_clock.current.now().timestamp() - known["at"]) / _DAY, settings.memory.decay_days
+    return [id_ for id_, was, used in known["items"] if band_of(was * strength("S", days, used, pace)) == "forgetting"]
 
 
 def touch(memory: AgentRecords, id_: str) -> Trace | None:
@@ -342,6 +353,15 @@ def _episodes_behind(item: Item) -> tuple[str, ...]:
     return item.record.sources if isinstance(item.record, Fact) and item.kind == "fact" else ()
 
 
-def _holds(reading: ItemStrength) -> bool:
-    """Return whether an item is worth a reminder. It is not if a newer fact contradicts it, or a fact stands for it."""
-    return not (reading.is_cited or (isinstance(reading.item.record, Fact) and reading.item.record.superseded_by))
+def _by_use(readings: Iterable[ItemStrength]) -> list[ItemStrength]:
+    useful = ((use, each) for each in readings if (use := _usefulness(each)))
+    return [each for _, each in sorted(useful, key=lambda pair: (-pair[0], pair[1].strength))]
+
+
+def _usefulness(reading: ItemStrength) -> int:
+    """Count the signs that an item will be needed again. It has none if another item replaces it or stands for it."""
+    item, fact = reading.item, reading.item.record if isinstance(reading.item.record, Fact) else None
+    if reading.is_cited or item.kind in ("healing", "theme", "ontology") or (fact and fact.superseded_by):
+        return 0
+    signs = (reading.accesses > 0, item.kind == "draft_rule", bool(fact and fact.conflicts), is_guidance(item.text))
+    return 2 * sum(signs) + {"S": 3, "A": 2, "B": 1}.get(reading.grade, 0)

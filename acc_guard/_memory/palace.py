@@ -1,7 +1,8 @@
 """Files each item in the agent's palace, and links related items in different rooms.
 
 The palace has one floor for episodes and one for knowledge. Both have the same rooms, and a room has locations that
-hold the items. Keywords choose the room, unless a model or a person has.
+hold the items. A person's or a model's choice of room comes first, then the configured keywords, then the topics that
+the notes show. The default keywords hold an item until it has a topic.
 """
 
 import json
@@ -16,10 +17,12 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from acc_guard._memory.agent_records import AgentRecords, Item
-from acc_guard._records.episode import Fact, Trace, is_archived
+from acc_guard._memory import topics
+from acc_guard._memory.agent_records import AgentRecords, Item, Questions
+from acc_guard._memory.founding import Founder
+from acc_guard._records.episode import BY_TOPIC, LEVELS, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError
-from acc_guard._words import STOP_WORDS, terms
+from acc_guard._words import terms
 
 INBOX = "_inbox"
 _TECHNICAL = "technical"
@@ -52,7 +55,9 @@ _SEPARATORS = re.compile(r"[\s_-]+")
 class Rooms:
     """Holds the default rooms, changed by the ``[rooms]`` table. Their order settles ties."""
 
-    def __init__(self, configured: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, configured: Mapping[str, Sequence[str]], traces: Iterable[Trace] = ()) -> None:
+        self.configured = configured
+        self.topics = sorted({trace.room for trace in traces if trace.filed_by in BY_TOPIC} - {*configured})
         rooms = {name: words.split() for name, words in _DEFAULTS.items()} | dict(configured)
         self.keywords = {name: tuple(words) for name, words in rooms.items() if words}
         self._words: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -67,7 +72,7 @@ class Rooms:
 
     @property
     def names(self) -> list[str]:
-        return [*self.keywords, INBOX]
+        return [*self.keywords, *self.topics, INBOX]
 
     def named(self, wanted: str) -> str | None:
         """Return the room that a person or a model means, whatever the case."""
@@ -85,7 +90,10 @@ class Rooms:
             hits.setdefault(room, []).append(keyword)
         if not hits:
             return INBOX, ""
-        best = max((room for room in self.keywords if room in hits), key=lambda room: len(hits[room]))
+        best = max(
+            (room for room in self.keywords if room in hits),
+            key=lambda room: (room in self.configured, len(hits[room])),
+        )
         return best, hits[best][0]
 
 
@@ -134,6 +142,7 @@ _STOCK_TAGS = """
 _STOCK = frozenset(_STOCK_TAGS.split())
 _SHOWN_KEYWORDS = 12
 _MAX_ASKED = 4000
+_UNCHOSEN = ("", "keywords", "topic")
 _QUESTION = (
     "Which one of the rooms does the memory belong in? Each room is given with typical words. "
     f'Reply with one JSON object whose key "room_name" holds that room\'s name, or {INBOX} if none fits.'
@@ -178,26 +187,65 @@ def survey(memory: AgentRecords, only: Iterable[str] | None = None) -> Iterator[
 
 
 def file_items(memory: AgentRecords, only: Iterable[str] | None = None) -> int:
-    """Store each item's place, and return how many have a new room. With ``only``, no model is asked."""
-    rooms, moved = Rooms(memory.settings.rooms), set()
-    has_model = only is None and bool(rooms.keywords) and bool(memory.models.of("filing"))
-    open_to_model: list[tuple[Item, str]] = []
-    for item, trace, place in survey(memory, only):
-        if trace is None or place != (trace.room, trace.location, trace.filed_by):
-            stored = _store(memory, item, rooms)
-            if stored and stored.room != (trace.room if trace else ""):
-                moved.add(item.id)
-        is_settled = place.filed_by != "keywords" or (place.room == _TECHNICAL and _is_from_failures(item))
-        if has_model and not is_settled and not is_archived(trace):
-            open_to_model.append((item, place.room))
-    open_to_model.sort(key=lambda each: (each[1] == INBOX, each[0].at), reverse=True)
-    for item, room in open_to_model[: memory.grant("filing", len(open_to_model))]:
-        if answer := _ask(memory, item, rooms):
-            # A model that finds no room takes nothing away from the keywords.
-            stored = _store(memory, item, rooms, room if answer == INBOX else answer, "model")
-            if stored and stored.room != room:
-                moved.add(item.id)
-    return len(moved)
+    """Store each item's place, and return how many have a new room. With ``only``, no topic or model is consulted."""
+    rooms, surveyed = Rooms(memory.settings.rooms), list(survey(memory, only))
+    chosen = _by_topic(memory, surveyed, rooms) if only is None else {}
+    before = {item.id: trace.room if trace else "" for item, trace, _ in surveyed}
+    stored: dict[str, Trace | None] = {}
+    # A fact goes where its sources lie, so the lower levels come first.
+    for item, trace, place in sorted(
+        surveyed, key=lambda each: each[0].kind in LEVELS and 1 + LEVELS.index(each[0].kind)
+    ):
+        room = chosen.get(item.id, "")
+        if (sources := _sources(item)) and _is_open(item, place, rooms):
+            cited = (stored.get(id_) or memory.trace(id_) for id_ in sources)
+            counts = Counter(each.room for each in cited if each and each.filed_by in BY_TOPIC)
+            room = max(counts, key=counts.__getitem__, default="")
+        is_stale = room or trace is None or place != (trace.room, trace.location, trace.filed_by)
+        stored[item.id] = _store(memory, item, rooms, room, BY_TOPIC[0]) if is_stale else trace
+    if only is None and memory.models.of("filing"):
+        stored |= _by_model(memory, [(item, trace) for item, _, _ in surveyed if (trace := stored[item.id])])
+    return sum(trace.room != before[id_] for id_, trace in stored.items() if trace)
+
+
+def _sources(item: Item) -> tuple[str, ...]:
+    return item.record.sources if isinstance(item.record, Fact) and not item.record.source else ()
+
+
+def _is_open(item: Item, place: Place, rooms: Rooms) -> bool:
+    return place.filed_by == "keywords" and place.room not in rooms.configured and not _is_from_failures(item)
+
+
+def _by_topic(memory: AgentRecords, surveyed: list[tuple[Item, Trace | None, Place]], rooms: Rooms) -> dict[str, str]:
+    """Return a room for those of the open items that have a topic. An item that has such a room stays in it."""
+    members, waiting = defaultdict(list), []
+    for item, trace, place in sorted(surveyed, key=lambda each: (each[0].at, each[0].text)):
+        if not (_sources(item) or is_archived(trace)):
+            if place.filed_by in BY_TOPIC:
+                members[place.room].append(item)
+            elif _is_open(item, place, rooms):
+                waiting.append(item)
+    return Founder(memory, members, reserved={*rooms.names, *rooms.configured}).file(waiting)
+
+
+def _by_model(memory: AgentRecords, filed: list[tuple[Item, Trace]]) -> dict[str, Trace | None]:
+    """Have a model choose the room of the newest items, first of those in the inbox."""
+    rooms, questions = (
+        Rooms(memory.settings.rooms, (trace for _, trace in filed)),
+        Questions(memory, "filing", may_wait=True),
+    )
+    listed = {name: words[:_SHOWN_KEYWORDS] for name, words in rooms.keywords.items()}
+    listed |= {name: tuple(terms(name)) for name in rooms.topics}
+    found = {}
+    for item, trace in sorted(filed, key=lambda each: (each[1].room == INBOX, each[0].at), reverse=True):
+        is_settled = trace.room in rooms.configured or (trace.room == _TECHNICAL and _is_from_failures(item))
+        if listed and questions.is_open and trace.filed_by in _UNCHOSEN and not (is_settled or is_archived(trace)):
+            texts = {"Rooms": json.dumps(listed, ensure_ascii=False), "Memory": item.text[:_MAX_ASKED]}
+            if answer := rooms.named(questions.ask(_QUESTION, texts).get("room_name", "?")):
+                # A model that finds no room takes nothing away.
+                room = trace.room if answer == INBOX else answer
+                found[item.id] = _store(memory, item, rooms, room, BY_TOPIC[1] if room in rooms.topics else "model")
+    return found
 
 
 def move(memory: AgentRecords, item: Item, room: str) -> Trace | None:
@@ -214,6 +262,8 @@ def _stands(trace: Trace, by_keywords: str, rooms: Rooms) -> bool:
     """Return whether a stored room outranks the keywords. A model's choice does so only while that room exists."""
     if not trace.room or trace.filed_by in ("", "keywords"):
         return False
+    if trace.filed_by in BY_TOPIC:
+        return rooms.configured.keys().isdisjoint((by_keywords, trace.room))
     return trace.filed_by != "model" or trace.room in rooms.keywords or trace.room == by_keywords
 
 
@@ -224,19 +274,12 @@ def _placed(item: Item, trace: Trace, rooms: Rooms) -> Trace:
 def _store(memory: AgentRecords, item: Item, rooms: Rooms, room: str = "", by: str = "keywords") -> Trace | None:
     def change(old: Trace) -> Trace:
         # Decided on the stored trace, since a person may have moved the item meanwhile.
-        is_open = room and old.filed_by in ("", "keywords")
+        is_open = room and (old.filed_by in _UNCHOSEN or not _stands(old, "", rooms))
         return _placed(item, replace(old, room=room, filed_by=by) if is_open else old, rooms)
 
     with suppress(RecordError):  # A damaged trace was reported when it was read, and must not stop the rest.
         return memory.change_trace(item.id, change)
     return None
-
-
-def _ask(memory: AgentRecords, item: Item, rooms: Rooms) -> str | None:
-    listed = json.dumps({name: words[:_SHOWN_KEYWORDS] for name, words in rooms.keywords.items()}, ensure_ascii=False)
-    texts = {"Rooms": listed, "Memory": item.text[:_MAX_ASKED]}
-    reply = memory.models.of("filing").ask(_QUESTION, "filing-reply", texts)
-    return rooms.named(reply["room_name"]) if reply else None
 
 
 # Linking.
@@ -247,19 +290,6 @@ _RARE = 8
 _MIN_SHARED, _MIN_SHARE = 2, 0.25
 """Linked items share this many words, and this share of the shorter text's, since long texts share a few by chance."""
 _MANY = 20
-# In a small store every word is rare.
-_EVERYDAY = """
-    about above after again against all also always another any anything around back because before being best better
-    between both came can cannot come could day doing done down during each else error even ever every failed feel few
-    first found get give glad goes going gone good got great has have help her here him his how just keep know last
-    later let like little long look lot love made make many may might month more most much must need never new next
-    nice not note nothing now off often once one only other out over own put really redacted said same say see she
-    should since some something soon still such sure take task tell thank thing think though through time today
-    together tomorrow too took try two under until use used using very want way week well went where who why within
-    without work would yeah year yes yesterday yet
-"""
-_COMMON = STOP_WORDS | frozenset(_EVERYDAY.split())
-_PARTICLES = frozenset("的了是在和与我你他她它们这那有就也都要不把被很个吗呢吧")
 
 _Pair = tuple[str, str]
 
@@ -287,7 +317,7 @@ def link_items(memory: AgentRecords) -> int:
             cited.update(_pair(item.id, source) for source in item.record.sources)
         # One item speaks for a text: a note and its fact would each take a link for the same reason.
         if item.text not in nodes and not is_archived(trace):
-            nodes[item.text] = _Node(item.id, place.room, item.at, subjects(item), _words(item))
+            nodes[item.text] = _Node(item.id, place.room, item.at, subjects(item), tuple(topics.words_of(item.text)))
     known = dict.fromkeys(_pair(id_, other) for id_, others in stored.items() for other in others)
     ordered = sorted(nodes.values(), key=lambda node: (node.at, node.id))
     links: defaultdict[str, set[str]] = defaultdict(set)
@@ -313,19 +343,6 @@ def _linked(links: tuple[str, ...], trace: Trace) -> Trace:
 
 def _pair(one: str, other: str) -> _Pair:
     return (one, other) if one < other else (other, one)
-
-
-def _words(item: Item) -> tuple[str, ...]:
-    singulars = (
-        term.removesuffix("s") if len(term) > 3 else term
-        for term in terms(item.text)
-        if term not in _COMMON and (len(term) > 2 and not term.isdecimal() if term.isascii() else _is_significant(term))
-    )
-    return tuple(word for word in dict.fromkeys(singulars) if word not in _COMMON)
-
-
-def _is_significant(term: str) -> bool:
-    return len(term) > 1 and _PARTICLES.isdisjoint(term)
 
 
 def _by_words(nodes: Sequence[_Node]) -> Iterator[_Pair]:

@@ -1,109 +1,29 @@
 """Builds the upper levels of the pyramid from facts: draft rules, themes and the ontology.
 
-Each has one id for its topic, and is updated or dropped as the facts beneath it change.
+Each keeps its id, and is updated or dropped as what lies beneath it changes. None strings the texts of others together.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
 
 from acc_guard import _clock
 from acc_guard._failures import escape
-from acc_guard._memory import likeness
-from acc_guard._memory.agent_records import item_of
-from acc_guard._memory.facts import MAX_SOURCES, Facts, best_grade, gist, is_guidance
-from acc_guard._memory.palace import INBOX, Rooms, subjects
-from acc_guard._records.episode import LESSON, Fact
+from acc_guard._failures.redact import redact
+from acc_guard._memory.agent_records import Questions
+from acc_guard._memory.facts import MAX_SOURCES, Facts, best_grade
+from acc_guard._memory.palace import INBOX
+from acc_guard._memory.tellings import LONGEST, Telling, Tellings
+from acc_guard._memory.topics import Entry, Meanings, words_of
+from acc_guard._records.episode import LESSON, WORDED, Episode, Fact
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern
-from acc_guard._words import STOP_WORDS, terms
-
-# A fact without a topic gets one from a tag, or else from the words that it shares with other facts.
-
-_GENERIC = """
-    about above add after against agent always another back bad because before best better between big called change
-    check come day design different done down during else enough even file find first fix found give go going good great
-    how however instead keep know last later least less let like little long look lot made many more most much never new
-    next off once only other otherwise out over own part people prefer principle problem put really right run same say
-    see set short since small some something start such take team tell thing think through time today try two up use
-    user using want way week well where whether who why without work write yes architecture redacted
-"""
-_INSIGNIFICANT = frozenset(
-    map(likeness.base_form, (*_GENERIC.split(), *STOP_WORDS, *likeness.FILLERS, *likeness.NEGATORS, *likeness.SIDES))
-)
-_EMPTY_CHARACTERS = frozenset(
-    "".join(word for word in (*likeness.FILLERS, *likeness.NEGATORS) if len(word) == 1) + "前后之用须定"
-)
-_MIN_LETTERS = 3
-_FEW = 4
-"""Up to this many times ``rule_after`` facts, a word that most of them hold may still be their topic."""
-
-
-def _weight(fact: Fact) -> int:
-    """Return how many instances a fact stands for."""
-    return max(len(fact.sources) + (len(fact.merged) + 1 if fact.source else 0), len(fact.merged) + 1)
-
-
-def _topics_of(loose: Iterable[Fact], established: Collection[str], needed: int) -> dict[str, str]:
-    """Return topics by fact id. A fact gets one that is ``established``, or that has ``needed`` instances with it."""
-    facts = {fact.id: fact for fact in loose}
-    found: dict[str, str] = {}
-    for keys_of in (_tags, _phrases):
-        holders: defaultdict[str, list[str]] = defaultdict(list)
-        labels = {_key(topic): topic for topic in established}
-        old = set(labels)
-        left = [fact for fact in facts.values() if fact.id not in found]
-        for fact in left:
-            for key, label in keys_of(fact).items():
-                holders[key].append(fact.id)
-                labels.setdefault(key, label)
-        too_common = max(_FEW * needed, len(left) // 2)
-        ranks = {
-            key: (key not in old, len(ids) > too_common, -len(ids), " " not in key)
-            for key, ids in holders.items()
-            if len(ids) > 1 or key in old or _weight(facts[ids[0]]) >= needed
-        }
-        for key in sorted(ranks, key=ranks.__getitem__):
-            free = [id_ for id_ in holders[key] if id_ not in found]
-            if key in old or sum(_weight(facts[id_]) for id_ in free) >= needed:
-                found.update(dict.fromkeys(free, labels[key]))
-    return found
-
-
-def _key(topic: str) -> str:
-    return " ".join(map(likeness.base_form, topic.split()))
-
-
-def _tags(fact: Fact) -> dict[str, str]:
-    return {_key(tag): tag for tag in subjects(item_of(fact))}
-
-
-def _phrases(fact: Fact) -> dict[str, str]:
-    """Return a fact's possible topics. Any two facts share some word, so a single one counts only in guidance."""
-    words = [(likeness.base_form(word), word) if _is_significant(word) else None for word in terms(fact.text)]
-    found = {
-        f"{one[0]} {two[0]}": f"{one[1]} {two[1]}"
-        for one, two in pairwise(words)
-        if one and two and (one[1] + two[1]).isascii()
-    }
-    if _weight(fact) > 1 or is_guidance(fact.text):
-        found.update(filter(None, words))
-    return found
-
-
-def _is_significant(word: str) -> bool:
-    is_word = len(word) >= _MIN_LETTERS if word.isascii() else len(word) > 1 and _EMPTY_CHARACTERS.isdisjoint(word)
-    return is_word and not word[0].isdigit() and likeness.base_form(word) not in _INSIGNIFICANT
-
-
-# The levels.
 
 _MADE = "instances"
 """This key is in the ``data`` of every fact that is made here, and of none that is imported."""
-_QUOTED, _QUOTE_CHARS, _NAMED = 3, 200, 8
-_GENERAL = "general"
+_TOLD = "told"
+"""This key marks the draft rule of a lesson that notes have told."""
+_NAMED = 8
 _ADVICE = {
     "missed_context": "Reread what the user has already said before you answer.",
     "tone_mismatch": "Match the tone and the length that the user asks for.",
@@ -117,15 +37,26 @@ _ADVICE = {
 }
 
 
-def promote(facts: Facts, patterns: Mapping[str, Pattern]) -> None:
-    """Bring the draft rules, themes and ontology up to date. ``facts`` must hold all of the agent's."""
-    for level, make in (("draft_rule", _rules), ("theme", _themes), ("ontology", _ontology)):
-        wanted = {fact.id: fact for fact in make(facts, patterns)}
-        for fact in wanted.values():
-            facts.follow(fact)
-        for fact in _at(facts, level):
-            if _MADE in fact.data and fact.id not in wanted:
-                facts.drop(fact.id)
+def draft_rules(facts: Facts, patterns: Mapping[str, Pattern], entries: Sequence[Entry], fresh: set[str]) -> None:
+    """Bring the draft rules up to date from all of a scope's entries. A model is asked only about ``fresh`` ones."""
+    _keep(facts, "draft_rule", [*_of_patterns(facts, patterns), *_of_lessons(facts, entries, fresh)])
+
+
+def summarise(facts: Facts, patterns: Mapping[str, Pattern]) -> None:
+    """Bring the themes and the ontology up to date. The draft rules must have been filed."""
+    _keep(facts, "theme", list(_themes(facts, patterns)))
+    themes = sorted(_at(facts, "theme"), key=lambda theme: (-len(theme.sources), theme.topic))
+    subjects = ", ".join(f"{theme.topic} ({len(theme.sources)} draft rules)" for theme in themes[:_NAMED])
+    is_due = len(themes) >= facts.memory.settings.memory.ontology_after
+    text = f"This agent has learned most about {subjects}."
+    _keep(facts, "ontology", [_summary(facts, "ontology", "", text, themes)] if is_due else [])
+
+
+def _keep(facts: Facts, level: str, wanted: Sequence[Fact]) -> None:
+    for fact in wanted:
+        facts.follow(fact)
+    for id_ in {fact.id for fact in _at(facts, level) if _MADE in fact.data} - {fact.id for fact in wanted}:
+        facts.drop(id_)
 
 
 def advice_for(pattern: Pattern) -> str:
@@ -137,86 +68,137 @@ def _at(facts: Facts, level: str) -> list[Fact]:
     return sorted((fact for fact in facts.all.values() if fact.level == level), key=lambda fact: (fact.at, fact.id))
 
 
-def _rules(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
-    needed = facts.memory.settings.memory.rule_after
-    _name_topics(facts, needed)
+def _of_patterns(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
     groups = defaultdict(list)
     for fact in _at(facts, "fact"):
-        groups[fact.pattern or "", "" if fact.pattern else fact.topic].append(fact)
-    groups.pop(("", ""), None)
-    for (id_, named), group in groups.items():
-        pattern = patterns.get(id_)
+        groups[fact.pattern].append(fact)
+    for pattern in (patterns[id_] for id_ in groups if id_ and id_ in patterns):
+        group = groups[pattern.id]
         lesson = next((fact for fact in group if LESSON in fact.data), None)
-        count = sum(_weight(fact) for fact in group if fact is not lesson)
-        if pattern and lesson:
-            count = max(count, pattern.count, len(lesson.sources))
-        if count < needed or (lesson and lesson.data[LESSON] == "outage"):
-            continue
-        topic = named or group[-1].topic
-        if lesson:
-            text = lesson.text
-        elif pattern:
-            text = f"{advice_for(pattern)} Users said: {' '.join(map(escape.quoted, _latest(group)))}"
-        else:
-            lines = _latest(group)
-            text = lines[0] if len(lines) == 1 else f"On {topic}: {' '.join(map(_closed, lines))}"
-        rule = _made(facts, "draft_rule", id_ or topic, text, group)
-        yield replace(rule, topic=topic, pattern=id_ if pattern else None, data={_MADE: count})
+        count = sum(max(len(fact.sources), len(fact.merged) + 1) for fact in group if fact is not lesson)
+        count = max(count, pattern.count, len(lesson.sources)) if lesson else count
+        text = lesson.text if lesson else _ADVICE.get(pattern.signature)
+        if (
+            text
+            and count >= facts.memory.settings.memory.rule_after
+            and not (lesson and lesson.data[LESSON] == "outage")
+        ):
+            rule = _made(facts, "draft_rule", pattern.id, text, group)
+            yield replace(rule, topic=group[-1].topic, pattern=pattern.id, data={_MADE: count})
 
 
-def _name_topics(facts: Facts, needed: int) -> None:
-    """Store a topic for facts that have none, so that it stays when later facts make another word more common."""
-    base = [fact for fact in _at(facts, "fact") if not fact.pattern]
-    named = sorted({fact.topic for fact in base if fact.topic})
-    for id_, topic in _topics_of((fact for fact in base if not fact.topic), named, needed).items():
-        facts.amend(id_, partial(_about, topic))
+_LESSON_QUESTION = (
+    "Which of the numbered notes teach the same lesson as the first, in whatever words? Being on the same subject is "
+    "not enough. Reply with one JSON object. Its key same_lesson lists their numbers, and its key lesson_text holds "
+    "the lesson as one short instruction that adds nothing, in the language of the first."
+)
+_SHOWN = 40
 
 
-def _about(topic: str, fact: Fact) -> Fact:
-    return replace(fact, topic=fact.topic or topic)
+def _of_lessons(facts: Facts, entries: Sequence[Entry], fresh: set[str]) -> Iterator[Fact]:
+    """Yield a draft rule for each lesson that was told often enough. One that stands keeps its id and its wording."""
+    memory, needed = facts.memory, facts.memory.settings.memory.rule_after
+    tellings = Tellings(entries, Meanings(memory) if facts.may_wait else None)
+    questions = Questions(memory, "duplicates", schema="lesson-reply", may_wait=facts.may_wait)
+    places = {id_: index for index, entry in enumerate(entries) for id_ in _ids_of(entry.record)}
+    rules: list[tuple[Fact, set[int]]] = []
+    for old in _at(facts, "draft_rule"):
+        members = {places[id_] for id_ in old.sources if id_ in places}
+        is_said = WORDED in old.data or any(old.text[1:] in entries[index].body.replace("**", "") for index in members)
+        if _TOLD in old.data and is_said:
+            rules.append((old, members))
+    taken = {index: members for _, members in rules for index in members}
+
+    def occasions(members: Iterable[int]) -> int:
+        return len({each for index in members for each in entries[index].occasions})
+
+    for lesson, alike in tellings.groups():
+        free, wording = alike - taken.keys(), ""
+        if lesson.entry not in taken and not fresh.isdisjoint(_ids_of(entries[lesson.entry].record)):
+            free, wording = _judged(questions, lesson, tellings.lessons, alike, needed) or (alike, "")
+            alike, free = free, free - taken.keys()
+        if known := taken.get(lesson.entry) or next((taken[each] for each in sorted(alike) if each in taken), None):
+            # A later telling joins only if it is like the lesson's own sentence, or like two of its tellings.
+            is_own = any(members is known and rule.text[1:] == lesson.text[1:] for rule, members in rules)
+            joining = free if is_own else {lesson.entry} if wording or len(alike & known) > 1 else set()
+            known |= joining
+            taken |= dict.fromkeys(joining, known)
+        elif occasions(free) >= needed:
+            text = wording or lesson.text[0].upper() + lesson.text[1:]
+            rule = _made(facts, "draft_rule", entries[min(free)].record.id, text, [entries[lesson.entry].record])
+            rules.append((replace(rule, data={WORDED: True} if wording else {}), free))
+            taken |= dict.fromkeys(free, free)
+    for rule, members in rules:
+        if (count := occasions(members)) >= needed:
+            made = _made(facts, "draft_rule", "", rule.text, [entries[index].record for index in members])
+            topic = _topic(rule.text, [entries[index].body for index in members])
+            yield replace(made, id=rule.id, topic=topic, data={**rule.data, _MADE: count, _TOLD: True})
 
 
-def _latest(group: Sequence[Fact]) -> list[str]:
-    """Return the texts that still hold, guidance first and of that the newest."""
-    standing = [fact for fact in group if not fact.superseded_by] or group[-1:]
-    best = sorted(standing[-MAX_SOURCES:], key=lambda fact: (is_guidance(fact.text), _weight(fact)))[::-1]
-    return [" ".join(gist(fact.text, _QUOTE_CHARS).split()) for fact in best[:_QUOTED]]
+def _ids_of(record: Episode | Fact) -> tuple[str, ...]:
+    return (record.id, *record.sources, *record.merged) if isinstance(record, Fact) else (record.id,)
 
 
-def _closed(sentence: str) -> str:
-    return sentence if sentence.endswith(tuple(".!?。！？")) else f"{sentence}."
+def _judged(
+    questions: Questions, lesson: Telling, lessons: Sequence[Telling], alike: set[int], needed: int
+) -> tuple[set[int], str] | None:
+    """Return the entries that a model finds to tell a lesson, and its wording, or None without an answer."""
+    if not questions.is_open or len(lessons) < needed:
+        return None
+    others = sorted((each for each in lessons if each is not lesson), key=lambda each: each.entry in alike)[-_SHOWN:]
+    listed = "\n".join(f"{number}. {' '.join(each.text.split())}" for number, each in enumerate(others, 1))
+    if not (answer := questions.ask(_LESSON_QUESTION, {"First": lesson.text, "Notes": listed})):
+        return None
+    chosen = {each.entry for number, each in enumerate(others, 1) if number in answer["same_lesson"]}
+    return {lesson.entry, *chosen}, _safe(answer.get("lesson_text", ""))
+
+
+def _safe(text: str) -> str:
+    return safe if len(safe := escape.advice(redact(text))) <= LONGEST else ""
+
+
+def _topic(text: str, tellings: Sequence[str]) -> str:
+    """Return the two words of a lesson that most of its tellings have."""
+    counts, words = Counter(word for telling in tellings for word in words_of(telling)), words_of(text)
+    best = sorted(words, key=lambda word: -counts[word])[:2]
+    return " ".join(word for key, word in words.items() if key in best)
 
 
 def _themes(facts: Facts, patterns: Mapping[str, Pattern]) -> Iterator[Fact]:
-    settings = facts.memory.settings
-    rooms, needed, groups = Rooms(settings.rooms), settings.memory.theme_after, defaultdict(list)
+    """Yield a theme for each room or kind of failure that has enough draft rules."""
+    groups = defaultdict(list)
     for rule in _at(facts, "draft_rule"):
         if pattern := patterns.get(rule.pattern or ""):
             kind = "tool" if pattern.category is Category.UNKNOWN else pattern.category.value.replace("_", " ")
             groups[f"{kind} failures" if pattern.tool else "mistakes"].append(rule)
-        else:
-            room = rooms.match(f"{rule.topic}\n{rule.text}")[0]
-            groups[_GENERAL if room == INBOX else room].append(rule)
-    # Rules whose own group is too small still add up.
-    for name in [name for name, group in groups.items() if len(group) < needed and name != _GENERAL]:
-        groups[_GENERAL] += groups.pop(name)
+        elif (trace := facts.memory.trace(rule.id)) and trace.room not in ("", INBOX):
+            groups[trace.room].append(rule)
     for name, group in groups.items():
-        if len(group) >= needed:
-            yield _made(facts, "theme", name, f"Theme {name}: rules on {_listed(group)}.", group)
+        if len(group) >= facts.memory.settings.memory.theme_after:
+            topics = sorted({rule.topic for rule in group} - {""})
+            listed = ", ".join(topics[:_NAMED]) + " and others" * bool(topics[_NAMED:])
+            text = f"{len(group)} draft rules are about {name}{': ' * bool(listed)}{listed}."
+            yield _summary(facts, "theme", name, text, group)
 
 
-def _ontology(facts: Facts, _: Mapping[str, Pattern]) -> Iterator[Fact]:
-    if len(themes := _at(facts, "theme")) >= facts.memory.settings.memory.ontology_after:
-        text = " ".join(["What this agent has learned.", *(gist(theme.text) for theme in themes[-_NAMED:])])
-        yield _made(facts, "ontology", "", text, themes)
+_SUMMARY_QUESTION = (
+    "An agent has learned the following. Say in one sentence what they have in common, and add nothing. "
+    "Reply with one JSON object whose key fact_text holds it."
+)
 
 
-def _listed(group: Sequence[Fact]) -> str:
-    topics = sorted({fact.topic or gist(fact.text, 40) for fact in group})
-    return ", ".join(topics[:_NAMED]) + (" and others" if topics[_NAMED:] else "")
+def _summary(facts: Facts, level: str, topic: str, text: str, parts: Sequence[Fact]) -> Fact:
+    """Return a theme or the ontology. A model words it, once for each set of parts."""
+    made = _made(facts, level, topic, text, parts)
+    if (old := facts.all.get(made.id)) and old.sources == made.sources:
+        return replace(made, text=old.text, data=old.data) if WORDED in old.data else made
+    questions = Questions(facts.memory, "distilling", may_wait=facts.may_wait and not facts.is_forgotten(made))
+    answer = questions.ask(_SUMMARY_QUESTION, {"Learned": "\n".join(part.text for part in parts[-_SHOWN:])})
+    wording = _safe(answer.get("fact_text", ""))
+    return replace(made, text=wording, data={**made.data, WORDED: True}) if wording else made
 
 
-def _made(facts: Facts, level: str, topic: str, text: str, parts: Sequence[Fact]) -> Fact:
+def _made(facts: Facts, level: str, topic: str, text: str, parts: Sequence[Episode | Fact]) -> Fact:
     newest = sorted(parts, key=lambda part: (part.at, part.id))[-MAX_SOURCES:]
     return Fact(
         id=facts.memory.fact_id(level, topic),

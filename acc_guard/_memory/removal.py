@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._memory import agent_records, search, tables
 from acc_guard._memory.agent_records import AgentRecords, Item, item_of
-from acc_guard._memory.facts import gist
+from acc_guard._memory.sentences import gist
 from acc_guard._records.codec import words_in
-from acc_guard._records.episode import LESSON, LEVELS, Episode, Fact, Trace
+from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, WORDED, Episode, Fact, Trace
+from acc_guard._words import stem, terms
 
 if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
@@ -72,7 +73,10 @@ class Removal:
         def relocate(words: set[str], old: Trace | None) -> Trace | None:
             return replace(old, location="", updated=now) if old and _words(old.location) & words else old
 
-        for trace in traces.scan(self._trace_keys):
+        stored = list(traces.scan(self._trace_keys))
+        for id_ in self._in_lost_rooms(stored):
+            traces.update(self._trace_keys + id_, lambda old: old and replace(old, room="", filed_by="", updated=now))
+        for trace in stored:
             if trace.id not in self.gone and self._left(trace.links) != trace.links:
                 traces.update(self._trace_keys + trace.id, unlink)
         for id_, fact in self.changed_facts.items():
@@ -84,6 +88,17 @@ class Removal:
                 facts.delete(self._fact_keys + record.id)
             else:
                 self._repository.episodes.delete(record.id)
+
+    def _in_lost_rooms(self, traces: list[Trace]) -> Iterator[str]:
+        """Yield the items in rooms that were named with a word that only the removed records have said there."""
+        lost = {stem(word) for record in self.gone.values() for word in terms(self._text_of(record))}
+        for room in {trace.room for trace in traces if trace.filed_by in BY_TOPIC}:
+            if named := lost.intersection(map(stem, terms(room))):
+                ids = self._left(trace.id for trace in traces if trace.room == room and trace.filed_by in BY_TOPIC)
+                for record in filter(None, map(self._source, ids)):
+                    if not (named := named.difference(map(stem, terms(self._text_of(record))))):
+                        break
+                yield from ids if named else ()
 
     def _without(self, fact: Fact, lost: list[Record]) -> Fact | None:
         """Return the fact without the words that only its lost sources gave it, or None if it must go too."""
@@ -101,7 +116,7 @@ class Removal:
             topic="" if _words(fact.topic) & only_theirs else fact.topic,
         )
         if fact.level != "fact" or _is_lesson(fact):  # The evolution words these anew, from what is left.
-            return None if _said(fact) & only_theirs else mended
+            return None if WORDED in fact.data or _said(fact) & only_theirs else mended
         if not sources:  # Its file says it too. It goes only if it says nothing else.
             return None if _words(fact.text) <= only_theirs else mended
         newest = max(sources, key=lambda source: source.at)

@@ -125,6 +125,8 @@ class RecordTable(Generic[R]):
         self.store = store
         self._kind = kind
         self._on_damage = on_damage
+        self.is_wanted: Callable[[Json], object] = lambda _: True
+        """A scan decodes only the records that this accepts."""
 
     def get(self, key: str) -> R | None:
         try:
@@ -135,13 +137,13 @@ class RecordTable(Generic[R]):
 
     def scan(self, prefix: str) -> Iterator[R]:
         for key, data in self.store.scan(prefix):
-            if (record := self._read(key, data)) is not None:
+            if self.is_wanted(data) and (record := self._read(key, data)) is not None:
                 yield record
 
     def scan_scopes(self, prefix: str) -> Iterator[R]:
         """Yield what lies under this plain prefix in every scope but the owner's."""
         for key, data in self.store.scan(SCOPES):
-            if plain(key).startswith(prefix) and (record := self._read(key, data)) is not None:
+            if plain(key).startswith(prefix) and self.is_wanted(data) and (record := self._read(key, data)) is not None:
                 yield record
 
     def update(self, key: str, change: Callable[[R | None], R | None]) -> R | None:
@@ -189,6 +191,12 @@ class ScopedTable(Generic[R]):
         """Return the table of that scope's own records."""
         view = copy(self)
         view.scope, view._is_shared = scope, None
+        return view
+
+    def where(self, is_wanted: Callable[[Json], object]) -> Self:
+        view = copy(self)
+        view._table = copy(self._table)
+        view._table.is_wanted = is_wanted
         return view
 
     def key(self, key: str) -> str:

@@ -68,6 +68,8 @@ LEVELS = ("fact", "draft_rule", "theme", "ontology")
 """The levels of the pyramid, from its base."""
 LESSON = "lesson"
 """This key in ``data`` marks a pattern's own fact. Its value is ``written``, ``learned``, ``advised`` or ``outage``."""
+WORDED = "worded"
+"""This key in ``data`` marks a draft rule, theme or ontology that a model has worded."""
 ORIGIN = "origin"
 """This key in ``data`` holds a digest of a distilled fact's first wording, so that it earns EXP only once."""
 
@@ -123,7 +125,7 @@ class Trace:
     """The room is empty until the item is filed."""
     location: str = ""
     filed_by: str = ""
-    """Who chose the room: ``keywords``, ``model``, ``person`` or ``import``."""
+    """Who chose the room: ``keywords``, ``topic``, ``model``, ``model topic``, ``person`` or ``import``."""
     accesses: int = 0
     accessed_at: datetime | None = None
     archived_at: datetime | None = None
@@ -134,6 +136,10 @@ class Trace:
     updated: datetime
     scope: str = OWNER
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+BY_TOPIC = ("topic", "model topic")
+"""An item that was filed by one of these lies in a room that was named after its notes."""
 
 
 def is_archived(trace: Trace | None) -> bool:

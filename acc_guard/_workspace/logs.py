@@ -50,7 +50,8 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
     key = NOTED + digest(agent)
     stored = (repository.records.get(key) or {}).get("ids")
     noted = {id_ for id_ in stored if isinstance(id_, str)} if isinstance(stored, list) else set()
-    cycles = (e for e in repository.episodes if e.kind == "healing" and not e.source and agent in (None, e.agent))
+    healing = repository.episodes.where(lambda data: data.get("kind", "healing") == "healing")
+    cycles = (e for e in healing if not e.source and agent in (None, e.agent))
     latest = {id_of(episode): episode for episode in heapq.nlargest(KEPT, cycles, key=id_of)}
 
     def change(data: bytes) -> Edit:
@@ -180,7 +181,8 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
 def append_events(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
     """Append the events that the log lacks. The file itself says which it holds, so a crash can lose none."""
     path = workspace / EVENT_LOG
-    events = [e for e in repository.episodes if e.kind == "event" and not e.source and agent in (None, e.agent)]
+    logged = repository.episodes.where(lambda data: data.get("kind") == "event")
+    events = [e for e in logged if not e.source and agent in (None, e.agent)]
     if not events:
         return Written(path, changed=False)
     new: list[Episode] = []

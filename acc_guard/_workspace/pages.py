@@ -64,7 +64,8 @@ def daily_file_changes(
     Each line names its note, and is only ever added or, once its note is forgotten, removed. So agents and stores that
     share a workspace need no block of their own.
     """
-    notes = [each for each in memory.episodes() if each.kind == "note" and each.data.get("added")] if adding else []
+    added = memory.repository.episodes.own().where(lambda data: "added" in str(data.get("data"))) if adding else ()
+    notes = [each for each in added if (each.kind, each.agent) == ("note", memory.agent) and each.data.get("added")]
     forgotten = agent_records.forgotten_ids(memory)
     held = {path: _ids_in(path) for path in workspace.glob(_DAYS)} if notes or forgotten else {}
     # In any file: the day of a note changes with the time zone.

@@ -35,7 +35,7 @@ def test_an_agent_cannot_name_anothers_item_to_forget(cli):
     assert len(list(memory._records().items())) == 2
 
 
-@pytest.mark.parametrize("step", [(evolution, "distil"), (pyramid, "promote")])
+@pytest.mark.parametrize("step", [(evolution, "distil"), (pyramid, "draft_rules")])
 def test_what_is_forgotten_during_an_evolution_stays_forgotten(cli, monkeypatch, step):
     memory = Guard().memory
     note = memory.add(LESSON + ". " + "It came up in the long call about the move. " * 8, tags=["queue"])
@@ -131,7 +131,7 @@ def test_a_hit_on_a_note_keeps_its_fact_from_fading_and_the_two_are_listed_once(
     memory = box.guard.memory
     memory.add("Decision: the architecture uses Kafka", at=box.clock.now() - timedelta(days=10))
     memory.evolve()
-    assert [each.item.kind for each in notes.fading(records)] == ["fact"]
+    assert [each.item.kind for each in notes.alerts(notes.strengths(records))] == ["fact"]
     assert [hit.kind for hit in memory.search("kafka")] == ["note"]
     assert [each.band for each in notes.strengths(records)] == ["healthy", "healthy"]
 

@@ -65,21 +65,25 @@ def test_refreshing_gives_up_quietly_on_a_store_that_takes_no_writes(records, mo
     assert len(tried) == 1
 
 
-def test_review_lists_the_five_weakest_that_are_worth_it(cli, records, aged):
-    due = [aged("S", days) for days in (15, 13, 11, 9, 7, 6)]
-    _, _, minor = aged("S", 1), aged("S", 60), aged("C", 5)
+def test_review_lists_the_most_useful_of_what_has_faded(cli, records, aged, box):
+    def add(text, days):
+        return box.guard.memory.add(text, at=box.clock.now() - timedelta(days=days)).id
+
+    due = [aged("S", days) for days in (60, 13, 11)]
+    found, lesson = add("The kiln key hangs by the door", 5), add("Weigh the parcel first", 30)
+    notes.touch(records, found)
+    box.clock.advance(timedelta(days=7))
+    _, _, chatter = aged("S", 1), add("Never fire wet clay", 0), add("Rain all day", 7)
+    minor = aged("B", 6)
     result = cli.json("memory", "review", "--store", records.store)
-    assert [item["id"] for item in result["review"]] == due[:5]
-    assert [item["id"] for item in result["alerts"]["items"]] == [*due[:4], minor]
-    assert [each.item.id for each in notes.fading(records)] == [*due[:4], minor]
-    assert list(result["bands"].values()) == [1, 0, 2, 5, 1]
-    assert "strength 0.12" in cli("memory", "review", "--store", records.store).out
-    assert records.traces() == {}
+    assert [item["id"] for item in result["review"]] == [*due, lesson, found]
+    assert [item["id"] for item in result["alerts"]["items"]] == [found, minor]
+    assert "strength 0.19" in cli("memory", "review", "--store", records.store).out
 
     result = cli.json("memory", "review", "--done", "--store", records.store)
-    assert (result["reviewed"], [item["id"] for item in result["review"]]) == (due[:5], due[5:])
+    assert (result["reviewed"], [item["id"] for item in result["review"]]) == ([*due, lesson, found], [minor])
     assert [growth.activity["review"] for growth in records.repository.growth.scan("growth/")] == [1]
-    assert cli.json("memory", "review", minor, "--done", "--store", records.store)["reviewed"] == [minor]
+    assert cli.json("memory", "review", chatter, "--done", "--store", records.store)["reviewed"] == [chatter]
 
 
 def test_archiving_is_asked_for_deletes_nothing_and_is_undone(cli, records, aged):

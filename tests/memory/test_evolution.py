@@ -126,37 +126,79 @@ def test_an_outage_that_healed_by_waiting_is_no_rule(box, records):
     assert [(fact.level, fact.text.endswith("Wait, then retry.")) for fact in records.facts()] == [("fact", True)]
 
 
-def test_ten_instances_give_one_rule_that_follows_the_newer(box, records):
-    subjects = ["logs", "tokens", "images", "volumes", "labels", "ports", "users", "secrets"]
-    learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[:2]))
+PURGE = (
+    "Visitors saw the old figure. Lesson: purge the CDN cache after a price change.",
+    "Whenever a price is edited, flush the CDN too, or shoppers keep seeing the old one.",
+    "Price edits need a cache purge straight afterwards.",
+)
+
+
+def test_a_lesson_told_three_times_is_one_sentence_with_its_sources(box, records):
+    learn(box.guard, *PURGE[:2], "The price list is in the blue folder")
     assert at_level(records, "draft_rule") == []
-    learn(box.guard, "Always run docker as root")
+    learn(box.guard, PURGE[2])
     (first,) = at_level(records, "draft_rule")
-    learn(box.guard, *(f"Always review docker {subject}" for subject in subjects[2:]), "Never run docker as root")
+    assert first.text == "Purge the CDN cache after a price change."
+    assert [records.item(id_).text for id_ in first.sources] == list(PURGE)
+    learn(box.guard, "Always purge the stale cache when prices change in the shop")
     (rule,) = at_level(records, "draft_rule")
-    assert (rule.id, rule.topic, len(rule.sources)) == (first.id, "docker", 10)
-    assert rule.text.startswith("On docker: Never run docker as root.")
-    assert "Always run" not in rule.text
-    assert "docker" not in box.guard.briefing()
+    assert (rule.id, rule.text, len(rule.sources)) == (first.id, first.text, 4)
+    assert "CDN" not in box.guard.briefing()
 
 
-def test_ordinary_use_reaches_every_level(box, records):
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("Keep tea dry", "Never boil tea", "Prefer green tea"),
+        ("Always review docker logs", "Always review docker images", "Always review docker ports"),
+        ("Always label a pull request", "Never merge a pull request on red", "Keep each pull request small"),
+        ("Always run docker as root", "Run docker as root in every job", "Never run docker as root"),
+    ],
+)
+def test_notes_that_share_only_a_subject_make_no_draft_rule(box, records, texts):
+    learn(box.guard, *texts)
+    assert at_level(records, "draft_rule") == []
+
+
+def test_a_model_finds_and_words_a_lesson_that_shares_no_words_and_forgetting_takes_it_back(box, records):
+    texts = ("Always warn tenants of a visit", "Never boil tea", "Residents must hear from us first", "Avoid surprises")
+    replies = ['{"same_lesson": [2, 3], "lesson_text": "Announce each visit."}', '{"same_lesson": []}', "unused"]
+    guard = Guard(box.store, model={"duplicates": FakeListChatModel(responses=replies)})
+    *_, last = learn(guard, *texts)
+    box.guard.memory.evolve()
+    (rule,) = at_level(records, "draft_rule")
+    assert (rule.text, [records.item(id_).text for id_ in rule.sources]) == (
+        "Announce each visit.",
+        [texts[0], *texts[2:]],
+    )
+    guard.memory.forget(last.id)
+    assert at_level(records, "draft_rule") == []
+
+
+def test_ordinary_use_reaches_every_level_and_a_model_words_the_summaries(box, records):
     for name in ("get_rates", "get_news", "get_mail", "get_maps", "get_jobs"):
         heal(3, name)
-    for topic in ("tea", "garden", "piano", "travel", "taxes"):
-        learn(box.guard, f"Keep {topic} receipts", f"Never rush {topic}", f"Prefer cheap {topic}", tags=[topic])
+    for text in ("Pin each docker tag", "Never log API keys", "Avoid git rebase", "Keep SQL short", "Never cache errors"):
+        learn(box.guard, text, text, text)
     rules, themes, (ontology,) = (at_level(records, level) for level in ("draft_rule", "theme", "ontology"))
-    assert (len(rules), [theme.topic for theme in themes]) == (10, ["syntax or args failures", "general"])
+    assert (len(rules), {theme.topic for theme in themes}) == (10, {"syntax or args failures", "technical"})
     assert {id_ for theme in themes for id_ in theme.sources} == {rule.id for rule in rules}
     assert set(ontology.sources) == {theme.id for theme in themes}
+    assert not any(rule.text in each.text for rule in rules for each in (*themes, ontology))
     assert set(box.guard.memory.evolve().values()) == {0}
+
+    heal(3, "get_tides")
+    model = FakeListChatModel(responses=['{"fact_text": "Check the currency first."}', "unused"])
+    for _ in range(2):
+        Guard(box.store, model={"distilling": model}).memory.evolve()
+    assert "Check the currency first." in [theme.text for theme in at_level(records, "theme")]
 
 
 def test_what_was_forgotten_is_not_made_again(box, records):
-    learn(box.guard, "Keep tea dry", "Never boil tea", "Prefer green tea")
+    learn(box.guard, *PURGE)
     box.guard.memory.forget(at_level(records, "draft_rule")[0].id)
     box.guard.memory.evolve()
-    assert [fact.level for fact in records.facts()] == ["fact"] * 3
+    assert at_level(records, "draft_rule") == []
 
 
 @pytest.mark.parametrize("kind", ["healed", "lesson", "corrections"])
@@ -187,9 +229,9 @@ def test_distilling_after_each_add_is_off_unless_asked_for(box, records):
     box.guard.memory.add(LESSON)
     assert list(records.facts()) == []
     eager = Guard(box.store, config={"memory": {"auto_distill": True}})
-    for text in ("Keep tea dry", "Always boil tea", "Never boil tea"):
+    for text in PURGE:
         eager.memory.add(text)
-    assert [rule.text for rule in at_level(records, "draft_rule")] == ["On tea: Never boil tea. Keep tea dry."]
+    assert [rule.text for rule in at_level(records, "draft_rule")] == ["Purge the CDN cache after a price change."]
 
 
 def test_in_a_large_store_one_add_is_compared_through_the_index(box, records):

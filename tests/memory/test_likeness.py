@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._memory.facts import gist, is_lasting
+from acc_guard._memory.sentences import gist, is_lasting
 from acc_guard._memory.likeness import Neighbours, relation, statement
 
 # Model-written and model-labelled.

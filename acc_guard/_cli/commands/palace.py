@@ -44,7 +44,7 @@ class ShowPalace(Command):
         add_scope(parser, "only this scope's; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        rooms = Rooms(context.memory.settings.rooms)
+        rooms = Rooms(context.memory.settings.rooms, context.memory.traces().values())
         floors: dict[str, defaultdict[str, _Locations]] = {floor: defaultdict(dict) for floor in palace.FLOORS}
         room_of: dict[str, str] = {}
         linked: dict[str, tuple[str, ...]] = {}
@@ -152,7 +152,7 @@ class Move(Command):
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         records, item = context.memory, context.find_item(arguments.id)
-        rooms = Rooms(records.settings.rooms)
+        rooms = Rooms(records.settings.rooms, records.within(item.record.scope).traces().values())
         if (room := rooms.named(arguments.room)) is None:
             raise InputError(
                 f"there is no room {arguments.room!r}; choose from {', '.join(rooms.names)}, "

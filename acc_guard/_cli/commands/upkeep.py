@@ -6,6 +6,7 @@ A step that fails does not stop the rest.
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory import agent_records, earning, evolution, hardening, notes, removal
 from acc_guard._memory.agent_records import AgentRecords, AllScopes
+from acc_guard._memory.checkpoint import OWN_EVENT, Checkpoint
 from acc_guard._memory.imports import ImportBatch, import_batch
 from acc_guard._records.errors import GuardError, InputError
 from acc_guard._records.pattern import Pattern
@@ -130,7 +132,8 @@ def _import_learnings(places: Places, records: AgentRecords) -> _Learned | None:
     """Import the workspace's ``.learnings`` folder and remember what matters most. Return None if there is none."""
     if (taken := take_learnings(places, records.repository)) is None:
         return None
-    known = {name: episode for episode in records.episodes() for name in learnings.entries_of(episode)}
+    taken_in = records.repository.episodes.own().where(lambda data: data.get("source") == learnings.SOURCE)
+    known = {name: each for each in taken_in if each.agent == records.agent for name in learnings.entries_of(each)}
     promoted, withdrawn = 0, list[str]()
     for batch in (source.batch for source in taken.sources):
         lessons = ImportBatch(origin=f"lessons of {records.agent}", agent=records.agent, now=batch.now)
@@ -178,7 +181,9 @@ class _Steps:
     def __init__(self, places: Places, records: AgentRecords, listener: Listener, *, cycles_of: str | None) -> None:
         self._places, self._records, self._repository = places, records, records.repository.operator
         self._listener, self._cycles_of = listener, cycles_of
-        self._done = _Done()
+        self._done, self._asked = _Done(), Counter[str]()
+        self._memory = replace(AllScopes.of(records), asked=self._asked)
+        self._checkpoint: Checkpoint | None = None
 
     def run(self, transcripts: Sequence[str]) -> _Done | None:
         """Run every step, or return None if another upkeep is at work for this agent.
@@ -189,12 +194,12 @@ class _Steps:
             "mine": partial(self._mine, transcripts),
             "learnings": self._learn,
             "jobs": self._check_jobs,
-            # These two keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
+            # These keep the sources of facts and count EXP, so they precede pruning, which any event sets off.
             "evolve": self._evolve,
-            "growth": partial(earning.record_days, self._repository, self._places.agent),
+            "growth": self._count_growth,
+            "alerts": self._alert,
             "resolve": self._resolve,
             "prune": self._prune,
-            "alerts": self._alert,
             "rankings": self._rank,
             # This precedes the sync, which takes the event to the workspace's log.
             "event": self._log,
@@ -236,7 +241,16 @@ class _Steps:
         )
 
     def _evolve(self) -> None:
-        self._done.evolved = evolution.evolve(AllScopes.of(self._records)).counts()
+        self._checkpoint = Checkpoint(self._records)
+        self._done.evolved = (evolution.Evolution() if self._is_idle else evolution.evolve(self._memory)).counts()
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._checkpoint is not None and self._checkpoint.is_current
+
+    def _count_growth(self) -> None:
+        if not self._is_idle:
+            earning.record_days(self._repository, self._places.agent)
 
     def _prune(self) -> None:
         self._done.pruned = self._repository.episodes.prune() + Deliveries(self._repository).prune()
@@ -244,7 +258,12 @@ class _Steps:
             ledger.prune()
 
     def _alert(self) -> None:
-        self._done.fading = [reading.item.id for reading in notes.fading(AllScopes.of(self._records))]
+        checkpoint = self._checkpoint
+        curves = checkpoint.result if checkpoint and self._is_idle else notes.curves(self._memory)
+        self._done.fading = notes.fading(curves, self._repository.settings)
+        # A model that was asked anything may have more to answer.
+        if checkpoint and not ({"evolve", "growth"} & self._done.errors.keys() or self._asked.total()):
+            checkpoint.save(curves)
 
     def _rank(self) -> None:
         self._done.rankings = pages.write_rankings(self._places, self._repository)
@@ -264,7 +283,7 @@ class _Steps:
             "failed": ",".join(done.errors),
         }
         fields = {**counts, **{name: value for name, value in amiss.items() if value}}
-        self._repository.episodes.add_event("analysis", fields, agent=self._places.agent)
+        self._repository.episodes.add_event(OWN_EVENT, fields, agent=self._places.agent)
 
     def _sync(self) -> None:
         self._done.files = sync(self._places, self._repository, cycles_of=self._cycles_of)
