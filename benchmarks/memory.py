@@ -1,8 +1,15 @@
-"""What ``memory.add`` and ``memory.search`` cost as the memory grows, beside a plain FTS5 table of the same notes."""
+"""What ``memory.add`` and ``memory.search`` cost as the memory grows, beside a plain FTS5 table of the same notes.
 
+It also measures ``acc-guard upkeep``, with many new notes and with none.
+"""
+
+import os
 import random
 import sqlite3
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -59,6 +66,43 @@ def run(options: Options) -> Iterator[Table]:
     first, last = (statistics.median(adds[size]) for size in sizes)
     header = [*(f"at {size:,} items" for size in sizes), "ratio (target: 2x)"]
     yield Table("Memory: add", header, [[_ms(first / 10), _ms(last / 10), against(last / first, 2)]])
+    yield upkeep((40, 80) if options.quick else (6000, 60_000))
+
+
+def upkeep(sizes: tuple[int, int]) -> Table:
+    (small, large), rows = map(_upkeep, sizes), []
+    for size, (seconds, megabytes, idle) in zip(sizes, (small, large), strict=True):
+        rows.append(
+            [f"{size:,}", f"{seconds:.1f} s", f"{megabytes:.0f} MB", f"{idle:.2f} s", against(idle / seconds, 0.1)]
+        )
+    growth = [against(after / before, sizes[1] / sizes[0]) for before, after in zip(small, large, strict=True)]
+    header = ["notes", "all new", "peak memory", "nothing new", "ratio (target: 0.1x)"]
+    return Table("Memory: upkeep", header, [*rows, ["growth", *growth, ""]], "CPU time of the whole process.")
+
+
+def _upkeep(size: int) -> tuple[float, float, float]:
+    """The seconds and megabytes of an upkeep after ``size`` notes, and the seconds of the next."""
+    prose = Prose()
+    with tempfile.TemporaryDirectory(prefix="acc-guard-", ignore_cleanup_errors=True) as folder:
+        memory = Guard(workspace=folder).memory
+        for number in range(size):
+            name, *words = prose.note().split()
+            # One note in ten gives a value, and one gives advice, so that every step has work.
+            shapes = {0: f"The {words[0]} {words[1]} now costs ${number % 97}.", 1: f"Never {' '.join(words[:8])}."}
+            text = shapes.get(number % 10, f"{name} {' '.join(words)}")
+            memory.add(text, at=datetime.now(UTC) - timedelta(hours=(size - number) / 2))
+        (seconds, megabytes), (idle, _) = _run_upkeep(folder), _run_upkeep(folder)
+    return seconds, megabytes, idle
+
+
+def _run_upkeep(folder: str) -> tuple[float, float]:
+    command = [sys.executable, "-m", "acc_guard", "--workspace", folder, "upkeep", "--quiet"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("ACC_", "OPENCLAW_"))}
+    with subprocess.Popen(command, cwd=folder, env=env | {"HOME": folder}) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError("the upkeep failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def _add(guard: Guard, prose: Prose) -> None:

@@ -53,10 +53,11 @@ _CHANGE = re.compile(
     r"|(?:went|goes|gone) (?:up|down))(?=\b[^.;]{0,60}\bto\b))\b"
 )
 _SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead)")
-_FORMER = re.compile(r"(?i)\b(?:was|instead of|not|no longer|previously|formerly|replac\w+|(?:up|down) from)\b.{0,12}$")
+_USING = ("name use", "name uses", "name on", "name with", "name from")
+_FORMER = re.compile(r"(?i)\b(?:was $|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12}$)")
 _FROM_TO = re.compile(r"(?i)\bfrom (?:port )?\0.{0,12} to\b")
 _UNSETTLED = re.compile(
-    r"(?i)\?|\b(?:if|might|may(?! \d)|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
+    r"(?i)\?|\b(?:if|might|(?-i:may)|also|as well|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
     r"|for (?:now|today|this)|until|so far)\b|(?:\bnot|n['’]t) (?:be |been |yet )?(?:chang|mov|rais|switch)"
 )
@@ -194,8 +195,11 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     is_name, now = _family(kind) in ("name", "keeper"), new.values[kind]
     before = old.values.get(kind, set())
     if _family(kind) == "name" and not before and _SWITCH.search(new.text):
-        before = {value for each, values in old.values.items() if _family(each) == "name" for value in values}
+        before = {value for each, values in old.values.items() if each in _USING for value in values}
     if not before or before & now or (is_name and not new.is_change) or _currencies(before) != _currencies(now):
+        return 0
+    # Beside another value, a name says what that value belongs to.
+    if is_name and any(_family(each) not in ("name", "keeper") for each in old.values.keys() & new.values.keys()):
         return 0
     shared = old.words & new.words
     if is_name and any(
@@ -216,7 +220,7 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
         return 0
     if signs == 1 and all(len(holders[_family(kind), word]) > _FEW for word in shared):
         return 1
-    is_subject = bool(shared & old.subject or shared & old.title & new.title)
+    is_subject = bool(shared & old.subject or kind not in old.values or shared & old.title & new.title)
     return signs + is_subject + is_near + _SURE * bool(before & new.former)
 
 
@@ -239,6 +243,8 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
         return True
     if len({_PLACES & (claim.words | claim.title) for claim in (old, new)}) > 1:
         return True
+    if {stem(word) for word in _AFTER_NOW.findall(new.text) if _is_word(word)} - _VERBS - {*map(stem, old.tokens)}:
+        return True
     frame = SequenceMatcher(None, old.tokens, [token for token in new.tokens if token != ";"], autojunk=False)
     if frame.ratio() >= _ONE_FRAME:
         # The same sentence has been written of something else, or under the heading of something else.
@@ -257,7 +263,8 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
             return True
         if old.title - new.title - new.words and new.title - old.title - old.words:
             return True
-    ours, theirs = _surroundings(old, shared), _surroundings(new, shared)
+    common = {*map(stem, old.tokens)} & {*map(stem, new.tokens)}
+    ours, theirs = _surroundings(old, shared, common), _surroundings(new, shared, common)
     both = {place for place in ours & theirs if not (is_name and place[0] in _ROLES)}
     # Later notes often shorten a name, but a word that is added to it makes another thing.
     added = {
@@ -268,19 +275,20 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
     return any(not (is_near and side == "after") for side, _ in both | added)
 
 
+_AFTER_NOW = re.compile(r"\bnow ([a-z]+)")
 _ONE_FRAME = 0.6
 _PLACES = frozenset(map(stem, ("staging", "production", "prod", "local", "internal", "external", "replica", "legacy")))
 
 
-def _surroundings(claim: Claim, shared: set[str]) -> set[tuple[str, str]]:
+def _surroundings(claim: Claim, shared: set[str], common: set[str]) -> set[tuple[str, str]]:
     """Return the places where a word of the claim's own narrows a shared one: beside it, or after a preposition."""
     places = set()
     for first, second in pairwise(claim.tokens):
         for side, own, other in (("before", first, second), ("after", second, first)):
             is_verb = own.endswith(("s", "ing") if side == "before" else ("s", "ing", "ed"))
-            if stem(other) in shared and _is_word(own) and stem(own) not in shared | _VERBS and not is_verb:
+            if stem(other) in shared and _is_word(own) and stem(own) not in common | _VERBS and not is_verb:
                 places.add((side, stem(other)))
     for first, second in pairwise(token for token in claim.tokens if token not in _ARTICLES):
-        if first in _ROLES and _is_word(second) and stem(second) not in shared:
+        if first in _ROLES and _is_word(second) and stem(second) not in common:
             places.add((first, ""))
     return places

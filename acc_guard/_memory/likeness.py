@@ -45,7 +45,7 @@ def _rows(table: str) -> list[str]:
 
 FILLERS = _word_set("""
     a an the and as at be been being am is are was were by do does did for in into of on onto to with it its s ll ve re
-    that this these those there here then than so also too just very really quite please kindly always must should shall
+    that this these those there here then than so too just very really quite please kindly always must should shall
     will would can could may have has had need needs ought i we you my our your us me any all every each ever both make
     sure ensure remember note lesson learned learnt rule decision decided tip reminder important fyi now currently again
     still already actually simply definitely absolutely entire whole full get gets got one per which from under 的 地 得
@@ -68,7 +68,7 @@ NEGATORS = _word_set("""
 """)
 
 _QUALIFIERS = _base_forms("""
-    if unless except only when until while sometimes usually rarely seldom often maybe might probably almost some most
+    also if unless except only when until while sometimes usually rarely seldom often maybe might probably almost some most
     or staging production development test local remote internal external primary replica old legacy backup he she they
     如果 除非 除了 只 仅 有时 可能 或 生产 测试环境 开发 预发 本地
 """)
@@ -156,6 +156,7 @@ _CONTRACTION = re.compile(r"(?i)\b(?:can|won|shan)['’]t\b|n['’]t\b|\bno long
 _SWITCH = re.compile(r"(?i)\b(?:turn|switch)(?:ed|s)? (on|off)\b|(?<=\bis )(on|off)(?=\W*$| by| in| for)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBER = re.compile(r"v?-?\d[\d.:,/%t-]*z?|[零一二两三四五六七八九十百千]+")
+_WHEN = re.compile(r".(?:day|ly|end)$")
 _DIGITS = dict(zip("零一二两三四五六七八九十", map(str, (0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 10)), strict=True))
 _BREAKS = frozenset([*".,;:!?。\n", "but", "because", "但", "而", "因为"])
 _IS_VERB = re.compile(r"is|was|has|had|were|\w+ed|[:已的]")
@@ -324,6 +325,9 @@ def relation(one: Statement, other: Statement, threshold: float) -> Relation:
         is_opposed = not (_is_within(one.values, other.values) or _is_within(other.values, one.values))
         # "Never on Friday" agrees with "on Monday", and with "never on Sunday".
         is_opposed = is_opposed and not (is_denied or is_reversed or (one.denied and other.denied and _has_days(one)))
+        # Two days with two prices are two facts.
+        changed = set(one.values).symmetric_difference(other.values)
+        is_opposed = is_opposed and not (any(map(_WHEN.search, changed)) and any(map(_NUMBER.fullmatch, changed)))
         return Relation.CONFLICT if is_close and is_opposed and shared else doubt
     if is_denied != is_reversed:
         # One may go on to give its reason.

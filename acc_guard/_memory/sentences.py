@@ -15,7 +15,7 @@ _GUIDANCE = re.compile(
     r"|\b(?:we|user) (?:always|never)\b"
     r"|必须|不要|不能|不得|禁止|严禁|切勿|务必|总是|始终|永远|应该|一定要|记得|记住|教训|原则|决策|决定|偏好|喜欢|前要|前先"
 )
-_COMMAND = re.compile(r"(?:^|[.:;,] |\n)[-*>\s]*([A-Za-z]+) (?:the|an?|each|every|all|any) [a-z]")
+_COMMAND = re.compile(r"(?:^|[.:;,] |\n)[-*>\s]*([A-Za-z]+) (?:the|an?|each|every|any) (?!day|night|week)[a-z]")
 """A bare verb with its object, as in "weigh the parcel", is a command."""
 _NO_VERB = re.compile(
     r"\w*(?:ed|ing|ly|[^s]s)|a(?:bout|fter|ll|lso|nd|t|gain|re)|b(?:ut|y|efore|ecause|oth|ehind|etween)|f(?:or|rom)|i[fn]"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from acc_guard._memory.likeness import Relation, relation, statement
@@ -105,8 +106,8 @@ def _are_adjacent(two: Collection[str], words: tuple[str, ...]) -> bool:
 def _differ(one: Telling, other: Telling) -> bool:
     """Return whether two sentences are opposites, or say one thing of two objects."""
     ours, theirs = statement(one.text), statement(other.text)
-    own = ours.words - theirs.words, theirs.words - ours.words
-    has_other_object = len(own[0]) == len(own[1]) == 1 and ours.order[0] == theirs.order[0]
+    swapped = [place for place, (a, b) in enumerate(zip_longest(ours.order, theirs.order)) if a != b]
+    has_other_object = len(ours.order) == len(theirs.order) and len(swapped) == 1 and swapped != [0]
     has_other_value = bool(ours.values and theirs.values) and ours.values != theirs.values
     is_opposite = relation(ours, theirs, 0.7) is Relation.CONFLICT
     return has_other_object or has_other_value or is_opposite or ours.labels != theirs.labels

@@ -12,7 +12,7 @@ from acc_guard._records.episode import Episode, Fact
 from acc_guard._words import STOP_WORDS, stem, terms
 
 _EVERYDAY = """
-    about above after again against ago another anything around back bad because before best better between big came
+    about above after again against ago also another anything around back bad because before best better between big came
     come day doing done down during else enough error even failed feel few first found give glad go good great help her
     him his how keep know last later least less let like little long look lot love many might month more most much new
     next nice off often only other out over own put redacted right same say see she since small some something soon such

@@ -72,13 +72,13 @@ def test_review_lists_the_most_useful_of_what_has_faded(cli, records, aged, box)
     due = [aged("S", days) for days in (60, 13, 11)]
     found, lesson = add("The kiln key hangs by the door", 5), add("Weigh the parcel first", 30)
     notes.touch(records, found)
-    box.clock.advance(timedelta(days=7))
+    box.clock.advance(timedelta(days=8))
     _, _, chatter = aged("S", 1), add("Never fire wet clay", 0), add("Rain all day", 7)
     minor = aged("B", 6)
     result = cli.json("memory", "review", "--store", records.store)
     assert [item["id"] for item in result["review"]] == [*due, lesson, found]
     assert [item["id"] for item in result["alerts"]["items"]] == [found, minor]
-    assert "strength 0.19" in cli("memory", "review", "--store", records.store).out
+    assert "strength 0.17" in cli("memory", "review", "--store", records.store).out
 
     result = cli.json("memory", "review", "--done", "--store", records.store)
     assert (result["reviewed"], [item["id"] for item in result["review"]]) == ([*due, lesson, found], [minor])

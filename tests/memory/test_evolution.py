@@ -162,7 +162,7 @@ def test_notes_that_share_only_a_subject_make_no_draft_rule(box, records, texts)
 
 def test_a_model_finds_and_words_a_lesson_that_shares_no_words_and_forgetting_takes_it_back(box, records):
     texts = ("Always warn tenants of a visit", "Never boil tea", "Residents must hear from us first", "Avoid surprises")
-    replies = ['{"same_lesson": [2, 3], "lesson_text": "Announce each visit."}', '{"same_lesson": []}', "unused"]
+    replies = ['{"same_lesson": []}', '{"same_lesson": [1, 3], "lesson_text": "Announce each visit."}', "unused"]
     guard = Guard(box.store, model={"duplicates": FakeListChatModel(responses=replies)})
     *_, last = learn(guard, *texts)
     box.guard.memory.evolve()
@@ -178,7 +178,13 @@ def test_a_model_finds_and_words_a_lesson_that_shares_no_words_and_forgetting_ta
 def test_ordinary_use_reaches_every_level_and_a_model_words_the_summaries(box, records):
     for name in ("get_rates", "get_news", "get_mail", "get_maps", "get_jobs"):
         heal(3, name)
-    for text in ("Pin each docker tag", "Never log API keys", "Avoid git rebase", "Keep SQL short", "Never cache errors"):
+    for text in (
+        "Pin each docker tag",
+        "Never log API keys",
+        "Avoid git rebase",
+        "Keep SQL short",
+        "Never cache errors",
+    ):
         learn(box.guard, text, text, text)
     rules, themes, (ontology,) = (at_level(records, level) for level in ("draft_rule", "theme", "ontology"))
     assert (len(rules), {theme.topic for theme in themes}) == (10, {"syntax or args failures", "technical"})

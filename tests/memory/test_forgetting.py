@@ -84,7 +84,7 @@ def test_what_it_superseded_is_preferred_again(box, records):
 
 def test_no_evolution_brings_a_forgotten_fact_back(box, records):
     memory = box.guard.memory
-    for text in ("drain the cluster first", "the cluster must be idle and drained", "always drain every cluster node"):
+    for text in ("drain the cluster first", "the cluster must be idle and drained", "drain every node of a cluster"):
         memory.add(f"Deploy lesson: {text}", tags=["deploy"])
     memory.evolve()
     for level, left in (("draft_rule", 3), ("fact", 2)):

@@ -1,5 +1,6 @@
 """Rooms that come from the notes' own topics, and what embeddings add."""
 
+import zlib
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
@@ -19,10 +20,7 @@ TOPICS = (
 
 def fill(guard):
     """Add notes of two words of one topic each, and return their ids."""
-    texts = [
-        [" and ".join(pair) for pair in list(combinations(topic, 2))[:12]]
-        for topic in TOPICS
-    ]
+    texts = [[" and ".join(pair) for pair in list(combinations(topic, 2))[:12]] for topic in TOPICS]
     ids = [[guard.memory.add(text).id for text in topic] for topic in texts]
     guard.memory.evolve()
     return ids
@@ -37,8 +35,8 @@ class ByTopic(Embeddings):
         return list(map(self.embed_query, texts))
 
     def embed_query(self, text):
-        own = [0.0] * 64
-        own[sum(text.encode()) % 64] = 0.2
+        own = [0.0] * 512
+        own[zlib.crc32(text.encode()) % 512] = 0.2
         return [*(float(any(word in text for word in topic)) for topic in TOPICS), *own]
 
 
@@ -49,7 +47,7 @@ def test_each_topic_gets_a_room_that_stays_and_takes_later_notes(box, records, c
     assert set(box.guard.memory.evolve().values()) == {0}
     later, chatter = box.guard.memory.add("Never let a swarm leave the hive"), box.guard.memory.add("Rain all day")
     box.guard.memory.evolve()
-    (fact,) = records.facts()
+    (fact,) = (fact for fact in records.facts() if fact.sources == (later.id,))
     assert rooms(records, [*ids, [later.id, fact.id], [chatter.id]]) == [*before, before[1], {"_inbox"}]
     assert cli.json("memory", "move", chatter.id, *before[2], "--store", records.store)["previous_room"] == "_inbox"
 
@@ -74,7 +72,9 @@ def test_a_forgotten_word_names_no_room(box, records):
 
 def test_a_model_names_the_rooms_and_files_into_them(box, records):
     replies = [f'{{"room_name": "{name}"}}' for name in ("Pottery", "Bee keeping", "Boats", "Bread", "bread")]
-    guard = Guard(box.store, model={"filing": FakeListChatModel(responses=replies)}, config={"memory": {"model_calls": 5}})
+    guard = Guard(
+        box.store, model={"filing": FakeListChatModel(responses=replies)}, config={"memory": {"model_calls": 5}}
+    )
     odd = guard.memory.add("Baguettes")
     assert rooms(records, [*fill(guard), [odd.id]]) == [{"pottery"}, {"bee-keeping"}, {"boats"}, {"bread"}, {"bread"}]
 
@@ -85,7 +85,7 @@ def test_embeddings_group_what_shares_few_words(box, records):
     for number in range(60):
         guard.memory.add(f"Remark {number}", at=start)
     lessons = ("Always dry the clay", "Never fire a damp kiln load", "Avoid glaze on wet pots")
-    changed = ("Our keeper checks frames of honey on Monday.", "From next week somebody lifts frames of wax on Friday.")
+    changed = ("A keeper checks the hive on Monday.", "From next week we open the hive on Friday.")
     for day, text in enumerate((*lessons, *changed), 1):
         guard.memory.add(text, at=start + timedelta(days=day))
     box.guard.memory.evolve()

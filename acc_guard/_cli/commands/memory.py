@@ -342,7 +342,7 @@ class Pyramid(Command):
     def show(self, screen: Screen, result: Json) -> None:
         screen.say(f"The pyramid rests on {counted(result['facts'], 'fact')}.")
         if not result["draft_rules"]:
-            screen.say("No draft rule yet. `acc-guard memory evolve` makes one of each topic that keeps coming up.")
+            screen.say("No draft rule yet. `acc-guard memory evolve` makes one of each lesson that keeps coming up.")
         for name, heading in (("ontologies", "Ontology"), ("themes", "Themes"), ("draft_rules", "Draft rules")):
             if result[name]:
                 screen.heading(heading)
