@@ -68,7 +68,8 @@ NEGATORS = _word_set("""
 """)
 
 _QUALIFIERS = _base_forms("""
-    also if unless except only when until while sometimes usually rarely seldom often maybe might probably almost some most
+    also
+    if unless except only when until while sometimes usually rarely seldom often maybe might probably almost some most
     or staging production development test local remote internal external primary replica old legacy backup he she they
     如果 除非 除了 只 仅 有时 可能 或 生产 测试环境 开发 预发 本地
 """)

@@ -21,6 +21,8 @@ from acc_guard._records.pattern import Pattern
 
 _MADE = "instances"
 """This key is in the ``data`` of every fact that is made here, and of none that is imported."""
+_RULES = "rules"
+"""This key holds the version of the rules that made a fact. The first had none."""
 _TOLD = "told"
 """This key marks the draft rule of a lesson that notes have told."""
 _NAMED = 8
@@ -54,9 +56,19 @@ def summarise(facts: Facts, patterns: Mapping[str, Pattern]) -> None:
 
 def _keep(facts: Facts, level: str, wanted: Sequence[Fact]) -> None:
     for fact in wanted:
-        facts.follow(fact)
-    for id_ in {fact.id for fact in _at(facts, level) if _MADE in fact.data} - {fact.id for fact in wanted}:
-        facts.drop(id_)
+        facts.follow(replace(fact, data={**fact.data, _RULES: 2}))
+    ids = {fact.id for fact in wanted}
+    for fact in _at(facts, level):
+        if _MADE in fact.data and fact.id not in ids and not _is_earlier_work(facts, fact):
+            facts.drop(fact.id)
+
+
+def _is_earlier_work(facts: Facts, fact: Fact) -> bool:
+    """Return whether an earlier release made a fact by other rules, whose sources are there and whose quotes hold."""
+    sources = map(facts.all.get, fact.sources)
+    return _RULES not in fact.data and all(
+        each and not (each.superseded_by and each.text in fact.text) for each in sources
+    )
 
 
 def advice_for(pattern: Pattern) -> str:

@@ -12,12 +12,12 @@ from acc_guard._records.episode import Episode, Fact
 from acc_guard._words import STOP_WORDS, stem, terms
 
 _EVERYDAY = """
-    about above after again against ago also another anything around back bad because before best better between big came
-    come day doing done down during else enough error even failed feel few first found give glad go good great help her
-    him his how keep know last later least less let like little long look lot love many might month more most much new
-    next nice off often only other out over own put redacted right same say see she since small some something soon such
-    take task tell thank thing think though through time today together tomorrow try until up use want way week well
-    where whether who why within work yeah year yes yesterday yet wed sat sun takeaway
+    about above after again against ago also another anything around back bad because before best better between big
+    came come day doing done down during else enough error even failed feel few first found give glad go good great help
+    her him his how keep know last later least less let like little long look lot love many might month more most much
+    new next nice off often only other out over own put redacted right same say see she since small some something soon
+    such take task tell thank thing think though through time today together tomorrow try until up use want way week
+    well where whether who why within work yeah year yes yesterday yet wed sat sun takeaway
 """
 _EMPTY = frozenset(
     map(stem, (*_EVERYDAY.split(), *STOP_WORDS, *likeness.FILLERS, *likeness.NEGATORS, *likeness.VALUES))

@@ -85,7 +85,7 @@ def test_embeddings_group_what_shares_few_words(box, records):
     for number in range(60):
         guard.memory.add(f"Remark {number}", at=start)
     lessons = ("Always dry the clay", "Never fire a damp kiln load", "Avoid glaze on wet pots")
-    changed = ("A keeper checks the hive on Monday.", "From next week we open the hive on Friday.")
+    changed = ("A keeper checks the hive on Monday.", "From next week a lad comes by for our hive on Fridays.")
     for day, text in enumerate((*lessons, *changed), 1):
         guard.memory.add(text, at=start + timedelta(days=day))
     box.guard.memory.evolve()
