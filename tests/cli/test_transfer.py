@@ -257,3 +257,10 @@ def test_secrets_in_an_edited_file_never_reach_the_store(cli, tools):
         "fixes": 1,
         "episodes": 1,
     }
+
+
+def test_an_export_can_be_searched_for_words_of_any_script(cli):
+    text = "部署 in Zürich, C:\\u00e9"
+    cli.json("memory", "add", text)
+    assert "部署 in Zürich" in cli("export").out
+    assert text in [record.get("text") for record in cli.records()]

@@ -99,7 +99,7 @@ def test_stored_instructions_are_read_whole(cli):  # noqa: F811
 
 def test_the_export_is_the_same(frozen, command):
     run = command("export")
-    assert (run.out, run.err) == ((frozen / "export.jsonl").read_text("utf-8"), "")
+    assert ([json.loads(line) for line in run.out.splitlines()], run.err) == (records_of(frozen), "")
 
 
 def test_its_export_can_be_imported(frozen, command):

@@ -68,7 +68,8 @@ class Export(Command):
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         context.mention_missing_store()
         if arguments.file in STANDARD_STREAM:
-            _write_records(context, sys.stdout.write)
+            # A pipe in another encoding, as on Windows, would lose characters.
+            _write_records(context, sys.stdout.write, only_ascii=(sys.stdout.encoding or "").lower() != "utf-8")
             return None
         if not context.store_exists:
             # A mistyped --store must not replace a good backup with an empty one.
@@ -77,7 +78,7 @@ class Export(Command):
         if is_stores_own(path, context.places.store):
             raise InputError(f"{path}: this is one of the store's own files")
         with private_file(path) as file:
-            counts = _write_records(context, lambda line: file.write(line.encode("ascii")))
+            counts = _write_records(context, lambda line: file.write(line.encode()), only_ascii=False)
         return {"file": str(path), **{many: counts[one] for one, many in wording.PLURALS.items()}}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -85,14 +86,21 @@ class Export(Command):
         screen.field("File", result["file"], whole=True)
 
 
-def _write_records(context: Context, write: Callable[[str], object]) -> Counter[str]:
+def _write_records(context: Context, write: Callable[[str], object], *, only_ascii: bool) -> Counter[str]:
     counts = Counter[str]()
     for kind, text in transfer.exported(context.repository, context.damaged):
-        write(f"{text}\n")
+        write(f"{text if only_ascii else re.sub(_ESCAPES, _readable, text)}\n")
         counts[kind] += 1
     return counts
 
 
+def _readable(escape: re.Match[str]) -> str:
+    """Return an escaped character as itself if it is visible, so that a person can search an export for any word."""
+    character = chr(int(escape[1], 16)) if escape[1] else ""
+    return character if not character.isascii() and character.isprintable() else escape[0]
+
+
+_ESCAPES = r"\\(?:u([0-9a-f]{4})|.)"
 _OUTCOMES = ("added", "merged", "unchanged", "skipped")
 _HEAD = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
