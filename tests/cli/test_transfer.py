@@ -13,7 +13,9 @@ from acc_guard._cli.commands.transfer import MAX_DEPTH, MAX_LINE
 from tests.cli.tamper import overwrite
 from tests.cli.tools import Tools
 
-NONE = dict.fromkeys(("patterns", "fixes", "rules", "problems", "episodes", "deliveries", "totals", "turns", "cues"), 0)
+NONE = dict.fromkeys(
+    ("patterns", "fixes", "instructions", "rules", "problems", "episodes", "deliveries", "totals", "turns", "cues"), 0
+)
 NONE |= dict.fromkeys(("facts", "traces", "growth"), 0)
 ALL = {**NONE, "patterns": 4, "fixes": 2, "episodes": 7}
 SECRET = "ghp_" + "a1B2" * 9
@@ -27,7 +29,7 @@ def test_a_round_trip_through_pipes_keeps_every_byte(cli, tools):
     overwrite(cli.record("pattern", "get_orders") | {"category": "new_class", "notebook": {"z": [1.5, None], "a": "é"}})
     overwrite(cli.record("fix", "read_notes") | {"format": 2, "changes": "in another shape"})
     first = cli.process("export").stdout
-    assert b'"notebook":{"z":[1.5,null],"a":"\\u00e9"}' in first
+    assert '"notebook":{"z":[1.5,null],"a":"é"}'.encode() in first
     assert b"in another shape" in first
     assert cli.process("import", "-", *COPY, input=first).returncode == 0
     assert cli.process("export", "-", *COPY).stdout == first

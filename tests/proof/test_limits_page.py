@@ -62,7 +62,7 @@ _SOURCES = {
     "Learned patterns in a file": "_workspace.mining_files:MAX_PATTERNS",
     "Cue": "_transcripts.cue_choice:MAX_LENGTH",
     "File of Anima's": "_workspace.anima:MAX_BYTES",
-    "Block of a notes file": "_workspace.notes_reader:HARD_LIMIT",
+    "Block of a notes file": "_workspace.notes_entries:HARD_LIMIT",
     "File that `sync` edits": "_workspace.writing:MAX_BYTES _workspace.state_writer:MAX_BYTES",
     "Text of a notebook entry": "_cli.commands.patterns:_MAX_TEXT",
     "Event": "_cli.commands.workspace:_MAX_FIELDS,_MAX_NAME,_MAX_VALUE",
