@@ -213,8 +213,13 @@ class Settings:
     rooms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     team_mode: bool = False
     scope: str | None = None
+    mode: str = "act"
     tools: Mapping[str, ToolSettings] = field(default_factory=dict)
     failure_rules: tuple[UserRule, ...] = ()
+
+    @property
+    def only_observes(self) -> bool:
+        return self.mode == "observe"
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any]) -> "Settings":
@@ -223,6 +228,7 @@ class Settings:
             **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
             rooms=_frozen(tables.get("rooms", {})),
             scope=tables.get("scope"),
+            mode=tables.get("mode", "act"),
             team_mode=tables.get("team_mode", False),
             tools={name: _tool(table) for name, table in tables.get("tools", {}).items()},
             failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
@@ -353,8 +359,8 @@ def _from_environment(variables: Mapping[str, str], validate: Validate) -> Table
         section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")
         if (section, name) == ("team", "mode"):
             tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable, validate)
-        elif (section, name) == ("scope", ""):
-            tables |= _checked({"scope": text.strip()}, variable, validate)
+        elif section in ("scope", "mode") and not name:
+            tables |= _checked({section: text.strip()}, variable, validate)
         elif section in SECTIONS:
             tables = _merge(
                 tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable, validate)
