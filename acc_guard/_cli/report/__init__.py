@@ -283,11 +283,11 @@ def _decay_notes(memory: Json) -> Iterator[str]:
         covered = bands["forgetting"] - due
         parts = [
             f"{due:,} to save with `acc-guard memory review`" * bool(due),
-            f"{covered:,} that a fact sums up or has replaced" * bool(covered),
+            f"{covered:,} of little use, summed up by a fact or replaced" * bool(covered),
         ]
         yield f"Forgetting: {', and '.join(filter(None, parts))}."
     if bands["archivable"]:
-        yield "Archivable: too faded for review, but found by search until `acc-guard memory archive --faded`."
+        yield "Archivable: faded, but found by search until `acc-guard memory archive --faded`."
     if memory["archived"]:
         yield f"{counted(memory['archived'], 'item is', 'items are')} archived."
 

@@ -157,7 +157,7 @@ def test_the_decay_notes_add_up_to_their_bar(cli, box):
     figures = cli.json("report")
     assert figures["memory"]["bands"]["forgetting"] == 3
     text = re.sub("<.*?>", "", Path(figures["file"]).read_text())
-    assert "Forgetting: 2 to save with acc-guard memory review, and 1 that a fact sums up or has replaced." in text
+    assert "Forgetting: 1 to save with acc-guard memory review, and 2 of little use," in text
 
 
 def test_it_agrees_with_the_other_commands(cli, tools):

@@ -115,7 +115,8 @@ def test_evolution_joins_no_two_scopes(cli, filled):
     for scope, mark in MARKS.items():
         memory = memory_of(scope)
         memory.add(f"Always use sudo for pip install on {mark}")
-        memory.add(f"Pin the versions in pip's requirements for {mark}")
+        for _ in range(3):
+            memory.add(f"Always pin the versions in pip's requirements for {mark}")
         memory.add(f"Never use sudo for pip install on {mark}")
     evolved = cli.json("upkeep")["evolved"]
     assert evolved["facts"] >= 3 * len(MARKS)
