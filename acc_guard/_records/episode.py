@@ -149,6 +149,11 @@ def is_archived(trace: Trace | None) -> bool:
 KEPT_BY_A_MODEL = "remember tool"
 """The source of a note that a model has added."""
 
+WOULD_ACT = "would_act"
+"""The name of an event for an act that the guard has left undone because it only observes."""
+Act = Literal["retry", "repair", "refusal", "hold", "send_back", "remark"]
+"""The ``outcome`` of such an event. A repair is any change to a call or a request, and a hold any write not sent."""
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
