@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from acc_guard._guard.decorator import self_heal
     from acc_guard._guard.guard import Guard, Task
     from acc_guard._guard.memory import Memory
+    from acc_guard._guard.own_loops import Reply
     from acc_guard._healing.writes.claims import idempotency_key
     from acc_guard._records.call import NOT_FOUND, Call, Escalation, Event, Write
     from acc_guard._records.episode import Episode, Hit
@@ -39,6 +40,7 @@ __all__ = [
     "Memory",
     "MiningResult",
     "Pattern",
+    "Reply",
     "Rule",
     "StoreError",
     "Task",
@@ -73,6 +75,7 @@ _HOMES = {
     "Memory": "_guard.memory",
     "MiningResult": "_records.turn",
     "Pattern": "_records.pattern",
+    "Reply": "_guard.own_loops",
     "Rule": "_records.pattern",
     "StoreError": "_records.errors",
     "Task": "_guard.guard",

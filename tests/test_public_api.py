@@ -44,7 +44,8 @@ SNAPSHOT = {
         "Guard.mine": "self, paths=None, *, full=False, limit=None",
         "Guard.patterns": "self, *, resolved=False",
         "Guard.record": "self, failure, *, context=None, mitigation=None",
-        "Guard.task": "self, objective='', *, id=None, scope=None, expects=(), require_checklist=False",
+        "Guard.task": "self, objective='', *, id=None, conversation=None, scope=None, expects=(), "
+        "require_checklist=False",
         "Guard.settle": "self, write_id, *, happened",
         "Guard.writes": "self, *, state=None",
         "GuardError": None,
@@ -61,7 +62,10 @@ SNAPSHOT = {
         "Pattern": None,
         "Rule": None,
         "StoreError": None,
+        "Reply": None,
         "Task": None,
+        "Task.wrap": "self, functions, *, messages=None",
+        "Task.awrap": "self, functions, *, messages=None",
         "classify": "error",
         "detect_correction": "assistant_text, user_text",
         "self_heal": "function=None, /, *, effect=None, key=None, verify=None, repeatable=None, fixes=(), "

@@ -15,10 +15,10 @@ from acc_guard._config.settings import load_settings
 from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
 from acc_guard._guard import langchain_runs, scopes
-from acc_guard._guard.core import core_of
+from acc_guard._guard.core import Core, core_of
 from acc_guard._healing import drivers, finish, task, threads
 from acc_guard._healing.drivers import Flow, adrive
-from acc_guard._healing.task import Frame, Healer, TaskState, new_id
+from acc_guard._healing.task import Frame, TaskState, new_id
 from acc_guard._llm import DEFAULT, chat_models_in
 from acc_guard._memory.opening import open_for_tools
 from acc_guard._memory.patterns import failure_named, one_line, redacted_text
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from acc_guard._guard.memory import Memory
+    from acc_guard._guard.own_loops import AsyncTools, Tools
     from acc_guard._memory.repository import Repository
     from acc_guard._records.call import Event
     from acc_guard._records.turn import MiningResult
@@ -107,6 +108,7 @@ class Guard:
         objective: str = "",
         *,
         id: str | None = None,
+        conversation: str | None = None,
         scope: str | None = None,
         expects: Any = (),
         require_checklist: bool = False,
@@ -115,6 +117,7 @@ class Guard:
 
         Args:
             id: Blocks with the same id continue one task, and are one conversation to the ledger, in any process.
+            conversation: Names a chat whose turns are separate tasks. A held write stays held in all of them.
             scope: Whose data the block reads and writes.
                 Default: the enclosing task's, else the setting ``scope``, else the conversation itself.
             expects: What every completion check inside the block also requires, such as files that must exist.
@@ -125,21 +128,23 @@ class Guard:
         """
         if not isinstance(objective, str):
             raise ConfigError("objective must be text")
-        if id is not None and not (isinstance(id, str) and id):
-            raise ConfigError("id must be text")
+        for option, name in (("id", id), ("conversation", conversation)):
+            if name is not None and not (isinstance(name, str) and name):
+                raise ConfigError(f"{option} must be text")
         scope = scopes.inherited(self._core.settings) if scope is None else checked_scope(scope)
         state = TaskState() if id is None else self._core.tasks.get(id, scope)
         state.scope = scope
         if not state.is_explicit:
             self._core.count_task()
-        state.is_explicit = True
+        state.is_explicit, state.is_named = True, id is not None
+        state.conversation = conversation or state.conversation
         state.objective = one_line(objective) or state.objective
         state.keep_journal()
         if expects != () or require_checklist is not False:
             from acc_guard._guard.check_done import contract_from
 
             state.contract = contract_from(self._core, expects, require_checklist)
-        return Task(self._core, state)
+        return Task(self._core, state, conversation)
 
     def classify(self, error: BaseException | str, *, tool: str | None = None) -> Failure:
         """Classify an error as ``acc_guard.classify`` does, with this guard's ``[[failures.rules]]`` first."""
@@ -360,9 +365,10 @@ class Guard:
 class Task:
     """Represents one user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
 
-    def __init__(self, core: Healer, state: TaskState) -> None:
+    def __init__(self, core: Core, state: TaskState, conversation: str | None = None) -> None:
         self._core = core
         self._state = state
+        self._conversation = conversation
 
     @property
     def id(self) -> str:
@@ -372,8 +378,34 @@ class Task:
     def objective(self) -> str:
         return self._state.objective
 
-    def __enter__(self) -> Self:
+    def wrap(self, functions: Mapping[str, Callable[..., Any]], *, messages: list[Any] | None = None) -> "Tools":
+        """Return ``call(name, arguments, id=None)``, which runs a model's call of one of these functions in this task.
+
+        Args:
+            functions: The tools, by the names that the model knows.
+            messages: The loop's own list, in OpenAI's or Anthropic's format, ending with the user's message. It is only
+                read, and shows the guard the user's words, the earlier turns and which calls came in one reply.
+
+        Raises:
+            ConfigError: An argument is wrong, or a function is async.
+        """
+        from acc_guard._guard.own_loops import Tools
+
+        return Tools(self._core, self._frame(), functions, messages)
+
+    def awrap(self, functions: Mapping[str, Callable[..., Any]], *, messages: list[Any] | None = None) -> "AsyncTools":
+        """Return what ``wrap`` does, but with calls that are awaited. The functions may be async or not."""
+        from acc_guard._guard.own_loops import AsyncTools
+
+        return AsyncTools(self._core, self._frame(), functions, messages)
+
+    def _frame(self) -> Frame:
         frame = Frame(self._core, self._state, task.around())
+        frame.thread = self._conversation
+        return frame
+
+    def __enter__(self) -> Self:
+        frame = self._frame()
         frame.is_in_graph = langchain_runs.current_config() is not None
         task.current.set(frame)
         threads.note_task(self._core, self._state)

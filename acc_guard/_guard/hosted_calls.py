@@ -9,15 +9,18 @@ from typing import Any, Literal
 
 from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
+from acc_guard._faults import fail_open, log
 from acc_guard._guard.core import Core
 from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded, guarded_of
 from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
-from acc_guard._healing.drivers import adrive
-from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
+from acc_guard._healing.drivers import Flow, adrive
+from acc_guard._healing.observing import note_would
+from acc_guard._healing.parameters import Arguments, Parameters, parameters_in, safe_name
 from acc_guard._healing.policy import Step
+from acc_guard._healing.spelling import arguments_meant, tool_meant
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, secret_named
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.tool import Tool
@@ -70,8 +73,8 @@ class HostedCall(Target):
             self.mistake = RawFailure(None, failure=advice.unparsable(self.tool.name, self.tool.parameters))
 
     @abstractmethod
-    async def run(self, arguments: Arguments) -> Any:
-        """Run the host's tool. It is always awaited, so it must be async even where the tool is not."""
+    def run(self, arguments: Arguments) -> Any:
+        """Run the host's tool. Under ``Run.call`` it is awaited, so it must be async even where the tool is not."""
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
         """Return whether the error says that the arguments were invalid, so that the tool's body never ran."""
@@ -120,6 +123,29 @@ def _parsed(written: object) -> Arguments | None:
     return {} if written is None else written if isinstance(written, Mapping) else None
 
 
+def repaired(
+    core: Core,
+    scope: Callable[[], str],
+    name: str,
+    written: Any,
+    names: Collection[str],
+    parameters_of: Callable[[str], Parameters | None],
+) -> tuple[str, Any]:
+    """Return the name and arguments that a model has meant. Arguments that need no repair are returned as they came.
+
+    An adapter calls it before its host can ask for approval.
+    """
+    with fail_open("repairing a call"):
+        meant = tool_meant(name, names)
+        arguments = arguments_meant(written, parameters_of(meant)) if meant in names else None
+        if meant != name or arguments is not None:
+            what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
+            if not note_would(core, scope(), "repair", what, tool=safe_name(meant)):
+                log.debug("`%s`: %s", safe_name(meant), what)
+                return meant, written if arguments is None else arguments
+    return name, written
+
+
 def open_call(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
     """Open a call in a task. A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
     own = target.decorator and target.decorator.options.guard
@@ -130,6 +156,10 @@ def open_call(target: HostedCall, core: Core, task: TaskState, around: Frame | N
 
 
 async def run_call(call: GuardedCall) -> CallResult:
+    return await adrive(running(call))
+
+
+def running(call: GuardedCall) -> Flow[CallResult]:
     """Run a call, and return its result with the notes of all layers, since a decorator inside it adds none."""
-    call_result = await adrive(heal(call))
+    call_result = yield from heal(call)
     return call_result if call_result.escalation else replace(call_result, notes=tuple(call.history.notes))

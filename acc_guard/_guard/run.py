@@ -19,7 +19,7 @@ from acc_guard._guard.guard import Guard
 from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, drivers, task, threads
-from acc_guard._healing.drivers import off_loop
+from acc_guard._healing.drivers import Flow, adrive, off_loop
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.writes.conversation import Past, conversation_names
@@ -171,12 +171,16 @@ class Run:
         return await off_loop(self.briefing, names) if needs_store else self.briefing(names)
 
     async def call(self, target: HostedCall) -> CallResult:
+        return await adrive(self.calling(target))
+
+    def calling(self, target: HostedCall) -> Flow[CallResult]:
         """Run a tool call through the healing cycle, and set ``blocker`` if its refusal must end the run."""
         target.thread, target.may_rename_thread, target.history = self.thread, self.may_rename_thread, self._past
         if target.call_id is not None and history.is_numbered(target.call_id):
             known = None if self.is_inside_a_call else history.latest_distinct_id(target.call_id, self._entries())
             target.call_id = known or history.distinct_id(target.call_id, target.reply)
-        call_result = await hosted_calls.run_call(hosted_calls.open_call(target, self.core, self.task, task.around()))
+        call = hosted_calls.open_call(target, self.core, self.task, task.around())
+        call_result = yield from hosted_calls.running(call)
         if call_result.ends_run and call_result.escalation:
             self.blocker = call_result
         return call_result

@@ -1,5 +1,6 @@
 """Checks a call's arguments against the tool's JSON Schema, and changes them by a fix or a lossless repair."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -236,6 +237,9 @@ JSON_TYPES: Mapping[type, str] = {
 _MAX_JSON_TEXT = 1_000_000
 _MAX_ROUNDS = 4
 _MAX_EXACT = 2**53
+ENVELOPES = ("input", "arguments", "args", "parameters")
+_PYTHON_WORD = re.compile(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\b(?:True|False|None)\b""")
+_PYTHON_ESCAPE = re.compile(r"""\\[\\'"nrtxuU]""")
 
 
 def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
@@ -264,7 +268,8 @@ def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
 
 def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
     """Return the one valid call that says the same thing, which may be this one, or None."""
-    result = _with_respelled_names(arguments, parameters)
+    inner = unwrapped(arguments, parameters)
+    result = _with_respelled_names(arguments if inner is None else inner, parameters)
     for _ in range(_MAX_ROUNDS):
         errors = parameters.value_errors(result)
         if not errors:
@@ -279,7 +284,18 @@ def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
     return result if parameters.accepts(result) else None
 
 
+def unwrapped(arguments: Arguments, parameters: Parameters) -> Arguments | None:
+    """Return what is inside the call's one argument, if that is an envelope and no parameter of the tool."""
+    if len(arguments) != 1 or (name := next(iter(arguments))) not in ENVELOPES or not parameters.unknown(arguments):
+        return None
+    inner = parsed(arguments[name]) if isinstance(arguments[name], str) else arguments[name]
+    is_envelope = type(inner) is dict and name not in map(fold, parameters.properties)
+    return inner if is_envelope and all(isinstance(key, str) for key in inner) else None
+
+
 def may_stand_for_a_parameter(unknown: Sequence[str], arguments: Arguments, parameters: Parameters) -> bool:
+    if unwrapped(arguments, parameters):
+        return True
     known = {name: value for name, value in arguments.items() if name in parameters.properties}
     return any(
         fold(wrong) == fold(name) or repair({**known, name: arguments[wrong]}, parameters) is not None
@@ -291,10 +307,10 @@ def may_stand_for_a_parameter(unknown: Sequence[str], arguments: Arguments, para
 def conversions(value: object) -> Iterator[Any]:
     """Yield the same value in other JSON types."""
     if isinstance(value, str):
-        if (parsed := _parsed(value)) is not None:
-            yield parsed
-            if type(parsed) is int and float(parsed) == parsed:
-                yield float(parsed)
+        if (read := parsed(value)) is not None:
+            yield read
+            if type(read) is int and float(read) == read:
+                yield float(read)
         # "a, b" may mean two items, and '["a' is a list that was cut off.
         if not re.search(r"[,;\n]|^\s*(\[|\{|$)", value):
             yield [value]
@@ -313,14 +329,43 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def _parsed(text: str) -> Any:
+def in_python_notation(text: object) -> bool:
+    """Return whether a value is the text of a list or an object that Python can read and JSON cannot."""
+    if not isinstance(text, str) or not text[:20].lstrip().startswith(("[", "{")):
+        return False
+    return _from_json(text) is None and _from_python(text) is not None
+
+
+def _from_json(text: str) -> Any:
+    try:
+        return json.loads(text) if len(text) <= _MAX_JSON_TEXT else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _from_python(text: str) -> Any:
+    """Read it word by word as JSON. Python itself would join `'a' 'b'`, where a comma may be missing."""
+
+    def as_json(word: re.Match[str]) -> str:
+        if "\\" in _PYTHON_ESCAPE.sub("", word[0]):
+            raise ValueError("the backslash may be part of a path")
+        return json.dumps(ast.literal_eval(word[0]))
+
+    if len(text) > _MAX_JSON_TEXT or not text.lstrip().startswith(("[", "{")):
+        return None
+    try:
+        return _from_json(_PYTHON_WORD.sub(as_json, text))
+    except (ValueError, SyntaxError):
+        return None
+
+
+def parsed(text: str) -> Any:
+    """Return the value other than text that a text spells, in JSON or in Python's notation, or None."""
     word = text.strip().lower()
     if word in ("true", "false"):
         return word == "true"
-    try:
-        value = json.loads(text) if len(text) <= _MAX_JSON_TEXT else None
-    except (ValueError, RecursionError):
-        return None
+    if (value := _from_json(text)) is None:
+        value = _from_python(text)
     if isinstance(value, float) and not _is_exact(value, word):
         return None
     return None if isinstance(value, str) or (isinstance(value, int) and value.bit_length() > 1000) else value
@@ -353,9 +398,9 @@ def _only_fit(value: object, schema: Any, parameters: Parameters) -> Any:
     if isinstance(value, str):
         candidates += [choice for choice in _choices(schema, parameters.schema) if _respells(choice, value)]
     fitting = [candidate for candidate in candidates if parameters.fits(candidate, schema)]
-    if not fitting and isinstance(value, str) and isinstance(parsed := _parsed(value), list | dict):
+    if not fitting and isinstance(value, str) and isinstance(read := parsed(value), list | dict):
         # JSON text whose items need a repair of their own gets it in the next round.
-        return parsed
+        return read
     # 5 and 5.0 are one answer, not two.
     return fitting[0] if fitting and all(other == fitting[0] for other in fitting) else None
 

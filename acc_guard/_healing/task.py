@@ -132,6 +132,8 @@ class TaskState:
     """The scope that the program or the host has named for it."""
     is_explicit = False
     """The program has opened it with ``guard.task``."""
+    is_named = False
+    """The program has also given it an id."""
     conversation: str | None = None
     """For a host that names no thread, the conversation that the calls in its history have led to."""
     seconds: float | None = None

@@ -186,6 +186,50 @@ class OpenAIAgents(Host):
         return Seen(results, "\n".join([last.system_instructions or "", *said]), result.final_output, asked)
 
 
+class OwnLoop(Host):
+    """A loop around `task.wrap`, with messages in OpenAI's format. It asks for approval by itself."""
+
+    def turn(self, steps, prompt):
+        steps, seen, messages = iter(steps), Seen(), [*self.history, user(prompt)]
+        functions, self.history = {tool.__name__: tool for tool in self.tools}, messages
+        with self.guard.task(conversation=self.thread) as task:
+            call, briefing = self.wrap(task, functions, messages), self.guard.briefing(tools=list(functions))
+            while not call.blocked:
+                seen.told = "\n".join([briefing, *(each["content"] or "" for each in messages)])
+                if isinstance(step := next(steps, LAST_WORDS), str):
+                    messages.append({"role": "assistant", "content": step})
+                    if not (feedback := self.result_of(call.review(step))):
+                        break
+                    messages.append(user(feedback))
+                    continue
+                asked = [
+                    {"id": uuid.uuid4().hex, "function": {"name": each["name"], "arguments": json.dumps(each["args"])}}
+                    for each in (step if isinstance(step, list) else [step])
+                ]
+                messages.append({"role": "assistant", "content": None, "tool_calls": asked})
+                for each in asked:
+                    seen.asked += each["function"]["name"] == "refund_order"
+                    reply = self.result_of(call(**each["function"], id=each["id"]))
+                    messages.append({"role": "tool", "tool_call_id": each["id"], "content": reply.text})
+        seen.results = [each["content"] for each in messages if each["role"] == "tool"]
+        seen.answer = call.blocked or step
+        return seen
+
+    def wrap(self, task, functions, messages):
+        return task.wrap(functions, messages=messages)
+
+    def result_of(self, returned):
+        return returned
+
+
+class OwnAsyncLoop(OwnLoop):
+    def wrap(self, task, functions, messages):
+        return task.awrap(functions, messages=messages)
+
+    def result_of(self, returned):
+        return asyncio.run(returned)
+
+
 class Mcp(Host):
     """The script is the client: a server sees neither a prompt nor an answer."""
 
@@ -360,6 +404,8 @@ HOSTS = {
     "LangChain": (LangChain, "LangChain"),
     "OpenAI Agents": (OpenAIAgents, "OpenAI Agents"),
     "pydantic-ai": (PydanticAI, "pydantic-ai"),
+    "task.wrap": (OwnLoop, "Your own loop"),
+    "task.awrap": (OwnAsyncLoop, "Your own loop"),
     "MCPServer": (McpMiddleware, "MCP"),
     "FastMCP": (FastMcp, "MCP"),
     "MCP proxy": (McpProxy, "MCP"),

@@ -19,10 +19,11 @@ from tests.support.service import HANG
 pytestmark = pytest.mark.slow
 
 _LINES = (ROOT / "docs" / "other-hosts.md").read_text("utf-8").splitlines()
-_HEADER, _, *_ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in _LINES if line.count("|") == 8)
+_HEADER, _, *_ROWS = ([cell.strip() for cell in line.split("|")[1:-1]] for line in _LINES if line.count("|") == 9)
 TABLE = {row[0]: dict(zip(_HEADER[1:], row[1:], strict=True)) for row in _ROWS}
 
-IN_PROCESS = ["LangChain", "OpenAI Agents", "pydantic-ai", "MCPServer", "FastMCP"]
+AGENTS = ["LangChain", "OpenAI Agents", "pydantic-ai", "task.wrap", "task.awrap"]
+IN_PROCESS = [*AGENTS, "MCPServer", "FastMCP"]
 # The ledger is the same under either protocol, and each run of the proxy starts two processes.
 LEDGER = [name for name in HOSTS if "2025" not in name]
 HELD, ANSWERED, SENT_BACK = "could do it twice", "nothing was sent again", "Your answer is not backed"
@@ -193,7 +194,7 @@ def test_a_person_ends_a_hold(host, service):
     assert SENT_BACK not in seen.told
 
 
-@only(IN_PROCESS[:3])
+@only(AGENTS)
 @pytest.mark.parametrize("is_settled", [False, True])
 def test_only_a_settled_write_backs_an_answer(host, service, is_settled):
     service.answer("/pay", LOST)
@@ -203,7 +204,7 @@ def test_only_a_settled_write_backs_an_answer(host, service, is_settled):
     assert (SENT_BACK in host.go_on(["Done. I paid invoice A-1."]).told) != is_settled
 
 
-@only(IN_PROCESS[:3])
+@only(AGENTS)
 def test_copies_in_one_reply_are_one_write(host, service):
     results = host.run([[pay("A-1"), pay("A-1"), pay("B-2")]]).results
     assert [result[:4] for result in results] == ["fine"] * 3
@@ -262,7 +263,7 @@ host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")
 """
 
 
-@only(IN_PROCESS[:4])
+@only(IN_PROCESS[:-1])
 def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     service.answer("/pay", HANG, 200)
