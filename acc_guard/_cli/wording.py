@@ -89,3 +89,10 @@ def in_force(rules: Sequence[Mapping[str, Any]]) -> str:
     it = "it" if len(rules) == 1 else "them"
     enforced = f", and running agents are held to {it} within seconds" * any(rule["condition"] for rule in rules)
     return f"Briefings include {it}{enforced}. `acc-guard sync` writes {it} to AGENTS.md and MEMORY.md."
+
+
+def acts(by_act: Mapping[str, int]) -> str:
+    """Return the counts of what the guard would have done, as in "2 retries, 1 hold"."""
+    plurals = {act: "retries" if act == "retry" else f"{act}s" for act in by_act}
+    made = (counted(count, act, plurals[act]).replace("_", "-") for act, count in by_act.items() if count)
+    return ", ".join(made) or "no change so far"

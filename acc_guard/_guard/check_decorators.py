@@ -177,7 +177,9 @@ class _Step:
             failure=replace(failure_of(verdict, verdict.findings[0]), tool=self._name),
         )
         error = CheckFailed(verdict)
-        call_result = CallResult(outcome=Outcome(error=error), escalation=escalation, output=str(verdict))
+        call_result = CallResult(
+            outcome=Outcome(error=error), escalation=escalation, output=str(verdict), is_enforced=True
+        )
         around, config = task.around(), langchain_runs.current_config()
         if around := (langchain_runs.innermost_frame(config, around) if config else around):
             around.inner = call_result

@@ -16,10 +16,11 @@ from acc_guard._checks.done.expectations import expectations_from
 from acc_guard._failures.redact import secret_values
 from acc_guard._failures.untrusted import leaves, text_of
 from acc_guard._faults import log
-from acc_guard._guard.checks import findings_of, record_verdict
+from acc_guard._guard.checks import findings_of, record_verdict, scope_of_check
 from acc_guard._guard.core import Core
 from acc_guard._healing import effects, finish
 from acc_guard._healing.drivers import drive
+from acc_guard._healing.observing import note_would
 from acc_guard._healing.task import CallState, Frame, JournalEntry, TaskState
 from acc_guard._healing.tool import Tool, effect_of_call
 from acc_guard._healing.writes.conversation import Past, PastCall, conversation_digests, conversation_names
@@ -206,7 +207,12 @@ def review(
     verdict = check_done(core, answer, contract, task, transcript, of_part=of_part)
     if verdict.ok:
         return Review(verdict)
-    if may_send_back and max(task.send_backs, sent) < core.settings.checks.max_send_backs:
+    goes_back = may_send_back and max(task.send_backs, sent) < core.settings.checks.max_send_backs
+    if core.settings.only_observes:
+        first, scope = verdict.findings[0], scope_of_check(core, task, lambda: (transcript() or Transcript()).thread)
+        what = f"{'send the answer back' if goes_back else 'mark the answer as unverified'}: {first.message}"
+        note_would(core, scope, "send_back" if goes_back else "remark", what, tool="check:done", signature=first.code)
+    elif goes_back:
         task.send_backs += 1
         log.debug("Sending the answer back. %s", verdict)
         return Review(verdict, _feedback(verdict))

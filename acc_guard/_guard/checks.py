@@ -62,12 +62,7 @@ def record_verdict(
     """Count each code of a failed check as a pattern, once in a task. A pass counts for the rules made of those."""
     around, subject = task.around(), f"check:{verdict.check}"
     if not verdict.ok:
-        is_elsewhere = task_state is not None and not (around and around.known_task is task_state)
-        scope = (
-            task_state.scope_in(thread(), core.settings)
-            if task_state and is_elsewhere
-            else scopes.current_or_owner(core)
-        )
+        scope = scope_of_check(core, task_state, thread)
         task_state = task_state or (around.task if around else TaskState())
         first_of_each = {each.code: each for each in reversed(verdict.findings) if each.level == "error"}
         for failure in map(partial(failure_of, verdict), first_of_each.values()):
@@ -76,6 +71,14 @@ def record_verdict(
     elif (verdict.check != "done" or verdict.outcome == "verified") and finish.is_pass_awaited(core, subject):
         drive_without_blocking(finish.note_pass(core, task_state or (around.task if around else TaskState()), subject))
     return verdict
+
+
+def scope_of_check(core: Core, task_state: TaskState | None, thread: Callable[[], str | None]) -> str:
+    """Return whose data a check's findings are: the current scope, unless the checked task runs elsewhere."""
+    around = task.around()
+    if task_state is None or (around and around.known_task is task_state):
+        return scopes.current_or_owner(core)
+    return task_state.scope_in(thread(), core.settings)
 
 
 def failure_of(verdict: Verdict, finding: Finding) -> Failure:

@@ -18,6 +18,7 @@ from acc_guard._guard import langchain_runs, scopes
 from acc_guard._guard.core import Core, core_of
 from acc_guard._healing import drivers, finish, task, threads
 from acc_guard._healing.drivers import Flow, adrive
+from acc_guard._healing.observing import would_brief
 from acc_guard._healing.task import Frame, TaskState, new_id
 from acc_guard._llm import DEFAULT, chat_models_in
 from acc_guard._memory.opening import open_for_tools
@@ -238,7 +239,7 @@ class Guard:
         job.log()
 
     def briefing(self, *, max_chars: int | None = None, tools: Collection[str] | None = None) -> str:
-        """Return the rules and lessons for a system prompt, or "" when nothing applies.
+        """Return the rules and lessons for a system prompt, or "" when nothing applies or the guard only observes.
 
         Args:
             max_chars: Default: the setting ``briefing.max_chars``, which is 2000. No item is cut to fit.
@@ -255,7 +256,8 @@ class Guard:
         self._repository.catch_up()
         # Outside a task, it shows what a new conversation would see.
         scope = scopes.current(self._core.settings) or self._core.settings.scope or scope_of_conversation(new_id())
-        return str(compose(self._repository.within(scope), max_chars, tools, agent=self._core.agent))
+        text = str(compose(self._repository.within(scope), max_chars, tools, agent=self._core.agent))
+        return would_brief(self._core, scope, text)
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False

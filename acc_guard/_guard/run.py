@@ -20,6 +20,7 @@ from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, drivers, task, threads
 from acc_guard._healing.drivers import Flow, adrive, off_loop
+from acc_guard._healing.observing import would_brief
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.writes.conversation import Past, conversation_names
@@ -161,7 +162,8 @@ class Run:
             text = ""
             with fail_open("writing the briefing"):
                 drivers.catch_up()
-                text = str(compose(self.core.repository.within(self.scope), tools=names, agent=self.core.agent))
+                whole = str(compose(self.core.repository.within(self.scope), tools=names, agent=self.core.agent))
+                text = would_brief(self.core, self.scope, whole)
             self._briefings[names] = text
         return self._briefings.get(names, "")
 
@@ -221,7 +223,9 @@ class Run:
     @property
     def warning(self) -> str | None:
         """Return the text that must follow an answer which has failed its check, or None."""
-        return None if self.verdict is None or self.verdict.ok else check_done.warning_of(self.verdict)
+        if self.verdict is None or self.verdict.ok or self.core.settings.only_observes:
+            return None
+        return check_done.warning_of(self.verdict)
 
     def with_warning(self, output: object) -> object:
         """Append the warning to an answer that has failed its check, if that answer is text."""

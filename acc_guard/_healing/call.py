@@ -22,7 +22,8 @@ from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import Past, conversation_names
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.codec import scope_of_conversation
-from acc_guard._records.episode import Attempt, CycleRecords, Episode, Sighting, Tally, episode_id
+from acc_guard._records.effect import Effect
+from acc_guard._records.episode import Act, Attempt, CycleRecords, Episode, Sighting, Tally, episode_id
 from acc_guard._records.failure import Failure
 from acc_guard._records.pattern import Rule
 
@@ -45,6 +46,8 @@ class History:
     notes: list[str] = field(default_factory=list)
     warned: list[Rule] = field(default_factory=list)
     """The rules that it was warned of. Each has a note, which tells of no change to the call."""
+    would: Act | None = None
+    """The act that the guard has left undone, because it only observes."""
     # These two are kept only for a guard that has a telemetry hook.
     id: str = ""
     events: "list[Event]" = field(default_factory=list)
@@ -186,6 +189,11 @@ class GuardedCall:
     def command(self) -> str | None:
         """Return the text that it runs, if it is the call of a shell."""
         return effects.command_in(self.tool.name, self.target.arguments)
+
+    @property
+    def is_protected(self) -> bool:
+        """Return whether approval and the ledger may stop it. Observing leaves that to what a decorator demands."""
+        return not self.settings.only_observes or self.tool.effect is Effect.DESTRUCTIVE or bool(self.tool.key)
 
     @property
     def is_in_conversation(self) -> bool:

@@ -16,6 +16,7 @@ from acc_guard._healing.fixes import KnownFixes
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.judging import FailedAttempt, judge, judge_run
 from acc_guard._healing.learning import FailedCall
+from acc_guard._healing.observing import as_unguarded, would
 from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import RecoveryLoop, Stopped
@@ -48,7 +49,7 @@ def heal(call: GuardedCall, ran: _Ran | None = None) -> Flow[CallResult]:
         claims.interrupted(call, None)
     if call.result is None:
         call.result = call.handed_over or (yield from _despite_fault(call))
-    return call.result
+    return as_unguarded(call, call.result) if call.settings.only_observes else call.result
 
 
 def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
@@ -56,7 +57,10 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
     if ran is None:
         if result := (yield from _screen(call)):
             return result
-        if foreseen := call.target.known_mistake() or _misnamed_option(call):
+        foreseen = call.target.known_mistake() or _misnamed_option(call)
+        if foreseen and not would(
+            call, "refusal", f"not run `{call.tool.name}` with the arguments as they were written"
+        ):
             call.task.has_failed = True
             mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
@@ -188,10 +192,11 @@ def _despite_fault(call: GuardedCall) -> Flow[CallResult]:
     """End a call after a fault of ours. The tool's result stands, but a fault never replaces an approval or a claim."""
     if call.last is not None:
         return CallResult(outcome=call.last)
-    if is_declared_destructive(call) and not call.target.expects_inner_call:
+    must_check = call.is_protected and not call.target.expects_inner_call
+    if is_declared_destructive(call) and must_check:
         return CallResult(outcome=None, escalation=advice.unapproved(call.tool.name, can_ask=True))
     declared = call.tool.declared_effect(call.settings)
-    if declared in (Effect.ATOMIC, Effect.WRITE) and not call.target.expects_inner_call:
+    if declared in (Effect.ATOMIC, Effect.WRITE) and must_check:
         return CallResult(outcome=None, escalation=advice.unclaimed(call.tool.name, "the guard has had a fault"))
     outcome, _ = yield from call.run(call.history.step, call.target.arguments)
     return CallResult(outcome=outcome)

@@ -90,7 +90,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     refusal = _refusal_of_repeat(call, escalation, stopped)
     is_free = holds or failed.failure.cause == CHECK_FAILED or (refusal.waits and not failed.failure.retry_after)
     is_polling = call.command and failed.failure.transient and is_waiting(call.command)
-    key = None if is_free or is_polling else call.key
+    key = None if is_free or is_polling or history.would in ("retry", "repair") else call.key
     # A shell is many tools, so it is never closed.
     target = None if call.command else fingerprint(call.task.salt, target_of(failed.failure, history.sent))
     closed = not stacked and call.task.loops.failed(call.tool.name, key, target, refusal, call.target.batch, limits)
@@ -100,6 +100,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
         escalation=advice.closed(escalation) if closed and failed.failure.cause != UNKNOWN_TOOL else escalation,
         output=failed.output,
         holds=holds | (inner.holds if inner else frozenset()),
+        is_enforced=bool(inner and inner.is_enforced),
         ends_run=refusals >= limits.end_after
         or (closed and failed.failure.cause == UNKNOWN_TOOL)
         or bool(inner and inner.ends_run),

@@ -12,6 +12,7 @@ from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.conditions import RuleInput
 from acc_guard._healing.drivers import Flow, Invoke, Sleep, use_store
+from acc_guard._healing.observing import would
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import CallResult, Outcome
@@ -30,11 +31,15 @@ def admit(call: GuardedCall) -> Flow[CallResult | None]:
     if task.has_failed and (refusal := task.loops.refusal_of(name, call.key, now)):
         wait = refusal.until - now if refusal.waits and refusal.until and not call.target.observes else None
         if wait is None or wait > call.settings.recovery.max_wait_seconds:
-            return (yield from refuse(call, advice.repeat_refused(name, refusal, now)))
-        yield Sleep(wait)
-        task.loops.stopped.pop(call.key, None)
+            if not would(call, "refusal", f"refuse a call of `{name}` that repeats a failure", refusal.failure):
+                return (yield from refuse(call, advice.repeat_refused(name, refusal, now)))
+        elif not call.settings.only_observes:
+            yield Sleep(wait)
+            task.loops.stopped.pop(call.key, None)
     if broken := (yield from _enforce(call)):
         cache, rule = broken
+        if would(call, "refusal", f"refuse a call of `{name}` that breaks the rule {rule.id}"):
+            return None
         escalation = advice.forbidden(name, rule)
         log.warning("%s", escalation)
         result = yield from refuse(call, escalation)
@@ -50,7 +55,8 @@ def refuse(
     call.task.has_failed = True
     refusals, limits = call.task.loops.refused(call.tool.name, call.target.batch), call.settings.loops
     log.debug("`%s`: refused. %s", call.tool.name, escalation.reason)
-    if call.target.for_model and call.target.can_end_run and refusals == limits.end_after - 1:
+    can_end_run = call.target.can_end_run and not call.settings.only_observes
+    if call.target.for_model and can_end_run and refusals == limits.end_after - 1:
         escalation = advice.last_warning(escalation)
     # Set before the store is used, so that a fault there cannot let the call through.
     call.result = result = CallResult(
@@ -58,6 +64,7 @@ def refuse(
         escalation=escalation,
         holds=holds,
         is_done=is_done,
+        is_enforced=True,
         ends_run=refusals >= limits.end_after,
         aborts_run=refusals >= limits.abort_after,
     )
@@ -172,6 +179,9 @@ def remaining_objection(call: GuardedCall, step: Step, effect: Effect) -> Flow[O
 
 def ask_for_approval(call: GuardedCall) -> Flow[CallResult | None]:
     """Return the refusal of a destructive call that nobody approves, or None."""
+    if not call.is_protected:
+        would(call, "refusal", f"run `{call.tool.name}` only with a person's approval")
+        return None
     if (yield from remaining_objection(call, Step("call", "", call.target.arguments), call.call_effect.effect)) is None:
         return None
     escalation = advice.unapproved(call.tool.name, can_ask=call.tool.confirm is not None)
@@ -185,7 +195,7 @@ def is_declared_destructive(call: GuardedCall) -> bool:
 
 def approves(call: GuardedCall, name: str, arguments: Arguments, held: str | None = None) -> Flow[bool]:
     """Return whether the tool's ``confirm`` approves a call. No function, or one that raises, means no."""
-    if call.tool.confirm is None:
+    if call.tool.confirm is None or not call.is_protected:
         return False
     # One answer covers the first run, even of a destructive call that also repeats a held write.
     asked = fingerprint(name, arguments)

@@ -1,16 +1,23 @@
-"""Keeps the record of what the guard would have done, when ``mode = "observe"`` lets it do nothing.
+"""Holds the guard back when ``mode = "observe"``, and keeps the record of what it would have done.
 
-Each such act is an event in its scope, and so is pruned, shared and forgotten like any other.
+The healing cycle runs as ever, so that it records and learns. Each of its acts asks ``would`` first, and its result
+goes through ``as_unguarded``. An act that is left undone is an event in its scope, and so is pruned, shared and
+forgotten like any other.
 """
 
+from dataclasses import replace
 from functools import partial
 
 from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open
+from acc_guard._healing import advice
+from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import without_blocking
+from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Healer
 from acc_guard._records.episode import WOULD_ACT, Act, CycleRecords, Episode, episode_id
+from acc_guard._records.failure import Failure
 
 _MAX_TEXT = 300
 
@@ -35,3 +42,38 @@ def note_would(
     if healer.settings.only_observes:
         without_blocking(store)
     return healer.settings.only_observes
+
+
+def would(call: GuardedCall, act: Act, what: str, failure: Failure | None = None) -> bool:
+    """Do as ``note_would`` for a call. Only its first act counts, since that would have changed all that followed."""
+    if call.settings.only_observes and call.history.would is None:
+        call.history.would = act
+        tool, signature = (failure.tool, failure.signature) if failure else (call.tool.name, "")
+        note_would(call.healer, call.scope, act, what, tool=tool, signature=signature)
+    return call.settings.only_observes
+
+
+def would_brief(healer: Healer, scope: str, briefing: str) -> str:
+    """Return the briefing that a prompt may have. The note quotes none of it, since each line is forgotten alone."""
+    return "" if briefing and note_would(healer, scope, "remark", "add the briefing to the prompt") else briefing
+
+
+def as_unguarded(call: GuardedCall, result: CallResult) -> CallResult:
+    """Return the tool's own outcome in place of the cycle's result, unless that is what the author has demanded."""
+    if result.is_enforced or result.outcome is None:
+        return replace(result, ends_run=False, aborts_run=False)
+    said, notes = result.escalation, call.history.notes
+    remarks = [note for note in notes if note != advice.NOT_SENT_AGAIN]
+    # A hook knows for itself what it would have said.
+    if call.target.for_model and not call.target.observes:
+        if said and result.ends_run:
+            would(call, "refusal", f"end the run, which loops on `{call.tool.name}`", said.failure)
+        elif remarks or (said and not result.is_quiet):
+            words = (said.knowledge() or [said.next_action]) if said else remarks
+            would(
+                call, "remark", f"add to the result of `{call.tool.name}`: {words[0]}", said.failure if said else None
+            )
+    if said and result.outcome.error is not None:
+        result.mark(result.outcome.error)
+    notes[:] = [note for note in notes if note not in remarks]
+    return CallResult(outcome=result.outcome, notes=tuple(notes))

@@ -11,6 +11,7 @@ from acc_guard._healing.drivers import Flow, Queue, Sleep
 from acc_guard._healing.fixes import KnownFixes, bind, storable
 from acc_guard._healing.gate import Objection, objection_to, remaining_objection
 from acc_guard._healing.judging import FailedAttempt, judge_run
+from acc_guard._healing.observing import would
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import CHECK_FAILED, INVALID_ARGUMENTS, Situation, Step, Stop, fallback_step, next_step
 from acc_guard._healing.target import CallResult, Outcome
@@ -20,6 +21,8 @@ from acc_guard._records.call import NOT_FOUND
 from acc_guard._records.effect import Effect, strictest
 from acc_guard._records.failure import ACCESS_CATEGORIES, Failure, Reach
 from acc_guard._records.fix import Change, Fix
+
+_CHANGES = ("repair", "fix", "narrow")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,8 @@ class RecoveryLoop:
         if self._obstacle(call_effect) not in advice.HOLDS:
             return None
         self._verified = failed
+        if would(call, "retry", f"ask `verify` whether `{call.tool.name}` took effect", failed.failure):
+            return None
         # A request that has just timed out may need a moment to show.
         yield Sleep(self._limits.backoff_seconds)
         found = yield from claims.verify(call, failed.arguments)
@@ -132,6 +137,9 @@ class RecoveryLoop:
 
     def _take(self, step: Step, call_effect: CallEffect) -> Flow[Outcome | CallResult | Stop | None]:
         """Take one step within the budget, and return how that ends recovery, or None to pick another step."""
+        what = f"{step.detail}, when `{self._call.tool.name}` failed with {self._failed.failure.cause}"
+        if would(self._call, "repair" if step.action in _CHANGES else "retry", what, self._failed.failure):
+            return Stop.CANNOT_RERUN
         budget, key = self._call.task.budget, (self._call.tool.name, self._failed.failure.signature)
         if (busy := budget.take(key, self._limits.max_retries - step.reserve)) is not None:
             if self._inside_itself():

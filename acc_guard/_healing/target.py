@@ -77,6 +77,8 @@ class CallResult:
     ends_run: bool = False
     aborts_run: bool = False
     """The host should have ended the agent's run several refusals ago, so the layer must raise."""
+    is_enforced: bool = False
+    """It is a refusal, of this call or of one inside it. Any that is made while the guard observes must stand."""
     made: float = field(default_factory=time.monotonic)
 
     @property
@@ -94,8 +96,12 @@ class CallResult:
         original = self.outcome.error if self.outcome else None
         error = original if original is not None else (GuardError if self.outcome else Blocked)(self.text)
         attach(error, self.escalation, note=original is not None)
-        vars(error)[_RESULT_ATTRIBUTE] = replace(self, outcome=None)
+        self.mark(error)
         return error
+
+    def mark(self, error: Exception) -> None:
+        """Let the guarded calls around this one know that its failure is recorded."""
+        vars(error)[_RESULT_ATTRIBUTE] = replace(self, outcome=None)
 
 
 def result_behind(error: BaseException, since: float) -> CallResult | None:

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from acc_guard import _clock
 from acc_guard._cli import wording
@@ -24,6 +24,7 @@ from acc_guard._guard import views
 from acc_guard._memory import tables
 from acc_guard._memory.growth import profile
 from acc_guard._records.codec import to_json
+from acc_guard._records.episode import WOULD_ACT, Act
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Severity
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
+    from acc_guard._records.episode import Episode
     from acc_guard._records.pattern import Pattern
 
 _TOP_IN_STATUS = 5
@@ -48,7 +50,8 @@ class Status(Command):
         server_lost_data, patterns {total (the active ones), resolved, regressions, by_severity, by_category}, calls
         {healed, escalated, refused} (a call that met two failures counts twice), fixes and rules {total, by_status},
         episodes {total}, corrections {waiting}, top_patterns [<pattern>], awaiting_approval [<fix>], to_do [{kind,
-        text, detail, commands}] (at most five, the most pressing first)
+        text, detail, commands}] (at most five, the most pressing first), mode, would_have {total, by_act, examples
+        [{act, what, tool, scope, at}] (the latest of each act)} (what the guard left undone while it only observed)
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -74,6 +77,11 @@ class Status(Command):
             no_store = f"There is no store yet; {wording.FIRST_FAILURE}."
             screen.say("Nothing needs you." if result["store_exists"] else no_store)
         screen.gap()
+        if result["mode"] == "observe":
+            screen.field("Observing", f"it would have made {wording.acts(result['would_have']['by_act'])}")
+            # The things to do come first on a small screen.
+            for example in result["would_have"]["examples"][: 2 * (5 - len(result["to_do"]))]:
+                screen.line(f"It would {example['what']}", indent=3)
         if result["store_exists"]:
             screen.field("Patterns", _total(result["patterns"], "by_severity"))
             screen.field("Calls", wording.calls(result["calls"]))
@@ -107,7 +115,15 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
     turns = context.repository.turns.scan(tables.TURNS)
     fixes = views.without_copies(views.of_fixes(context.repository.fix_table.all()))
+    episodes, undone = 0, []
+    for episode in filter(context.shows, context.repository.episodes):
+        if (episode.kind, episode.text) == ("event", WOULD_ACT):
+            undone.append(episode)
+        else:
+            episodes += 1
     return {
+        "mode": context.repository.settings.mode,
+        "would_have": _would_have(undone),
         "unknown_writes": unknown_writes(context),
         "store": context.places.store_name,
         "store_exists": context.store_exists,
@@ -123,11 +139,21 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
         "calls": {name: sum(getattr(p, name) for p in all_patterns) for name in ("healed", "escalated", "refused")},
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
-        "episodes": {"total": sum(map(context.shows, context.repository.episodes))},
+        "episodes": {"total": episodes},
         "corrections": {"waiting": min(sum(turn.status == WAITING for turn in turns), QUEUE)},
         "top_patterns": [views.of_pattern(pattern) for pattern in mistakes[:_TOP_IN_STATUS]],
         "awaiting_approval": [fix for fix in fixes if fix["status"] == "hint" and fix["approvable"]],
     }
+
+
+def _would_have(events: list[Episode]) -> Json:
+    latest = {event.outcome: event for event in events}
+    examples = [
+        {"act": act, "what": str(each.data.get("what")), "tool": each.tool, "scope": each.scope, "at": to_json(each.at)}
+        for act in get_args(Act)
+        if (each := latest.get(act))
+    ]
+    return {"total": len(events), "by_act": _count(get_args(Act), (e.outcome for e in events)), "examples": examples}
 
 
 def _count(names: Iterable[str], found: Iterable[str]) -> dict[str, int]:
@@ -141,7 +167,18 @@ def _total(counts: Json, by: str) -> str:
 
 _REPORT_FILE = "acc-guard-report.html"
 _TOP_IN_REPORT = 10
-_FROM_STATUS = ("unknown_writes", "store", "store_exists", "agent", "patterns", "calls", "fixes", "rules")
+_FROM_STATUS = (
+    "mode",
+    "would_have",
+    "unknown_writes",
+    "store",
+    "store_exists",
+    "agent",
+    "patterns",
+    "calls",
+    "fixes",
+    "rules",
+)
 
 
 class Report(Command):
@@ -151,8 +188,8 @@ class Report(Command):
         <sums>, before <sums> (null when it is too early); both also have tasks and failed_tasks}, history {<sums>,
         kept_days, period_days, periods [{from, to, <sums>}]}, history_is_elsewhere (whether only another agent has
         one), top_patterns (each as in `patterns show`), blocked_deliveries {total, patterns [<pattern>]};
-        unknown_writes, store, store_exists, agent, patterns, calls, fixes and rules as in `status`; memory, palace and
-        profile as in those commands of `memory`
+        mode, would_have, unknown_writes, store, store_exists, agent, patterns, calls, fixes and rules as in `status`;
+        memory, palace and profile as in those commands of `memory`
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ refusals and imported records appear only in the all-time figures.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from acc_guard._cli import wording
 from acc_guard._cli.report import charts, page
 from acc_guard._cli.report.charts import WEEK, has_rate
 from acc_guard._cli.report.page import (
@@ -118,6 +119,17 @@ def _write_card(write: Json) -> Html:
             ("If it did not", _settle_command(write, "--not-happened")),
         ),
     )
+
+
+def _would_have(figures: Json) -> Content:
+    """Return what the guard has left undone, for as long as it only observes."""
+    if figures["mode"] != "observe":
+        return None
+    undone = figures["would_have"]
+    examples = (note(f"It would {each['what']}") for each in undone["examples"])
+    advice = 'It only observes, and acts once `mode = "act"` is set. Below is the latest example of each kind.'
+    headline = wording.acts(undone["by_act"]).capitalize()
+    return lead_section("What would the guard have done?", headline, advice, *examples)
 
 
 # The top patterns and the blocked deliveries.
@@ -329,6 +341,7 @@ def report_page(figures: Json) -> str:
         "report",
         (whose, f" · {day(made)}, {made[11:16]} UTC"),
         _unknown_writes(figures["unknown_writes"]),
+        _would_have(figures),
         lead_section("Are our agents getting better?", *in_words(figures), key_figures, state=trend["direction"]),
         body,
         _memory_sections(figures),

@@ -17,6 +17,7 @@ from acc_guard._healing import advice, drivers, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, Invoke, Io, Queue, use_store
 from acc_guard._healing.gate import approves, refuse
+from acc_guard._healing.observing import would
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.target import CallResult, HostSignal, Outcome
 from acc_guard._healing.task import Hold
@@ -62,15 +63,18 @@ def claim_write(
             raise
         if not call.target.binds(arguments):
             return None  # It will be turned away before its body starts.
+        if not call.is_protected:
+            would(call, "refusal", f"refuse a call of `{call.tool.name}` whose key cannot be made")
+            return None
         cause = classify_failure(error, arguments=call.target.values_to_redact(arguments)).message
         return (yield from refuse(call, advice.no_key(call.tool.name, cause)))
     call.attempt = attempt
     try:
-        found = yield from _claim(call, attempt, only_ask)
+        found = yield from (_claim if call.is_protected else _observe)(call, attempt, only_ask)
     except StoreError as error:
-        found = yield from refuse(call, advice.unclaimed(call.tool.name, str(error)))
+        found = (yield from refuse(call, advice.unclaimed(call.tool.name, str(error)))) if call.is_protected else None
     # A call that is cancelled keeps its attempt, since a thread may yet claim it.
-    if not (attempt.is_claimed or attempt.is_borrowed):
+    if not (attempt.is_claimed or attempt.is_borrowed or attempt.is_late):
         call.attempt = None
     return found
 
@@ -113,6 +117,21 @@ def _claim(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[Cal
     if attempt.is_abandoned and attempt.waits_for:
         return (yield from refuse(call, advice.still_running(call.tool.name, attempt.waits_for)))
     return None
+
+
+def _observe(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[None]:
+    """Claim the write if no earlier one stops it. Otherwise it runs all the same, and is recorded when it ends."""
+    while earlier := (yield Io(partial(_try_to_claim, attempt, only_ask))):
+        if earlier.state == "rejected":  # Only `verify` would have been asked about it.
+            call.verified |= {earlier.attempt}
+        elif earlier.state == "unknown" and (yield from _is_released(call, attempt, earlier)):
+            call.cleared, call.verified = call.cleared | {earlier.attempt}, call.verified | {earlier.attempt}
+        else:
+            would(call, "hold", f"not send `{call.tool.name}` again, since the write {earlier.id} was {earlier.state}")
+            attempt.is_late = not only_ask
+            if attempt.record and earlier.state != "done" and are_same(earlier, attempt.record):
+                attempt.record.token = earlier.token
+            return
 
 
 def _try_to_claim(attempt: WriteAttempt, only_ask: bool) -> WriteRecord | None:

@@ -43,7 +43,7 @@ def judge(
     # Without the stored count, only the host's own flag keeps this from going on for ever.
     if is_again and not kept.is_saved:
         feedback = None
-    return Judged(feedback, None if verdict.ok else check_done.warning_of(verdict))
+    return Judged(feedback, None if verdict.ok or core.settings.only_observes else check_done.warning_of(verdict))
 
 
 def _calls_in(conversation: Iterable[Entry] | None, thread: str) -> Transcript | None:

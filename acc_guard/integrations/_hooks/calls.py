@@ -17,8 +17,9 @@ from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import claim, heal
 from acc_guard._healing.drivers import drive, use_store
 from acc_guard._healing.gate import admit, is_declared_destructive
+from acc_guard._healing.observing import would
 from acc_guard._healing.parameters import Arguments, safe_name
-from acc_guard._healing.target import Outcome, RawFailure, Target
+from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import Tool, effect_of_call
 from acc_guard._healing.writes import claims
@@ -209,12 +210,20 @@ def after(paths: HookPaths, core: Core, target: ObservedCall) -> str:
         if call.command:
             # A success may retire a lesson, and a new process has none at hand.
             drive(use_store("reading fixes", partial(call.memory.fixes, call.tool.name)))
-        call_result = drive(heal(call, (Outcome(target.result), None)))
-        is_closed = target.tool.name in call.task.loops.closed
-    if (escalation := call_result.escalation) is None:
+        drive(heal(call, (Outcome(target.result), None)))
+    if not (
+        call.result and (said := call.result.escalation) and (text := _remark(paths, call, target, call.result, said))
+    ):
         return ""
+    what = f"add to the result of `{target.tool.name}`: {text.removeprefix(MARK)}"
+    return "" if would(call, "remark", what, said.failure) else text
+
+
+def _remark(
+    paths: HookPaths, call: GuardedCall, target: ObservedCall, result: CallResult, escalation: Escalation
+) -> str:
     # The model has the host's own error, so it needs only what the guard knows besides.
-    if not (is_closed or call_result.holds):
+    if not (target.tool.name in call.task.loops.closed or result.holds):
         known = escalation.knowledge()
         return "" if not known or _was_forewarned(paths, target, escalation) else f"{MARK} " + "\n".join(known)
     text = escalation.text(with_error=False)

@@ -1,5 +1,6 @@
 """Handles the events that all hook hosts have. Each loads only what it needs, since the agent waits for it."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from acc_guard.integrations._hooks import SESSIONS, HookPaths, precheck, short_d
 if TYPE_CHECKING:
     from acc_guard._guard.core import Core
     from acc_guard._records.call import State
+    from acc_guard._records.episode import Act
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.answers import Judged
     from acc_guard.integrations._hooks.calls import CallStates
@@ -55,6 +57,26 @@ def unreported_faults(paths: HookPaths, listener: str, *, begins_turn: bool) -> 
                 continue
         lines.append(f"acc-guard: {fault}")
     return "\n".join(lines)
+
+
+def only_observes(paths: HookPaths) -> bool:
+    """Return whether the guard only observes. The settings are loaded only if they may say so."""
+    if "ACC_GUARD_MODE" not in os.environ and "'observe'" not in repr(precheck.read_settings(paths).tables):
+        return False
+    from acc_guard.integrations._hooks.opening import settings_at
+
+    return settings_at(paths)[1].only_observes
+
+
+def would(paths: HookPaths, act: "Act", what: str, tool: object = None) -> None:
+    """Note a reply that is kept from the host, because the guard only observes."""
+    from acc_guard._healing.observing import note_would
+    from acc_guard._healing.parameters import safe_name
+    from acc_guard.integrations._hooks.opening import core_at
+
+    if not paths.unusable:
+        name = safe_name(tool) if isinstance(tool, str) else None
+        note_would(core_at(paths), paths.scope, act, f"{what} `{name}`" if name else what, tool=name)
 
 
 Conversation = Callable[[], "Iterable[Entry] | None"]

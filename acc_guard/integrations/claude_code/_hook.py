@@ -120,9 +120,29 @@ def reply_to(event: Json, paths: HookPaths) -> Json:
     if begins_turn := name in ("SessionStart", "UserPromptSubmit"):
         events.check_settings_and_store(paths)
     reply = handle(event, paths)
+    # A `systemMessage` is for the person, and never reaches the model.
+    if reply.keys() - {"systemMessage"} and events.only_observes(paths):
+        reply = _withheld(event, paths, reply)
     if told := events.unreported_faults(paths, session, begins_turn=begins_turn):
         reply["systemMessage"] = "\n".join(filter(None, (reply.get("systemMessage"), told)))
     return reply
+
+
+def _withheld(event: Json, paths: HookPaths, reply: Json) -> Json:
+    """Note what a reply would have done, and return silence in its place."""
+    if "stopReason" in reply:
+        events.would(paths, "refusal", "end the turn, which loops on", event["tool_name"])
+    elif decision := reply.get("hookSpecificOutput", {}).get("permissionDecision"):
+        events.would(
+            paths,
+            "refusal",
+            f"{'refuse' if decision == 'deny' else 'ask a person before'} a call of",
+            event["tool_name"],
+        )
+    else:
+        tool = event.get("tool_name")
+        events.would(paths, "remark", "add a note to a call of" if tool else "add the briefing to the prompt", tool)
+    return {}
 
 
 def _start(event: Json, paths: HookPaths) -> Json:

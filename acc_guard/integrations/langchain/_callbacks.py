@@ -283,7 +283,7 @@ class GuardCallbackHandler(BaseCallbackHandler, langchain_runs.Watcher):
             if not verdict.ok:
                 log.warning("The answer is unverified. %s", verdict)
         self.verdict = verdict
-        if self._on_false_done == "raise":
+        if self._on_false_done == "raise" and not core_for(self._guard, run.around).settings.only_observes:
             verdict.raise_if_failed()
 
     def _finish_tool(self, run_id: UUID, outcome: Outcome | None) -> None:

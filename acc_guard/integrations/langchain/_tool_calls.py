@@ -238,6 +238,8 @@ def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult
         failed = dataclasses.replace(call_result, outcome=Outcome(message))
         new = error_message(failed, name=name, call_id=call_id, task_id=call.task.id)
     elif outcome and outcome.error is not None:
+        if call.settings.only_observes:
+            raise outcome.error
         # The guard has had a fault. Even so, the call gets an answer, and one that can hold no secret.
         return ToolMessage(f"Error: {type(outcome.error).__name__}", name=name, tool_call_id=call_id, status="error")
     elif message is None:

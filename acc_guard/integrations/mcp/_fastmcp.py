@@ -47,7 +47,9 @@ class _Middleware(Middleware):
                 result = await call_next(context.copy(message=message))
             except (ToolError, ValidationError) as error:
                 said = {"content": [{"type": "text", "text": str(error)}], "isError": True}
-                return Reply(said, raised=error.__cause__ or error, invalid=isinstance(error, ValidationError))
+                return Reply(
+                    said, raised=error.__cause__ or error, invalid=isinstance(error, ValidationError), original=error
+                )
             if isinstance(result, InputRequiredToolResult) or not isinstance(result, ToolResult):
                 return Reply({"resultType": "input_required"}, original=result)
             whole = CallToolResult(
@@ -77,6 +79,8 @@ class _Middleware(Middleware):
             reply = reply_for(call_result, call, discreet=True)
         except HostSignal as passing:
             reply = passing.signal
+        if isinstance(reply.original, Exception):
+            raise reply.original
         return reply.original or ToolResult.from_mcp_result(CallToolResult.model_validate(reply.result))
 
 

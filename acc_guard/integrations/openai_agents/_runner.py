@@ -136,7 +136,12 @@ class Hooks(RunHooks[Any]):
                 return sent
             return replace(sent, instructions=f"{instructions}\n\n{text}".lstrip("\n"))
 
-        return replace(config, call_model_input_filter=with_briefing, tool_not_found_behavior="return_error_to_model")
+        config = replace(config, call_model_input_filter=with_briefing)
+        return (
+            config
+            if self.run.core.settings.only_observes
+            else replace(config, tool_not_found_behavior="return_error_to_model")
+        )
 
     async def find_thread(self) -> None:
         if self.previous_response and not self.run.thread:

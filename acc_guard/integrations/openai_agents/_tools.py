@@ -25,6 +25,7 @@ from agents.tool import (
     ToolOutputImage,
     ToolOutputText,
     default_tool_error_function,
+    default_tool_timeout_error_message,
     invoke_function_tool,
     resolve_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
@@ -185,6 +186,8 @@ async def _result_of(call_result: CallResult, tool: FunctionTool, context: ToolC
     if error is None:
         return call_result.text if call_result.escalation else _noted(call_result, tool, context)
     if isinstance(error, ToolTimeoutError):
+        if tool.timeout_behavior != "raise_exception" and not (call_result.escalation or tool.timeout_error_function):
+            return default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=error.timeout_seconds)
         wording = (
             None
             if tool.timeout_behavior == "raise_exception"

@@ -10,6 +10,7 @@ from acc_guard.integrations._hooks import HookPaths, events, field, lessons, pre
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
+    from acc_guard._records.episode import Act
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.calls import ObservedCall
 
@@ -77,6 +78,14 @@ Json = dict[str, Any]
 
 _SHOWN_WHOLE = 20_000
 _CHECKED = ("cron", "automations", "message")
+_ACTS: "dict[str, tuple[Act, str]]" = {
+    "refusal": ("refusal", "refuse a call of"),
+    "question": ("refusal", "ask a person before a call of"),
+    "instead": ("refusal", "keep back a message that breaks the delivery policy"),
+    "notes": ("remark", "add a note to a call of"),
+    "briefing": ("remark", "add the briefing to the prompt"),
+}
+"""The fields of a reply on which the plugin acts, with what is noted in their place while the guard only observes."""
 
 
 def reply_to(event: Json, paths: HookPaths) -> Json:
@@ -89,6 +98,9 @@ def reply_to(event: Json, paths: HookPaths) -> Json:
         paths = paths._replace(scope=_scope_of(event.get("sender"), conversation))
     handle = _HANDLERS.get(name := field(event, "hook", str))
     reply = handle(event, paths) if handle else {}
+    if any(map(reply.get, _ACTS)) and events.only_observes(paths):
+        events.would(paths, *next(act for key, act in _ACTS.items() if reply.get(key)), event.get("toolName"))
+        reply = {key: value for key, value in reply.items() if key not in _ACTS}
     if name == "before":
         reply["scope"] = paths.scope
     if told := events.unreported_faults(paths, "openclaw", begins_turn=name == "prompt"):
@@ -136,6 +148,8 @@ def _protected(paths: HookPaths) -> Json:
     from acc_guard.integrations._hooks.opening import settings_at
 
     settings, file = settings_at(paths)[1], precheck.read_settings(paths)
+    if settings.only_observes:
+        return {"observes": True, "destructive": []}
     conditions = [rule["condition"] for rule in precheck.rules_in_force(paths).rules.values()]
     return {
         "checksMessages": bool(settings.openclaw.delivery_policy) or file.mentions("delivery_policy"),
@@ -160,7 +174,7 @@ def _before(event: Json, paths: HookPaths) -> Json:
 
         refusal, warnings = _checks.check_call(paths, core, tool, event["params"])
         notes = "\n".join(filter(None, (notes, warnings)))
-        if refusal:
+        if refusal and not core.settings.only_observes:
             events.call_ended(paths, event.get("toolCallId"), "rejected")
     return {"refusal": refusal, "question": decision.question, "notes": notes}
 

@@ -105,6 +105,7 @@ class _Reported:
     """Represents a failure that the tool has put into words for the model."""
 
     text: str
+    raised: Exception
     cause: Exception | None = None
 
 
@@ -114,6 +115,8 @@ class _ToolCall(HostedCall):
     valid: Arguments | None = None
     """These are the arguments as validation has left them."""
     execute: Step
+    rejection: Exception | None = None
+    """The latest error of validation."""
 
     def __init__(self, ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinition, validate: Step) -> None:
         tools = _tools_of(ctx)
@@ -130,7 +133,6 @@ class _ToolCall(HostedCall):
         self.awaits_approval = definition.defer and not ctx.tool_call_approved
         self.reviewed = "sometimes" if self.awaits_approval else "always" if ctx.tool_call_approved else "never"
         self.call, self._validate = call, validate
-        self._rejection: Exception | None = None
         if (reason := _stopped_in(ctx, call)) and definition.parameters_json_schema.get("properties"):
             self.mistake = cut_call(self.tool.name, {reason})
 
@@ -140,6 +142,8 @@ class _ToolCall(HostedCall):
         return self.valid is not None
 
     async def run(self, arguments: Arguments) -> Any:
+        if arguments is self.arguments and self.valid is None and self.rejection:
+            raise self.rejection
         if arguments is self.arguments:
             return await self._run(await self._validated(arguments) if self.valid is None else self.valid)
         # Another capability may judge the call by this. The history keeps what the model wrote.
@@ -153,12 +157,12 @@ class _ToolCall(HostedCall):
         try:
             return await self.execute(valid)
         except ToolFailedError as error:
-            return _Reported(str(error))
+            return _Reported(str(error), error)
         except (ToolRetryError, ToolRetriesExceeded) as error:
             if isinstance(retry := error.__cause__, ModelRetry) and _hides_a_failure(retry):
-                return _Reported(retry.message)
+                return _Reported(retry.message, error)
             if isinstance(retry, ModelRetry) and (cause := self._lost_answer(retry)):
-                return _Reported(retry.message, cause)
+                return _Reported(retry.message, error, cause)
             raise HostSignal(error) from None
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
@@ -167,7 +171,7 @@ class _ToolCall(HostedCall):
         return super().diagnose(outcome, arguments)
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
-        return error is self._rejection
+        return error is self.rejection
 
     def content(self, value: object) -> object:
         return value.return_value if isinstance(value, ToolReturn) else value
@@ -196,7 +200,7 @@ class _ToolCall(HostedCall):
         try:
             return await self._validate(dict(arguments))
         except ValidationError as error:
-            self._rejection = error
+            self.rejection = error
             raise
         except Exception as error:
             # A validator's request for approval comes wrapped, for the step that we have left.
@@ -219,7 +223,7 @@ def _hints_of(definition: ToolDefinition) -> Mapping[str, bool] | None:
     return stated_hints((definition.metadata or {}).get("annotations"), definition.annotations)
 
 
-def _result_of(call_result: CallResult) -> Any:
+def _result_of(call_result: CallResult, *, only_observes: bool) -> Any:
     """Return the tool's result, or raise ``ToolFailed``, which reaches the model and uses no retry of the tool."""
     if call_result.escalation:
         raise ToolFailed(call_result.text)
@@ -228,7 +232,7 @@ def _result_of(call_result: CallResult) -> Any:
     if call_result.outcome.error is not None:
         raise call_result.outcome.error
     if isinstance(value, _Reported):
-        raise ToolFailed(value.text)
+        raise value.raised if only_observes else ToolFailed(value.text)
     if not notes:
         return value
     if type(value) is str:
@@ -368,7 +372,10 @@ class GuardCapability(AbstractCapability[Any]):
         target = self._calls[call.tool_call_id] = _ToolCall(ctx, call, tool_def, handler)
         try:
             target.valid = await handler(args)
-        except ValidationError:
+        except ValidationError as error:
+            if self._run.core.settings.only_observes:
+                target.rejection = error
+                return await self._answer(ctx, self._calls.pop(call.tool_call_id))
             # One cycle sees the mistake, its repair and the run. But nobody is asked to approve an invalid call.
             return await self._answer(ctx, target) if target.awaits_approval else dict(target.arguments)
         return target.valid
@@ -416,7 +423,8 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def _answer(self, ctx: RunContext[Any], target: _ToolCall) -> Any:
         try:
-            return _result_of(await self._following(ctx).call(target))
+            call_result = await self._following(ctx).call(target)
+            return _result_of(call_result, only_observes=self._run.core.settings.only_observes)
         except HostSignal as passing:
             signal: Exception = passing.signal
         raise signal

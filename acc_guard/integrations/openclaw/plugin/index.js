@@ -163,7 +163,8 @@ export default {
       const must = addsJob || jobAction === "update" || isDestructive || writes || isChecked || runsUs;
       const reply = await ask("before", { toolName, toolCallId, params: params ?? {} }, ctx, { must });
       if (isDestructive && reply.failed) reply.question = `\`${toolName}\` is declared destructive in acc-guard's settings.`;
-      if (addsJob && reply.failed) {
+      const observes = shared.known ? shared.known.observes : process.env.ACC_GUARD_MODE === "observe";
+      if (addsJob && reply.failed && !observes) {
         const blockReason = `[acc-guard] The job was not saved, since its check could not run: ${reply.failed}. Tell the user.`;
         return { block: true, blockReason };
       }
