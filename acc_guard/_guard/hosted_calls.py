@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from acc_guard._failures.classify import output_of
@@ -131,18 +132,20 @@ def repaired(
     names: Collection[str],
     parameters_of: Callable[[str], Parameters | None],
 ) -> tuple[str, Any]:
-    """Return the name and arguments that a model has meant. Arguments that need no repair are returned as they came.
+    """Return the name and arguments that a model has meant. Arguments that came as text stay text.
 
     An adapter calls it before its host can ask for approval.
     """
     with fail_open("repairing a call"):
         meant = tool_meant(name, names)
-        arguments = arguments_meant(written, parameters_of(meant)) if meant in names else None
+        arguments = arguments_meant(written, partial(parameters_of, meant)) if meant in names else None
         if meant != name or arguments is not None:
             what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
             if not note_would(core, scope(), "repair", what, tool=safe_name(meant)):
                 log.debug("`%s`: %s", safe_name(meant), what)
-                return meant, written if arguments is None else arguments
+                if arguments is None:
+                    return meant, written
+                return meant, json.dumps(arguments, ensure_ascii=False) if isinstance(written, str) else arguments
     return name, written
 
 

@@ -4,9 +4,17 @@ A host uses this before anything judges the call, so that its approvals, the rul
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
-from acc_guard._healing.parameters import Arguments, Parameters, in_python_notation, parsed, repair, unwrapped
+from acc_guard._healing.parameters import (
+    ENVELOPES,
+    Arguments,
+    Parameters,
+    in_python_notation,
+    parsed,
+    repair,
+    unwrapped,
+)
 
 # Providers show a model its tools under these. Any other prefix may name another server, or `staging`.
 _PROVIDERS_PREFIX = re.compile(r"(?i)\A(?:functions?|tools?|default_api)(?:[./:]|__)")
@@ -30,13 +38,18 @@ def _in_any_case(name: str) -> set[str]:
     return {name.lower(), _WORD_START.sub("_", name).lower()}
 
 
-def arguments_meant(written: object, parameters: Parameters | None) -> Arguments | None:
-    """Return the valid call that an envelope or Python's notation stands for, or None to leave the call as it is."""
+def arguments_meant(written: object, parameters_of: Callable[[], Parameters | None]) -> Arguments | None:
+    """Return the call that an envelope or Python's notation stands for, or None to leave the call as it is."""
     arguments = parsed(written) if isinstance(written, str) else written
-    if parameters is None or not isinstance(arguments, dict):
+    if not isinstance(arguments, dict):
         return None
-    if in_python_notation(written):
+    may_be_wrapped = len(arguments) == 1 and next(iter(arguments)) in ENVELOPES
+    has_notation = any(map(in_python_notation, arguments.values()))
+    is_unreadable = in_python_notation(written)
+    if not (may_be_wrapped or has_notation or is_unreadable) or (parameters := parameters_of()) is None:
+        return None
+    if is_unreadable:
         return repair(arguments, parameters) or arguments
-    if unwrapped(arguments, parameters) is None and not any(map(in_python_notation, arguments.values())):
+    if parameters.accepts(arguments) or not (has_notation or unwrapped(arguments, parameters) is not None):
         return None
-    return None if parameters.accepts(arguments) else repair(arguments, parameters)
+    return repair(arguments, parameters)

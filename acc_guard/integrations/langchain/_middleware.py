@@ -45,7 +45,7 @@ from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
 from acc_guard.integrations.langchain import _answers
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
-from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call
+from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call, with_repaired_calls
 
 _ToolResult = ToolMessage | Command[Any]
 _MALFORMED = frozenset({"malformed_function_call", "malformed_tool_use"})
@@ -309,6 +309,14 @@ class _Exchange:
 
     def take(self, response: ModelResponse[Any]) -> Flow[None] | None:
         """Accept a reply. If it has faults, the flow that is returned decides what follows."""
+        with fail_open("repairing a reply"):
+            core, tools = (
+                core_for(self._options.guard, task.around()),
+                {_name_of(each): each for each in self.request.tools},
+            )
+            response.result = with_repaired_calls(
+                response.result, tools, core, lambda: _GraphRun(self._options, self.request.state).scope
+            )
         whole = [*self._earlier, *response.result]
         self.response = ModelResponse(whole, response.structured_response) if self._earlier else response
         reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)

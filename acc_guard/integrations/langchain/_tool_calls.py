@@ -1,6 +1,7 @@
 """Guards one call in a ToolNode, for the middleware and for hand-built graphs."""
 
 import dataclasses
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,9 +18,11 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
 from acc_guard._guard import langchain_messages, langchain_runs
+from acc_guard._guard.core import Core
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.function_calls import Guarded, as_known_to_model, guarded_of
 from acc_guard._guard.guard import Guard
+from acc_guard._guard.hosted_calls import repaired
 from acc_guard._guard.langchain_messages import (
     blocked_reply,
     error_message,
@@ -30,13 +33,13 @@ from acc_guard._guard.langchain_messages import (
     with_message_replaced,
     with_notes,
 )
-from acc_guard._guard.langchain_tools import as_offered, body_that_runs, bypasses_approval
+from acc_guard._guard.langchain_tools import as_offered, body_that_runs, bypasses_approval, is_tool, parameters_of
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
-from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.parameters import Arguments, Parameters
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import CallResult, Listener, Outcome, RawFailure, Target, secret_named
 from acc_guard._healing.task import TaskState
@@ -247,6 +250,33 @@ def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult
     else:
         new = with_notes(message, call_result.notes)
     return new if message is None else with_message_replaced(result, message, new)
+
+
+def with_repaired_calls(
+    messages: list[Any], tools: Mapping[str, Any], core: Core, scope: Callable[[], str]
+) -> list[Any]:
+    """Return a model's messages with the calls that it has meant. A ToolNode is too late: approvals come before it."""
+
+    def parameters_named(name: str) -> Parameters | None:
+        return parameters_of(tools[name]) if is_tool(tools[name]) else None
+
+    def meant(call: Any) -> Any:
+        name, arguments = repaired(core, scope, call["name"] or "", call["args"], tools, parameters_named)
+        is_same = arguments is call["args"] and (name == call["name"] or not isinstance(arguments, dict))
+        if is_same or not call["id"]:
+            return call
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        return {"name": name, "args": arguments, "id": call["id"], "type": "tool_call"}
+
+    # LangChain has answered any call that carries structured output, whose name is not among the tools.
+    if not (messages and isinstance(reply := messages[-1], AIMessage)):
+        return messages
+    written = [*reply.tool_calls, *reply.invalid_tool_calls]
+    if (calls := list(map(meant, written))) == written:
+        return messages
+    valid = [call for call in calls if isinstance(call["args"], dict)]
+    fields = {"tool_calls": valid, "invalid_tool_calls": [call for call in calls if call not in valid]}
+    return [*messages[:-1], reply.model_copy(update=fields)]
 
 
 def guarded_tool_node(

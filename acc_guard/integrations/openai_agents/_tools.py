@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 import agents
@@ -34,10 +34,11 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
-from acc_guard._guard.hosted_calls import HostedCall
+from acc_guard._faults import fail_open
+from acc_guard._guard.hosted_calls import HostedCall, repaired
 from acc_guard._guard.run import Run
 from acc_guard._healing.advice import cut_call
-from acc_guard._healing.parameters import Arguments, parameters_in
+from acc_guard._healing.parameters import Arguments, Parameters, parameters_in
 from acc_guard._healing.target import CallResult, HostSignal, Outcome, RawFailure
 from acc_guard._healing.task import new_id
 from acc_guard._healing.tool import Tool, stated_hints
@@ -230,6 +231,7 @@ _MARK = "_acc_guard_guardable"
 
 def make_guardable(agent: Agent[Any]) -> None:
     """Prepare an agent and those that it hands over to, since a paused run may resume in any of them."""
+    _watch_replies()
     waiting, seen = [agent], set()
     while waiting:
         if id(agent := waiting.pop()) not in seen:
@@ -238,6 +240,42 @@ def make_guardable(agent: Agent[Any]) -> None:
                 kind: Any = type(agent)
                 agent.__class__ = _guardable(kind)
             waiting += [each for each in map(_agent_of, agent.handoffs) if each is not None]
+
+
+@cache
+def _watch_replies() -> None:
+    """Repair a reply's calls before the SDK looks up their tools and approvals. Each of its hooks comes too late.
+
+    Outside a guarded run this changes nothing.
+    """
+    with fail_open("watching the model's replies"):
+        from agents.run_internal import turn_resolution
+
+        theirs = turn_resolution.process_model_response
+
+        @wraps(theirs)
+        def process(*args: Any, **given: Any) -> Any:
+            if hooks := current.get():
+                with fail_open("repairing a reply"):
+                    _repair(hooks.run, given["response"].output, given["all_tools"], given["handoffs"])
+            return theirs(*args, **given)
+
+        turn_resolution.process_model_response = process
+
+
+def _repair(run: Run, output: list[Any], tools: list[agents.Tool], handoffs: list[Any]) -> None:
+    # A tool in one of the SDK's namespaces is called by two fields, and is left to the SDK.
+    plain = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool) and tool.qualified_name == tool.name}
+    names = {*(getattr(tool, "qualified_name", tool.name) for tool in tools), *(each.tool_name for each in handoffs)}
+
+    def parameters_of(name: str) -> Parameters | None:
+        return parameters_in(_schema_of(plain[name])) if name in plain else None
+
+    for call in output:
+        if call.type == "function_call" and not getattr(call, "namespace", None):
+            name, arguments = repaired(run.core, lambda: run.scope, call.name, call.arguments, names, parameters_of)
+            if name in plain or any(name == each.tool_name for each in handoffs):
+                call.name, call.arguments = name, arguments
 
 
 def _agent_of(handoff: Any) -> Agent[Any] | None:

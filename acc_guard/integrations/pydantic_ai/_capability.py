@@ -43,7 +43,7 @@ from pydantic_graph import End
 
 from acc_guard._failures.classify import classify_failure
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.hosted_calls import HostedCall
+from acc_guard._guard.hosted_calls import HostedCall, repaired
 from acc_guard._guard.run import Options, Run
 from acc_guard._guard.scopes import Scope
 from acc_guard._healing.advice import STOPPED_EARLY, cut_call
@@ -363,6 +363,24 @@ class GuardCapability(AbstractCapability[Any]):
             in_words = asked.allow_text_output and asked.output_object is None and run.verdict is None
             raise SkipModelRequest(ModelResponse(parts=[TextPart(run.give_up(in_words=in_words))]))
         return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """Repair the reply's calls, before pydantic-ai looks up their tools and approvals."""
+        run, tools = self._run, _tools_of(ctx)
+        for call in response.tool_calls:
+            name, arguments = repaired(
+                run.core,
+                lambda: run.scope,
+                call.tool_name,
+                call.args,
+                tools,
+                lambda n: _as_offered(tools[n]).parameters,
+            )
+            if name in tools and tools[name].tool_def.kind != "output":
+                call.tool_name, call.args = name, arguments
+        return response
 
     async def wrap_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Step

@@ -1,0 +1,227 @@
+"""A call with exactly one meaning is repaired where that is safe, and its nearest unsafe neighbour is left alone."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from agents import ModelBehaviorError
+from langchain_core.messages import AIMessage
+
+from acc_guard import Guard, self_heal
+from acc_guard._cli import main
+from tests.integrations import drivers
+from tests.integrations.drivers import HOSTS
+from tests.support.agents import Model, call
+
+AGENTS = ["LangChain", "OpenAI Agents", "pydantic-ai", "task.wrap"]
+in_agents = pytest.mark.parametrize("host", AGENTS, indirect=True)
+
+
+@pytest.fixture(params=[*AGENTS, "MCPServer", "FastMCP"])
+def host(request, tmp_path, service):
+    (workspace := tmp_path / "work").mkdir()
+    host = HOSTS[request.param][0](workspace, service, request)
+    host.ran = ran = []
+
+    def subscribe(topic: str) -> str:
+        """Subscribe."""
+        ran.append(topic)
+        return "fine"
+
+    def github__create_issue(title: str, labels: list[str]) -> str:
+        """Create an issue."""
+        ran.append((title, labels))
+        return "fine"
+
+    def list_notes(folder: str = "all") -> str:
+        """List notes."""
+        ran.append(folder)
+        return "fine"
+
+    def translate(input: str = "", to: str = "en") -> str:
+        """Translate."""
+        ran.append((input, to))
+        return "fine"
+
+    host.tools = [subscribe, github__create_issue, list_notes, translate, *host.tools]
+    return host
+
+
+@in_agents
+@pytest.mark.parametrize("name", ["functions.subscribe", "default_api:subscribe", "Subscribe", "tools/SUBSCRIBE"])
+def test_a_name_with_a_providers_prefix_or_in_another_case_runs(host, name):
+    assert host.run([call(name, topic="news")]).results == ["fine"]
+    assert host.ran == ["news"]
+
+
+@in_agents
+def test_a_name_without_its_namespace_or_in_camel_case_runs(host):
+    host.run([call("create_issue", title="Hi", labels=[]), call("listNotes")])
+    assert host.ran == [("Hi", []), "all"]
+
+
+@in_agents
+@pytest.mark.parametrize(
+    "name", ["unsubscribe", "un_subscribe", "functions.unsubscribe", "staging.subscribe", "mcp__other__subscribe"]
+)
+def test_a_similar_name_or_another_servers_is_left_alone(host, name):
+    host.run([call(name, topic="news")])
+    assert host.ran == []
+
+
+@in_agents
+@pytest.mark.parametrize("name", ["create_issue", "jira__create_issue"])
+def test_a_name_that_fits_two_servers_or_a_third_is_left_alone(host, name):
+    def gitlab__create_issue(title: str, labels: list[str]) -> str:
+        """Create an issue."""
+        host.ran.append(title)
+
+    host.tools.insert(0, gitlab__create_issue)
+    host.run([call(name, title="Hi", labels=[])])
+    assert host.ran == []
+
+
+@pytest.mark.parametrize("host", ["MCPServer", "FastMCP"], indirect=True)
+def test_a_server_renames_nothing_since_its_client_approves_by_name(host):
+    host.run([call("functions.subscribe", topic="news")])
+    assert host.ran == []
+
+
+@pytest.mark.parametrize("host", AGENTS[:3], indirect=True)
+def test_a_repaired_call_needs_its_approval(host, service):
+    seen = host.run([call("functions.Refund_Order", input={"order": "7"})])
+    assert (seen.asked, service.hits["/refund"]) == (1, 1)
+
+
+@pytest.mark.parametrize("inside", [{"folder": "plans"}, '{"folder": "plans"}', "{'folder': 'plans'}"])
+@pytest.mark.parametrize("envelope", ["input", "arguments"])
+def test_an_envelope_is_opened_even_where_no_argument_is_required(host, envelope, inside):
+    host.run([call("list_notes", **{envelope: inside})])
+    assert host.ran == ["plans"]
+
+
+def test_a_real_argument_named_input_is_no_envelope(host):
+    host.run([call("translate", input='{"to": "fr"}'), call("translate", input={"to": "fr"})])
+    assert host.ran[0] == ('{"to": "fr"}', "en")
+    assert [to for _, to in host.ran if to != "en"] == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"input": {"input": {"topic": "a"}}}, {"input": {"topic": "a"}, "dry_run": True}, {"input": '{"topic": "a'}],
+)
+def test_two_envelopes_one_among_other_arguments_and_a_cut_one_are_left_alone(host, arguments):
+    host.run([call("subscribe", **arguments)])
+    assert host.ran == []
+
+
+def test_a_list_in_pythons_notation_is_read_and_a_text_that_looks_like_one_is_not(host):
+    host.run([call("github__create_issue", title="['a', 'b']", labels="""['None', "it's", 'a\\\\b']""")])
+    assert host.ran == [("['a', 'b']", ["None", "it's", "a\\b"])]
+
+
+@pytest.mark.parametrize("host", ["task.wrap"], indirect=True)
+@pytest.mark.parametrize("labels", ["['a' 'b']", "['a', 'b'", "['C:\\dir']", "{'a', 'b'}", "[str(1)]", "[b'a']"])
+def test_what_python_could_read_in_another_way_is_left_alone(host, labels):
+    host.run([call("github__create_issue", title="Hi", labels=labels)])
+    assert host.ran == []
+
+
+def misspelt(host, name):
+    return name if isinstance(host, drivers.Mcp) else f"functions.{name}"
+
+
+def test_a_rule_sees_the_repaired_call(host, service):
+    words = ["--block", "--tool", "send_message", "--argument", "channel", "--contains", "#all"]
+    assert main(["rules", "add", "Never write to #all.", *words, "--workspace", str(host.workspace)]) == 0
+    host.run([call(misspelt(host, "send_message"), input={"channel": name, "text": "Hi"}) for name in ("#all", "#ops")])
+    assert service.hits["/send"] == 1
+
+
+def test_the_ledger_sees_the_repaired_call(host, service):
+    service.answer("/pay", 504, 200)
+    wrapped = call(misspelt(host, "pay_invoice"), arguments='{"invoice": "A-1"}')
+    host.run([wrapped, call("pay_invoice", invoice="A-1"), wrapped, "I could not confirm it."])
+    assert service.hits["/pay"] == 1
+    assert [write.tool for write in host.guard.writes(state="unknown")] == ["pay_invoice"]
+
+
+@in_agents
+def test_nothing_is_repaired_while_the_guard_only_observes(host):
+    host.guard = Guard(workspace=host.workspace, config={"mode": "observe"})
+    with suppress(ModelBehaviorError):  # The OpenAI SDK ends the run, as it does with no guard.
+        host.run([call("functions.subscribe", topic="news")])
+    assert host.ran == []
+
+
+@pytest.mark.parametrize("host", ["LangChain"], indirect=True)
+def test_a_person_is_shown_the_repaired_call_and_can_refuse_it(host):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
+
+    from acc_guard.integrations.langchain import GuardMiddleware
+
+    reply = AIMessage("", invalid_tool_calls=[{"name": "Subscribe", "args": "{'topic': 'news'}", "id": "call-a"}])
+    layers = [HumanInTheLoopMiddleware({"subscribe": True}), GuardMiddleware(host.guard)]
+    agent = create_agent(Model([reply]), host.tools, middleware=layers, checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    [asked] = agent.invoke({"messages": ["Do it."]}, config)["__interrupt__"][0].value["action_requests"]
+    agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), config)
+    assert (asked["name"], asked["args"], host.ran) == ("subscribe", {"topic": "news"}, [])
+
+
+@pytest.mark.parametrize("host", ["OpenAI Agents"], indirect=True)
+def test_a_streamed_run_is_repaired_and_a_plain_runner_is_not(host):
+    from agents import Agent, Runner, function_tool
+
+    from acc_guard.integrations.openai_agents import GuardedRunner
+
+    async def is_secret(context, arguments, call_id):
+        return arguments.get("topic") == "secrets"
+
+    def agent():
+        steps = [call("functions.subscribe", input={"topic": topic}) for topic in ("news", "secrets")]
+        tool = function_tool(host.tools[0], needs_approval=is_secret)
+        return Agent("clerk", model=drivers.openai_model(steps), tools=[tool])
+
+    async def stream():
+        result = GuardedRunner(host.guard).run_streamed(agent(), "Do it.")
+        _ = [event async for event in result.stream_events()]
+        return result
+
+    assert len(asyncio.run(stream()).interruptions) == 1
+    with pytest.raises(ModelBehaviorError):
+        asyncio.run(Runner.run(agent(), "Do it."))
+    assert host.ran == ["news"]
+
+
+@pytest.mark.parametrize("host", ["pydantic-ai"], indirect=True)
+def test_a_streamed_reply_is_repaired_in_pydantic_ai(host):
+    from pydantic_ai import Agent
+
+    from acc_guard.integrations.pydantic_ai import GuardCapability
+
+    model = drivers.pydantic_model([call("functions.subscribe", input={"topic": "news"})])
+
+    async def stream():
+        async with Agent(model, tools=host.tools, capabilities=[GuardCapability(host.guard)]).run_stream("Go.") as run:
+            await run.get_output()
+
+    asyncio.run(stream())
+    assert host.ran == ["news"]
+
+
+def test_a_learned_rename_does_not_pass_an_envelope_as_a_value(box):
+    @self_heal(guard=box.guard)
+    def search_notes(query: str):
+        return query
+
+    with box.guard.task():
+        with pytest.raises(TypeError):
+            search_notes(input="plans")
+        search_notes(query="plans")
+    with box.guard.task():
+        assert search_notes(input="ideas") == "ideas"
+        assert search_notes(input='{"query": "dates"}') == "dates"
