@@ -118,6 +118,15 @@ class Thread(NamedTuple):
 
 SUCCEEDED = "succeeded"
 """This sign of a result says that the host vouches for it, however its text reads."""
+DECLINED = "declined"
+"""This sign says that a person or the host turned the call down or interrupted it."""
+
+
+def exited(code: object) -> Json:
+    """Return the signs of a command that ended with this exit code, or none if it is no number."""
+    if type(code) is not int:
+        return {}
+    return {"exitCode": code} if code else {"exitCode": 0, SUCCEEDED: True}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

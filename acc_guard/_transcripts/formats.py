@@ -1,4 +1,4 @@
-"""Turns the JSON records of Claude Code, OpenClaw and lists of messages into entries.
+"""Turns the JSON records of any host, and lists of messages, into entries.
 
 Each record shows its own format, so files that were joined read well too.
 """
@@ -13,9 +13,12 @@ from typing import Any
 
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
-from acc_guard._transcripts.entries import SUCCEEDED, Entry
+from acc_guard._transcripts.codex import Codex
+from acc_guard._transcripts.entries import SUCCEEDED, Entry, Opening
+from acc_guard._transcripts.gemini import Gemini
 from acc_guard._transcripts.message_lists import Lists
 from acc_guard._transcripts.messages import as_object, short_text, typed_in_chat, typed_words
+from acc_guard._transcripts.opencode import Opencode
 from acc_guard._transcripts.pairing import UNSURE
 
 # Claude Code's session files.
@@ -309,18 +312,22 @@ class Formats:
         """Whether the last record was a whole conversation."""
         self._openclaw = OpenClaw(state, path, brief=brief)
         self._claude_code = ClaudeCode(state, brief=brief)
+        self._others: list[Codex | Gemini | Opencode] = [host(state, brief=brief) for host in (Codex, Gemini, Opencode)]
         self.lists = Lists(state, origin=origin, brief=brief)
 
     def read(self, record: Any, line: int) -> list[Entry] | None:
         """Return a record's entries, or None if it is of no known format."""
         self.finished = False
         entries: list[Entry] | None
+        fields = record.fields if isinstance(record, Opening) else as_object(record)
         if isinstance(record, Entry):  # Of a session dump, which is no JSON.
             entries, self.known = [record] if record.text else [], True
         elif isinstance(record, dict) and _is_openclaws(record):
             entries, self.known = list(self._openclaw.read(record, line)), True
         elif isinstance(record, dict) and _is_claude_codes(record):
             entries, self.known = list(self._claude_code.read(record, line)), True
+        elif host := next((each for each in self._others if each.claims(fields)), None):
+            entries, self.known = list(host.read(fields, line)), True
         else:
             entries = self.lists.read(record, line)
             self.known |= self.lists.known

@@ -20,6 +20,7 @@ from acc_guard._transcripts.entries import (
     too_large,
 )
 from acc_guard._transcripts.message_lists import LIST_KEYS, WRAPPER_KEYS
+from acc_guard._transcripts.messages import as_object, content_blocks
 from acc_guard._transcripts.source import CHUNK, Source
 
 PAUSE = object()
@@ -108,6 +109,7 @@ _SCALAR_END = re.compile(r"[\s,\]}]")
 _LINE_END = re.compile(rb"[\r\n]")
 _OPEN_LIST = re.compile(rb'\[\s*[\[{]|\{.{0,1000}?"messages": ?\[.*,$')
 _DEPTH = 3
+_ABOUT = ("sessionId", "projectHash", "kind", "info")
 
 
 def is_document(source: Source) -> bool:
@@ -143,6 +145,12 @@ def document_records(source: Source, position: Position, *, growing: bool = Fals
                 yield line, record
 
 
+def _is_session(value: object) -> bool:
+    """Return whether this is a whole session of Gemini CLI or opencode."""
+    messages = content_blocks(as_object(value).get("messages"))
+    return bool(messages) and ("projectHash" in as_object(value) or messages[0].keys() >= {"info", "parts"})
+
+
 class _Walker:
     """Hands whole values to ``json``, and steps into those that are too large or broken."""
 
@@ -164,13 +172,17 @@ class _Walker:
             yield from self._items(depth)
             return
         value = self._value()
-        if not isinstance(value, Broken):
+        if _is_session(value):
+            # It is read again, message by message, so that each has its own line.
+            self._at = self._counted
+            yield from self._members(depth, line, Broken(CUT_OFF), {key: value[key] for key in _ABOUT if key in value})
+        elif not isinstance(value, Broken):
             yield line, value
         elif first == "[" and depth < _DEPTH:
             yield line, Opening({})
             yield from self._items(depth)
         elif first == "{" and depth < _DEPTH:
-            yield from self._members(depth, line, value)
+            yield from self._members(depth, line, value, {})
         else:
             self._skip()
             yield line, value
@@ -184,9 +196,8 @@ class _Walker:
             yield self.line_here(), Broken(CUT_OFF)
         self._at += bool(self.next())
 
-    def _members(self, depth: int, line: int, fault: Broken) -> Iterator[tuple[int, Any]]:
+    def _members(self, depth: int, line: int, fault: Broken, fields: Json) -> Iterator[tuple[int, Any]]:
         self._at += 1
-        fields: Json = {}
         opened = False
         while self.next() == '"':
             key = self._small()
@@ -195,7 +206,7 @@ class _Walker:
                 yield line, Opening(fields)
                 fields = {}
                 yield from self._items(depth)
-            elif not isinstance(value := self._small(), Broken) and key in WRAPPER_KEYS:
+            elif not isinstance(value := self._small(), Broken) and key in (*WRAPPER_KEYS, *_ABOUT):
                 fields[key] = value
         self._skip(inside=1)
         if not opened:

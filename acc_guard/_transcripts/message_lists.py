@@ -18,7 +18,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
 from acc_guard._transcripts.entries import Entry, Opening, Thread
-from acc_guard._transcripts.messages import as_object, short_text
+from acc_guard._transcripts.messages import UNIQUE, as_object, short_text
 from acc_guard._transcripts.pairing import UNSURE, identity_digest
 
 # A record may repeat an earlier one and go on from it, as each line of a request log does.
@@ -93,8 +93,6 @@ LIST_KEYS = ("messages", "input", "items", "conversations")
 _THREAD_KEYS = ("conversation_id", "thread_id", "session_id", "conversationId", "threadId", "sessionId")
 WRAPPER_KEYS = (*_THREAD_KEYS, "id", "tools", "timestamp", "created_at")
 
-# Shorter ids, such as "2" or "msg_7", come again in other conversations.
-_UNIQUE = 16
 _DEPTH = 3
 _HASHED = 500
 
@@ -199,9 +197,7 @@ class Lists:
                     state.get("chain"), start.salt, short_text(message.get("id")), _reading(message), words
                 )
                 state.setdefault("opening", state["chain"])
-            thread = Thread(
-                start.salt, len(given) >= _UNIQUE, str(state.get("opening")), index, str(state.get("chain"))
-            )
+            thread = Thread(start.salt, len(given) >= UNIQUE, str(state.get("opening")), index, str(state.get("chain")))
         entry = partial(
             self._maker(message, self._fields, start, place, f"{start.number}/{index}", line), thread=thread
         )
@@ -219,7 +215,7 @@ class Lists:
 
     def _maker(self, message: Json, fields: Json, start: _Start, place: str, key: str, line: int) -> messages.MakeEntry:
         own = short_text(message.get("id"))
-        unique = len(own) >= _UNIQUE
+        unique = len(own) >= UNIQUE
         return partial(
             Entry,
             conversation=identity_digest(self._origin, *start),

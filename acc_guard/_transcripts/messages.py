@@ -1,4 +1,4 @@
-"""Reads one message of OpenAI, Anthropic or LangChain, and finds what a person typed in it.
+"""Reads one message of OpenAI, Anthropic, LangChain or pydantic-ai, and finds what a person typed in it.
 
 Their forms overlap too much to be told apart, and need not be. Any field may hold anything.
 
@@ -14,9 +14,11 @@ from typing import Any
 
 from acc_guard._dates import zoned
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.entries import Broken, Entry, parse
+from acc_guard._transcripts.entries import DECLINED, Broken, Entry, parse
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "")
+UNIQUE = 16
+"""Shorter ids, such as "2" or "msg_7", come again in other conversations."""
 _MAX_NAME = 200
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS = 1e11
@@ -236,6 +238,10 @@ def role_and_fields(record: object) -> tuple[str, Json] | None:
     """Return a message's role and fields, or None if the record is no message."""
     if not isinstance(record, dict):
         return None
+    if record.get("kind") in ("request", "response") and (parts := content_blocks(record.get("parts"))):
+        blocks = [block for part in parts for block in _as_blocks(part, is_reply=record["kind"] == "response")]
+        at = record.get("timestamp") or parts[0].get("timestamp")
+        return "user" if record["kind"] == "request" else "assistant", {"content": blocks, "timestamp": at}
     kind = short_text(record.get("type"))
     if kind in _CALL_ITEMS or kind in _RESULT_ITEMS:
         return "call" if kind in _CALL_ITEMS else "tool", record
@@ -247,6 +253,31 @@ def role_and_fields(record: object) -> tuple[str, Json] | None:
     role = _ROLES.get(label.strip().lower())
     has_body = "content" in record or "tool_calls" in record or "function_call" in record
     return (role, record) if role and has_body else None
+
+
+def _as_blocks(part: Json, *, is_reply: bool) -> list[Json]:
+    """Return a part of pydantic-ai's message in Anthropic's form."""
+    kind, content = short_text(part.get("part_kind")).removeprefix("builtin-"), part.get("content")
+    if kind in ("text", "user-prompt"):
+        return [{"type": "text", "text": text} for text in texts(content)]
+    if kind == "tool-call":
+        return [
+            {
+                "type": "tool_use",
+                "id": part.get("tool_call_id"),
+                "name": part.get("tool_name"),
+                "input": part.get("args"),
+            }
+        ]
+    if kind not in ("tool-return", "retry-prompt") or not part.get("tool_name"):
+        return []
+    failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "retried")
+    if failed and (problems := [each for each in content_blocks(content) if isinstance(each.get("loc"), list)]):
+        named = (f"{'.'.join(map(short_text, each['loc']))}: {short_text(each.get('msg'))}" for each in problems)
+        content = f"Invalid arguments: {'; '.join(named)}"
+    block = {"type": "mcp_tool_result" if is_reply else "tool_result", "tool_use_id": part.get("tool_call_id")}
+    stopped = part.get("outcome") in ("denied", "interrupted", "skipped")
+    return [{**block, "content": content, "is_error": failed, DECLINED: stopped}]
 
 
 def entries_of(role: str, message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> Iterator[Entry]:
@@ -294,6 +325,7 @@ def of_assistant(message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) 
 def of_result_block(block: Json, entry: MakeEntry, calls: Calls) -> Entry:
     call_id = short_text(block.get("tool_use_id"))
     signs = {"isError": block["is_error"]} if isinstance(block.get("is_error"), bool) else {}
+    signs = {DECLINED: True} if block.get(DECLINED) is True else signs
     text = result_text(block.get("content"))
     return entry(kind="result", tool=calls.get(call_id, ""), call_id=call_id, text=text, signs=signs)
 
@@ -306,8 +338,12 @@ def _of_user(message: Json, entry: MakeEntry, calls: Calls, *, brief: bool) -> I
     # A summary, or a middleware's feedback within a turn.
     if "lc_source" in as_object(message.get("additional_kwargs")):
         return
-    said = texts(body)
-    if words := "\n".join(filter(None, map(typed_words, said))):
+    yield from of_prompt(texts(body), entry, is_person=True)
+
+
+def of_prompt(said: list[str], entry: MakeEntry, *, is_person: bool) -> Iterator[Entry]:
+    """Yield the start of a turn, unless the texts are only a host's or the guard's additions."""
+    if is_person and (words := "\n".join(filter(None, map(typed_words, said)))):
         yield entry(kind="human", text=words)
     elif (text := "\n".join(said).strip()) and not text.startswith(("<", "[acc-guard]")):
         yield entry(kind="prompt", text=text)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._records.errors import InputError
-from acc_guard._transcripts import openclaw_files
+from acc_guard._transcripts import openclaw_files, opencode_database
 from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
 from acc_guard._transcripts.formats import Formats, is_long_result
 from acc_guard._transcripts.json_records import PAUSE, Position, document_records, is_document, line_records
@@ -21,7 +21,10 @@ from acc_guard._transcripts.marks import FileMark, Marks, Threads
 from acc_guard._transcripts.pairing import Pairing
 from acc_guard._transcripts.source import STDIN, Source, UnreadableFile
 
-_UNKNOWN_FORMAT = "not a transcript of OpenClaw or Claude Code, nor a list of OpenAI, Anthropic or LangChain messages"
+_UNKNOWN_FORMAT = (
+    "not a transcript of OpenClaw, Claude Code, Codex, Gemini CLI or opencode, "
+    "nor a list of OpenAI, Anthropic, LangChain or pydantic-ai messages"
+)
 
 _SQLITE = b"SQLite format 3\0"
 _MAX_LEADING_FAULTS = 100
@@ -32,11 +35,13 @@ _CHECKPOINT_EVERY = 1 << 22
 
 def entries(path: Path, listener: Listener) -> Iterator[Entry]:
     """Yield all the entries of a file. Raises InputError if it cannot be read or is no transcript."""
-    if openclaw_files.is_database(path):
-        yield from openclaw_files.database_entries(path, listener)
-    else:
+    if not openclaw_files.is_database(path):
         with Source(path, listener) as source:
             yield from _text_entries(source)
+    elif opencode_database.is_opencodes(path):
+        yield from opencode_database.entries(path, listener, brief=False)
+    else:
+        yield from openclaw_files.database_entries(path, listener)
 
 
 def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
@@ -46,11 +51,14 @@ def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Ite
 
 def messages(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
     """Yield the same, and the messages that open a conversation, which have no assistant's text."""
-    if openclaw_files.is_database(path):
-        yield from openclaw_files.database_exchanges(path, listener, marks)
-    else:
+    if not openclaw_files.is_database(path):
         with Source(path, listener) as source:
             yield from _text_exchanges(source, marks)
+    elif opencode_database.is_opencodes(path):
+        # Its rows change in place, so no mark would hold. An exchange that comes again is known by its id.
+        yield from filter(None, map(Pairing(str(path)).add, opencode_database.entries(path, listener, brief=True)))
+    else:
+        yield from openclaw_files.database_exchanges(path, listener, marks)
 
 
 def _check(source: Source) -> None:
@@ -196,11 +204,11 @@ def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
         try:
             if path.name.endswith(_COMPANIONS) or not path.is_file():
                 continue
-            if openclaw_files.is_database(path):
-                openclaw_files.check_database(path)
-            else:
+            if not openclaw_files.is_database(path):
                 with Source(path, Listener()) as source:
                     _check(source)
+            elif not opencode_database.is_opencodes(path):
+                openclaw_files.check_database(path)
         except UnreadableFile as error:
             listener.passed_over(path, "", error.reason)
         except OSError as error:

@@ -20,7 +20,7 @@ from acc_guard._healing.results import was_read
 from acc_guard._healing.target import RawFailure
 from acc_guard._records.call import MARK
 from acc_guard._records.codec import digest
-from acc_guard._transcripts.entries import SUCCEEDED, Entry
+from acc_guard._transcripts.entries import DECLINED, SUCCEEDED, Entry
 
 # How hosts answer a call that a person turned down or interrupted.
 _DECLINED = re.compile(
@@ -53,7 +53,7 @@ class Result:
 def result_of(entry: Entry, tool: str, arguments: Arguments, *, breaks_schema: bool = False) -> Result:
     tagged = _TAGGED.fullmatch(entry.text)
     text = tagged[1] if tagged else entry.text
-    if _DECLINED.match(text):
+    if entry.signs.get(DECLINED) or _DECLINED.match(text):
         return Result("declined")
     if MARK in text and (guarded := _under_escalation(text, tool)):
         return guarded

@@ -171,16 +171,18 @@ class Audit:
     def read(self, file: Path, listener: entries.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)
         self._is_database = openclaw_files.is_database(file)
-        pairing = Pairing(str(file))
+        pairing, has_calls = Pairing(str(file)), False
         try:
             for entry in reading.entries(file, listener):
                 self.take(entry)
+                has_calls |= entry.kind in ("call", "result")
                 if (exchange := pairing.add(entry)) and exchange.assistant_text and self._is_new(entry, "exchange"):
                     self._judge(exchange, entry)
         finally:
             while self._open:
                 self._close_oldest()
         self.findings.totals["files"] += 1
+        self.findings.totals["files_without_calls"] += not has_calls
 
     def take(self, entry: Entry) -> PlayedCall | Answered | None:
         """Play one step. One that another file has shown is played again, for what follows it, but is not counted."""

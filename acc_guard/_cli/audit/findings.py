@@ -311,6 +311,7 @@ def summary(findings: Findings, limit: int) -> Json:
     loops = sorted(findings.loops.values(), key=lambda loop: (-loop.spared - loop.good, -loop.spared))
     return {
         "files": totals["files"],
+        "files_without_calls": totals["files_without_calls"],
         "runs": totals["runs"],
         "first_seen": to_json(findings.first),
         "last_seen": to_json(findings.last),

@@ -41,7 +41,7 @@ from acc_guard._records.failure import Failure
 from acc_guard._records.fix import Fix
 from acc_guard._records.verdict import Verdict
 from acc_guard._store.base import Changes, Update
-from acc_guard._transcripts.entries import Entry
+from acc_guard._transcripts.entries import DECLINED, Entry
 from acc_guard._transcripts.results import Result, has_invalid_arguments, result_of
 from acc_guard.integrations._hooks.calls import ObservedCall
 
@@ -346,6 +346,9 @@ class Replay:
         )
         result = result_of(entry, tool.name, arguments, breaks_schema=invalid)
         played = PlayedCall(entry=entry, tool=tool.name, result=result, turn=self._turn, lacks_call=pending is None)
+        if entry.signs.get(DECLINED):
+            # An interrupted call may have done a part of its work.
+            self.calls.note_gap()
         if result.state != "ran":
             return played
         target.failure, outcome = result.raw_failure, Outcome(entry.text)

@@ -28,18 +28,18 @@ _ROWS, _JSON_ROWS = 5, 100
 class AuditRuns(Command):
     example = "acc-guard audit --html audit.html"
     json_fields = """
-        files, runs, first_seen, last_seen, calls {total, by_tool, unanswered, refused, feedback}, failures {total,
-        by_tool, by_category}, patterns {total, top [{id, tool, signature, category, count, runs, example, fix,
-        <place>}]}, repeats {within_runs, across_runs}, fixes {total, offered}, loops {total, spared, good_refused,
-        good_after_end, stalls, top [{tool, spared, good_refused, <place>}]}, claims {checked, total, by_name, top
-        [{name, text, <place>}]}, corrections {total, by_name, top, and the same under doubtful}, priorities [{kind
-        (failure, correction or claim), name, problem, example, next_step, <place>}], lessons (their texts, best
-        first), learned (null, or {patterns, fixes, corrections, doubtful}), html, passed_over [<skip>] (the first
-        100), passed_over_total
+        files, files_without_calls, runs, first_seen, last_seen, calls {total, by_tool, unanswered, refused,
+        feedback}, failures {total, by_tool, by_category}, patterns {total, top [{id, tool, signature, category,
+        count, runs, example, fix, <place>}]}, repeats {within_runs, across_runs}, fixes {total, offered}, loops
+        {total, spared, good_refused, good_after_end, stalls, top [{tool, spared, good_refused, <place>}]}, claims
+        {checked, total, by_name, top [{name, text, <place>}]}, corrections {total, by_name, top, and the same under
+        doubtful}, priorities [{kind (failure, correction or claim), name, problem, example, next_step, <place>}],
+        lessons (their texts, best first), learned (null, or {patterns, fixes, corrections, doubtful}), html,
+        passed_over [<skip>] (the first 100), passed_over_total
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        help_text = "files, folders, globs, or -; default: this project's transcripts in Claude Code and OpenClaw"
+        help_text = "files, folders, globs, or -; default: the sessions of coding agents in this project"
         parser.add_argument("paths", metavar="PATH", nargs="*", help=help_text)
         parser.add_argument(
             "--learn", action="store_true", help="keep the patterns, hints and corrections in the store"
@@ -103,17 +103,17 @@ class AuditRuns(Command):
 
 
 def _own_transcripts(context: Context) -> list[str]:
-    """Return what ``mine`` reads by itself, and Claude Code's sessions in this project."""
+    """Return what ``mine`` reads by itself, and the sessions of coding agents in this project."""
     from acc_guard._config.places import state_folder
-    from acc_guard._transcripts import claude_files, mining
+    from acc_guard._transcripts import mining, project_files
 
     places = context.places
     found = mining.default_paths(context.repository.settings, places)
-    if found := found + claude_files.project_transcripts(places.workspace):
+    if found := found + project_files.project_transcripts(places.workspace):
         return found
     raise InputError(
-        f"{places.workspace}: this project has no transcript in {claude_files.projects_folder()} (Claude Code) or "
-        f"{state_folder()} (OpenClaw); run this in the project's folder, or give a PATH"
+        f"{places.workspace}: this project has no transcript in {project_files.projects_folder()} (Claude Code) or "
+        f"{state_folder()} (OpenClaw), nor of Codex or Gemini CLI; run this in the project's folder, or give a PATH"
     )
 
 
@@ -159,7 +159,13 @@ def _show_totals(screen: Screen, result: Json) -> None:
     share = f" ({failures['total'] / calls['total']:.0%})" if failures["total"] * 100 >= calls["total"] > 0 else ""
     apart = [f"{calls['unanswered']:,} declined or unanswered"] * bool(calls["unanswered"])
     apart += [f"{calls['refused']:,} refused by the guard"] * bool(calls["refused"])
-    screen.field("Tool calls", "; ".join([f"{calls['total']:,}, of which {failures['total']:,} failed{share}", *apart]))
+    if not calls["total"]:
+        screen.field("Tool calls", "none could be read")
+    else:
+        failed = f"of which {failures['total']:,} failed{share}" if calls["by_tool"] else "none with a result to judge"
+        if without := result["files_without_calls"]:
+            apart.append(f"none could be read from {counted(without, 'file')}")
+        screen.field("Tool calls", "; ".join([f"{calls['total']:,}, {failed}", *apart]))
     if feedback := calls["feedback"]:
         screen.field("Feedback", f"{feedback:,} more, such as failing tests, which are part of the work")
     screen.field("Classes", wording.breakdown(dict(sorted(failures["by_category"].items(), key=lambda kv: -kv[1]))))

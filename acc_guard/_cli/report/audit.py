@@ -36,7 +36,9 @@ def audit_page(audit: Json, only_file: str | None) -> str:
     """Return the page. ``only_file`` is the path of a file that the findings give by its name alone."""
     calls, failed = audit["calls"]["total"], audit["failures"]["total"]
     period = f" · {days(audit['first_seen'], audit['last_seen'])}" if audit["first_seen"] else None
-    headline = f"{failed:,} of {counted(calls, 'tool call')} failed" if calls else "No tool was called"
+    headline = f"{failed:,} of {counted(calls, 'tool call')} failed" if calls else "No tool call could be read"
+    if calls and not audit["calls"]["by_tool"]:
+        headline = f"{counted(calls, 'tool call')}, none with a result to judge"
     return document(
         "audit",
         (f"{counted(audit['runs'], 'run')} in {counted(audit['files'], 'file')}", period),
