@@ -32,8 +32,9 @@ with tempfile.TemporaryDirectory() as folder:
     )
     for name, fields in events:
         event = json.dumps({"hook_event_name": name, "session_id": "example", "cwd": folder, **fields})
-        command = hooks[name][0]["hooks"][0]["command"]
-        printed = subprocess.run(command, shell=True, input=event, capture_output=True, text=True).stdout
+        hook = hooks[name][0]["hooks"][0]
+        command = [hook["command"], *hook["args"]] if "args" in hook else hook["command"].split()
+        printed = subprocess.run(command, input=event, capture_output=True, text=True).stdout
         reply = json.loads(printed or "{}")
         call = fields.get("tool_input", {}).get("command", "")
         print(f"\n== {name} {call}", *list(reply.get("hookSpecificOutput", {"": "", **reply}).values())[1:], sep="\n")

@@ -92,8 +92,8 @@ DEFAULT_AGENT = "default"
 IDENTITY_FILES = ("IDENTITY.md", "SOUL.md")
 NAMED_WORKSPACE = "workspace-"
 _ADDRESS = (
-    r"(?i)^(?:rediss?|valkeys?|unix)(?::|//)|^[\w.-]*:(?![/\\]).*@|^[^/\\]*(?:@[\w.-]+:\d+(?:/\d*)?$|password=)"
-    r"|^[\w.-]{2,}:\d{4,5}(?:/\d*)?$"
+    r"(?i)^(?:rediss?|valkeys?|unix)(?:\+\w+)?(?::|//)|^[\w.-]*:(?![/\\]).*@"
+    r"|^[^/\\]*(?:@[\w.-]+:\d+(?:/\d*)?$|password=)|^[\w.-]{2,}:\d{4,5}(?:/\d*)?$"
 )
 _URL_OR_FOLDER = "give a folder, such as ./NAME, or a URL as text: redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE]"
 

@@ -17,13 +17,14 @@ from acc_guard._config.places import locate
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
+from acc_guard._functions import signature_of
 from acc_guard._guard import function_calls, langchain_runs
 from acc_guard._guard.check_cron import check_cron, check_update, checked_options, job_in_call, job_named_in
 from acc_guard._guard.check_delivery import CheckedSend, ModelAudit
 from acc_guard._guard.checks import failure_of, findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._guard.decorator import Guardable, Proxy, decorate
-from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of, signature_of
+from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._healing import task
@@ -131,7 +132,7 @@ class _Step:
 
     def _check(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[_Checked]:
         precondition = self._precondition
-        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound = signature_of(function).bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {**kwargs, **bound.arguments}
         # A method's first parameter is bound already, whatever it is called.

@@ -6,8 +6,9 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
 
+from acc_guard._functions import signature_of
 from acc_guard._guard.default import check_guard
 from acc_guard._guard.guard import Guard
 from acc_guard._guard.langchain_tools import hints_of, is_tool, unwrapped
@@ -39,6 +40,8 @@ def _is_injected(name: str, annotation: Any) -> bool:
     """Return whether a framework supplies this argument. It then says nothing about the call, and may hold anything."""
     if name in _INJECTED_NAMES:
         return True
+    if isinstance(annotation, ForwardRef):
+        annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
         return bool(_INJECTED.search(annotation))
     origin = get_origin(annotation)
@@ -76,14 +79,6 @@ Packed = tuple[tuple[Any, ...], dict[str, Any]]
 
 RECEIVERS = ("self", "cls")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_ANYTHING = Signature([Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)])
-
-
-def signature_of(function: Any) -> Signature:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):  # Some built-in functions have none.
-        return _ANYTHING
 
 
 def binds(signature: Signature, packed: Packed) -> bool:

@@ -4,7 +4,6 @@ A layer describes one call as a ``Target``. Each run of the tool has an ``Outcom
 ``RawFailure``. The whole call ends in a ``CallResult``.
 """
 
-import inspect
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._failures.untrusted import text_of
+from acc_guard._functions import signature_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.tool import Fallback, Tool
@@ -234,7 +234,7 @@ class Target(ABC):
 
     def call_by_name(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call the author's ``key`` or ``verify`` function with those of the tool's arguments that it takes."""
-        takes = inspect.signature(function).parameters
+        takes = signature_of(function).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in takes.values())
         own = {**(self.tool.parameters.defaults if self.tool.parameters else {}), **arguments}
         injected = {name: value for name, value in self.injected().items() if name in takes}

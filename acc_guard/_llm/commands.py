@@ -150,7 +150,11 @@ def commands_in(value: str, variable: str = VARIABLE) -> tuple[Command, ...]:
 
 
 def _words(entry: str) -> tuple[str, ...]:
+    words = shlex.shlex(entry, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape = ""  # There, a backslash belongs to a path.
     try:
-        return tuple(shlex.split(entry))
+        return tuple(words)
     except ValueError:
         return ()

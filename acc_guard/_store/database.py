@@ -6,7 +6,9 @@ Every hook event loads this module, so it imports little. It never waits for a l
 import errno
 import os
 import sqlite3
+import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -154,6 +156,17 @@ def _close_between_forks(connection: sqlite3.Connection) -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_closing.acquire, after_in_parent=_closing.release, after_in_child=_closing.release)
+
+
+def move_over(draft: Path, target: Path) -> None:
+    """Put a file in another's place. Windows refuses while anyone reads the old one, so there it tries for 2 s."""
+    for _ in range(200 if sys.platform == "win32" else 0):
+        try:
+            draft.replace(target)
+            return
+        except PermissionError:
+            time.sleep(0.01)
+    draft.replace(target)
 
 
 def make_folders(root: Path, folder: Path) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acc_guard._records.errors import RecordError
-from acc_guard._store.database import Database, make_folders
+from acc_guard._store.database import Database, make_folders, move_over
 
 FOLDER = "last-good"
 
@@ -45,7 +45,7 @@ def write(root: Path, name: str, data: dict[str, Any]) -> bool:
             file.write(json.dumps(data, default=str).encode())
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(_path(root, name))
+        move_over(draft, _path(root, name))
     except OSError:
         with suppress(OSError):
             draft.unlink()

@@ -26,7 +26,7 @@ from acc_guard._memory import tables
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
-from acc_guard._store.database import make_folders
+from acc_guard._store.database import make_folders, move_over
 from acc_guard._store.locks import locked_descriptor
 from acc_guard._text import decode_prose, detect_encoding
 
@@ -145,7 +145,7 @@ def replacing(path: Path, *, mode: int | None = None, last: Callable[[], None] |
                 draft.chmod(stat.S_IMODE(old.st_mode))
             if last:
                 last()
-            draft.replace(target)
+            move_over(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -4,6 +4,7 @@ import copy
 import difflib
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -37,6 +38,14 @@ def printable_words(argv: list[str]) -> list[str]:
     if odd := next((word for word in argv if not word.isprintable()), None):
         raise InputError(f"{printable(odd)}: holds a line end or another control character, and cannot be installed")
     return argv
+
+
+def shell_line(argv: Sequence[str]) -> str:
+    """Return a command for the shell that OpenClaw gives its agent, which on Windows is PowerShell."""
+    if sys.platform != "win32":
+        return shlex.join(argv)
+    # PowerShell takes typographic apostrophes for quotes too.
+    return " ".join(["&", *("'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'" for word in argv)])
 
 
 def hook_command(host: str, places: Places) -> list[str]:

@@ -90,7 +90,8 @@ class Program:
     """The real program in print mode, in a scratch home. Each turn is a new process, which resumes the session."""
 
     def __init__(self, folder, model):
-        self.workspace, self.home, self.model = folder / "work", folder / "home", model
+        # With the space, the hooks are installed as they are on Windows: as a program and its arguments.
+        self.workspace, self.home, self.model = folder / "my work", folder / "home", model
         self.workspace.mkdir()
         self.home.mkdir(exist_ok=True)
         self._id, self._is_new = str(uuid.uuid4()), True

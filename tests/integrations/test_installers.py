@@ -98,19 +98,21 @@ def test_the_persons_own_hooks_stay_and_a_move_updates_ours(cli, tmp_path):
     (path := tmp_path / "settings.json").write_text(THEIRS, "utf-8")
     for store in ("one", "two"):
         cli.json("install", "claude-code", "--settings", path, "--store", store)
-    commands = [hook["command"] for group in json.loads(path.read_bytes())["hooks"]["Stop"] for hook in group["hooks"]]
+    hooks = [hook for group in json.loads(path.read_bytes())["hooks"]["Stop"] for hook in group["hooks"]]
+    commands = [hook.get("args", [hook["command"]])[-1] for hook in hooks]
     assert commands[0] == "say done"
-    assert [command.rpartition("/")[2] for command in commands[1:]] == ["two"]
+    assert [Path(command).name for command in commands[1:]] == ["two"]
 
 
-def test_the_installed_command_runs_in_a_shell_from_anywhere(cli, tmp_path):
+def test_the_installed_command_runs_from_anywhere(cli, tmp_path):
     (workspace := tmp_path / "it's $HOME; `here`").mkdir()
     (tmp_path / "json.py").write_text("raise SystemExit(2)")
     cli("rules", "add", "Be brief.", "--workspace", workspace)
     [file] = cli.json("install", "claude-code", "--workspace", workspace)["files"]
     [group] = json.loads(Path(file["path"]).read_bytes())["hooks"]["SessionStart"]
     event = b'{"hook_event_name": "SessionStart", "session_id": "1"}'
-    done = subprocess.run(group["hooks"][0]["command"], shell=True, input=event, capture_output=True, check=True)
+    [hook] = group["hooks"]
+    done = subprocess.run([hook["command"], *hook["args"]], input=event, capture_output=True, check=True)
     assert b"Be brief." in done.stdout
     cli.json("install", "claude-code", "--workspace", workspace, "--remove")
     assert not (workspace / ".claude").exists()

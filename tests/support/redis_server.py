@@ -26,7 +26,7 @@ def free_port():
 
 
 class RedisServer:
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, config_file=()):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port = folder, free_port()
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}"
@@ -34,6 +34,7 @@ class RedisServer:
         settings = {"port": self.port, "bind": "127.0.0.1", "dir": folder, "requirepass": PASSWORD, "appendonly": "yes"}
         self._command = [
             program(),
+            *config_file,
             *(str(word) for name in settings for word in (f"--{name}", settings[name])),
             *options,
         ]
@@ -43,7 +44,7 @@ class RedisServer:
         deadline = time.monotonic() + 60
         while True:
             try:
-                return self.client.dbsize()
+                return self.client.ping()
             except redis.ConnectionError:
                 if time.monotonic() > deadline or self._process.poll() is not None:
                     raise

@@ -20,6 +20,7 @@ from typing import Any
 from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.control_flow import is_control_flow
+from acc_guard._functions import signature_of
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Finding, error
 from acc_guard._schemas import first_problem
@@ -320,10 +321,7 @@ class _Predicate:
     def of(cls, function: Callable[..., Any], place: str) -> "_Predicate":
         if inspect.iscoroutinefunction(function):
             raise ConfigError(f"{place} must be a plain function, not a coroutine")
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            return cls(function, False)
+        parameters = signature_of(function).parameters.values()
         variable = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         required = [each for each in parameters if each.default is each.empty and each.kind not in variable]
         if len(required) > 1:

@@ -24,7 +24,7 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._llm import JOBS, variable_of
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
-from acc_guard.integrations._installing import Edit, SettingsFile, apply_edits, command_for, printable_words
+from acc_guard.integrations._installing import Edit, SettingsFile, apply_edits, command_for, printable_words, shell_line
 
 if TYPE_CHECKING:
     from acc_guard._cli.context import Context
@@ -291,7 +291,7 @@ def _write_crontab(lines: list[bytes]) -> None:
 def _openclaw_job(invocation: _Invocation, generation: str) -> Json:
     """Return the job in OpenClaw's format. Before g3 there are no command jobs, so a model runs the command."""
     ask = "Run this command exactly as it is. Answer with its error if it fails, and otherwise with OK:"
-    turn = {"kind": "agentTurn", "message": f"{ask}\n{shlex.join(invocation.argv)}"}
+    turn = {"kind": "agentTurn", "message": f"{ask}\n{shell_line(invocation.argv)}"}
     return {
         "name": invocation.name,
         "enabled": True,

@@ -242,6 +242,8 @@ def _server_findings(replica: Replica) -> Iterator[Finding]:
             return  # The copy's own fault, which the check of its files reports.
         message = f"{fault}. {_waiting_in(replica.folder):,} records wait on this machine."
         remedy = "Raise its `maxmemory`" if "maxmemory" in str(fault) else "Start the server, or mend the password"
+        if "`replicas=" in str(fault):
+            remedy = "Start its replicas, or give the URL a lower `?replicas=N`"
         yield error("server_away", message, f"{remedy}. They are then sent by themselves.")
         return
     try:

@@ -1,7 +1,6 @@
 """Decides whether a call needs a claim, under which identity, and which earlier write stops it."""
 
 import hmac
-import inspect
 import os
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from acc_guard import _clock
 from acc_guard._cached import cached_property
 from acc_guard._failures.redact import printable, redact, redactor
+from acc_guard._functions import signature_of
 from acc_guard._healing import effects, threads
 from acc_guard._healing.effects import names
 from acc_guard._healing.effects.names import Kind
@@ -244,7 +244,7 @@ class WriteAttempt:
         assert self.record is not None
         if self.tool.verify is None or earlier.attempt in self.call.verified:
             return False
-        takes = inspect.signature(self.tool.verify).parameters
+        takes = signature_of(self.tool.verify).parameters
         return earlier.state != "unknown" or changed_values(earlier, self.record).isdisjoint(takes)
 
     @property

@@ -295,7 +295,10 @@ class Ledger:
         with suppress(StoreError):
             entries, is_kept = Entries(store.view()), Entries(self._memory.view()).get
             # The memory has the outcomes that this store could not take, and has been asked already.
-            return self._stopper_in(store, new, lambda each: not is_kept(each.id) and stops(each), entries)
+            # A server may also show this very claim, which its replicas have not confirmed.
+            return self._stopper_in(
+                store, new, lambda each: each.attempt != new.attempt and not is_kept(each.id) and stops(each), entries
+            )
         return None
 
     def _update(self, id_: str, change: Change, *, durable: bool) -> WriteRecord | None:

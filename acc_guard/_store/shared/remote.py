@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis.exceptions import NoPermissionError, RedisClusterException
 
 from acc_guard._config.server import Server
 from acc_guard._records.errors import AccessError, ConfigError, StoreError
+from acc_guard._store.shared.clients import client_for, primary_of
 from acc_guard._store.shared.outbox import START, order
 
 KEPT_BATCHES = 20_000
@@ -104,16 +104,19 @@ class Remote:
     """Each method raises StoreError, which holds no password."""
 
     def __init__(self, server: Server, timeout: float, retries: int = 1) -> None:
-        self.server = server
-        # One more try covers a connection that a restart has closed. Only a commit without receipts must not have it.
-        options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), retries)}
-        # Each thread that makes a write needs a connection, and redis-py would fail all but a hundred of them.
-        options["max_connections"] = 100_000
-        with self._talking():
-            self._client: Any = redis.Redis.from_url(
-                server.client_url, **options, **server.credentials(), decode_responses=True, encoding_errors="replace"
-            )
+        self.server, self._timeout, self._retries = server, timeout, retries
+        self._made: Any = None
         self.answered_at = 0.0
+
+    @property
+    def _client(self) -> Any:
+        self._made = client = self._made or client_for(self.server, self._timeout, self._retries)
+        return client
+
+    @property
+    def _primary(self) -> Any:
+        """The server that has our keys. Their common tag puts them all into one slot of a cluster."""
+        return primary_of(self._client, _key(""))
 
     def fetch(self, file: str, keys: Sequence[str]) -> dict[str, str | None]:
         with self._talking():
@@ -144,7 +147,7 @@ class Remote:
         keys = (_key(file), _key(file, ":changes"), _key(file, ":receipts"))
         head = (place, KEPT_BATCHES, *receipts, as_of, json.dumps([*values]))
         with self._talking():
-            sent = str(self._client.eval(_LOST + _COMMIT, 3, *keys, *head, *words))
+            sent = str(self._replicated(_LOST + _COMMIT, 3, *keys, *head, *words))
         if sent == "lost":
             raise LostDataError(self.server)
         return sent
@@ -156,7 +159,7 @@ class Remote:
         words = [word for key, text in read.items() for word in (key, _sha1(text))]
         words += [word for key, (text, expires) in written.items() for word in (key, text or "", str(expires or ""))]
         with self._talking():
-            return bool(self._client.eval(_SWAP, 2, _key(file), _key(file, ":expiry"), len(read), *words))
+            return bool(self._replicated(_SWAP, 2, _key(file), _key(file, ":expiry"), len(read), *words))
 
     def prune(self, file: str, now: float, limit: int) -> int:
         with self._talking():
@@ -181,8 +184,10 @@ class Remote:
             return self._client.zscore(_key(file, ":receipts"), token) is not None
 
     def has_lost(self, file: str, place: str) -> bool:
+        script = (_HAS_LOST, 1, _key(file, ":changes"), place, KEPT_BATCHES)
         with self._talking():
-            return place != START and bool(self._client.eval(_HAS_LOST, 1, _key(file, ":changes"), place, KEPT_BATCHES))
+            # A primary that has just been replaced lacks the place too, but no replica confirms what it says.
+            return place != START and bool(self._client.eval(*script) and self._replicated(*script))
 
     def changes(self, file: str, cursor: str, known_until: str = START) -> ChangedKeys:
         """Return what has changed since the cursor, without what was restored as of ``known_until`` or earlier."""
@@ -194,12 +199,15 @@ class Remote:
                     is_known = known_until != START and order(fields.get("as_of") or id_) <= order(known_until)
                     keys.update(() if id_ == cursor or is_known else json.loads(fields["keys"]))
                 cursor, is_more = entries[-1][0] if entries else cursor, len(entries) == _PAGE
+            if cursor != start:
+                self._replicated()
             is_complete = cursor == start or self._client.xlen(stream) < KEPT_BATCHES
             return ChangedKeys(cursor, keys, is_complete or bool(self._client.xrange(stream, "-", start, 1)))
 
     def latest(self, file: str) -> str:
         with self._talking():
             entries = self._client.xrevrange(_key(file, ":changes"), count=1)
+            self._replicated()
         return str(entries[0][0]) if entries else START
 
     def earliest(self, file: str) -> str:
@@ -220,7 +228,7 @@ class Remote:
 
     def ping(self) -> None:
         with self._talking():
-            self._client.ping()
+            self._primary.ping()
 
     def rewrite_files(self, seconds: float) -> str | None:
         """Have the server write its append-only file and its snapshot anew, since they hold deleted values too.
@@ -230,7 +238,7 @@ class Remote:
         deadline = time.monotonic() + seconds
 
         def when_idle() -> dict[str, Any]:
-            while any(map((state := self._client.info("persistence")).get, _WRITING)):
+            while any(map((state := self._primary.info("persistence")).get, _WRITING)):
                 if time.monotonic() > deadline:
                     raise StoreError("it is still writing them")
                 time.sleep(0.02)
@@ -241,7 +249,7 @@ class Remote:
                 # One that is under way began before the deletion. A server that keeps no snapshot must not get one.
                 state = when_idle()
                 if state.get("aof_enabled"):
-                    self._client.bgrewriteaof()
+                    self._primary.bgrewriteaof()
                     when_idle()
                 has_snapshot = state.get("rdb_saves", 1) or state.get("rdb_last_load_keys_loaded")
                 # A server that starts from its append-only file tells nothing of the snapshot from its shutdown.
@@ -249,34 +257,60 @@ class Remote:
                 if schedule is None:
                     raise StoreError("it does not say whether it keeps a snapshot")
                 if has_snapshot or schedule:
-                    self._client.bgsave(schedule=False)
+                    self._primary.bgsave(schedule=False)
                 state = when_idle()
                 if "err" in (state.get("aof_last_bgrewrite_status"), state.get("rdb_last_bgsave_status")):
                     raise StoreError("it could not write them")
         except StoreError as error:
             return f"The server's files may hold the words until its operator runs BGREWRITEAOF and BGSAVE ({error})."
+        if self.server.kind or self.server.replicas:
+            return "The files of the server's replicas may hold the words until BGREWRITEAOF and BGSAVE run there."
         return None
 
     def info(self) -> dict[str, Any]:
         """Return the server's state from INFO, since hosted servers forbid CONFIG."""
         with self._talking():
-            return {**self._client.info("memory"), **self._client.info("persistence")}
+            return {**self._primary.info("memory"), **self._primary.info("persistence")}
 
     def setting(self, name: str) -> str | None:
         """Return a setting that INFO does not tell, or None where CONFIG is forbidden."""
         with suppress(StoreError), self._talking():
-            return dict[str, str](self._client.config_get(name)).get(name)
+            return dict[str, str](self._primary.config_get(name)).get(name)
         return None
+
+    def _replicated(self, *script: object) -> Any:
+        """Run the script, if there is one, and wait until the replicas have all that the primary has.
+
+        A failover loses the rest, so no call may rest on such a claim, and no copy may note such a place.
+        """
+        client, wanted = self._client, self.server.replicas
+        if not wanted:
+            return client.eval(*script) if script else None
+        steps = primary_of(client, _key("")).pipeline(transaction=False)
+        if script:
+            steps.eval(*script)
+        # WAIT covers only what its own connection has written, and a script that is sent again writes nothing.
+        steps.set(_key("replicated"), "")
+        # Unless told otherwise, redis-py would quote the records in its error.
+        replies = steps.wait(wanted, max(1, int(self._timeout * 500))).execute(raise_on_error=False)
+        if error := next((each for each in replies if isinstance(each, Exception)), None):
+            raise error
+        if replies[-1] < wanted:
+            raise redis.RedisError(f"{replies[-1]} replicas have confirmed the change, and `replicas={wanted}` must")
+        return replies[0]
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
         try:
             yield
             self.answered_at = time.monotonic()
-        except (redis.RedisError, OSError, ValueError, TypeError, ConfigError) as error:
+        except (redis.RedisError, RedisClusterException, OSError, ValueError, TypeError, ConfigError) as error:
+            if self.server.kind:
+                self._made = None  # The next request asks anew which server is the primary.
             cause = self.server.without_secrets(str(error)).rstrip(".")
-            denied = (redis.AuthenticationError, redis.exceptions.NoPermissionError, ValueError, TypeError)
-            is_lasting = isinstance(error, denied) or "CERTIFICATE_VERIFY_FAILED" in cause
+            denied = (redis.AuthenticationError, NoPermissionError, ValueError, TypeError)
+            is_lasting = isinstance(error, denied) or isinstance(error.__cause__, denied[:2])
+            is_lasting |= "CERTIFICATE_VERIFY_FAILED" in cause
             raise (AccessError if is_lasting else StoreError)(f"{self.server}: {cause}") from None
 
 

@@ -1,5 +1,6 @@
 """Adds our hooks to a Claude Code settings file, or removes them."""
 
+import re
 import shlex
 from contextlib import suppress
 from typing import Any
@@ -15,7 +16,7 @@ _TIMEOUT_SECONDS = 20
 
 def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     settings = file.content()
-    command = None if remove else shlex.join(hook_command("claude-code", places))
+    command = None if remove else _fields_for(hook_command("claude-code", places))
     for event in HANDLERS:
         groups: list[Any] = branch(settings, ("hooks", event), list, file)
         running = [hook for group in groups for hook in _hooks_in(group) if _runs_us(hook)]
@@ -24,11 +25,24 @@ def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
         for hook in ours if remove else ours[1:]:
             _take_out(hook, groups)
         if command and ours:
-            ours[0]["command"] = command
+            if "args" not in command:
+                ours[0].pop("args", None)
+            ours[0].update(command)
         elif command and not running:
-            groups.append({"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]})
+            groups.append({"hooks": [{"type": "command", **command, "timeout": _TIMEOUT_SECONDS}]})
         prune(settings, ("hooks", event))
     return [file.edit(settings, is_undoing=remove)]
+
+
+def _fields_for(words: list[str]) -> Json:
+    """Return a hook's command. No quoting suits both sh and PowerShell, so words that need any go without a shell."""
+    line = " ".join(words)
+    return {"command": line} if line == shlex.join(words) else {"command": words[0], "args": words[1:]}
+
+
+def _line_of(hook: Json) -> str:
+    command, args = str(hook.get("command")), hook.get("args")
+    return shlex.join([command, *map(str, args)]) if isinstance(args, list) else command
 
 
 def _hooks_in(group: object) -> list[Any]:
@@ -37,14 +51,13 @@ def _hooks_in(group: object) -> list[Any]:
 
 
 def _runs_us(hook: object) -> bool:
-    command = str(hook.get("command")) if isinstance(hook, dict) else ""
-    return any(f"{program} hook claude-code" in command for program in ("acc_guard", "acc-guard"))
+    return isinstance(hook, dict) and bool(re.search(r"""acc[_-]guard(\.exe)?['"]? hook claude-code""", _line_of(hook)))
 
 
 def _is_ours(hook: Any) -> bool:
     """Return whether a hook is exactly as we write it. One that a person has added to is theirs."""
     with suppress(ValueError):
-        words = shlex.split(command := str(hook["command"]))
+        words = shlex.split(command := _line_of(hook))
         is_plain = shlex.join(words) == command and all(word.startswith("--") for word in words[6:])
         return is_plain and words[1:6] == ["-P", "-m", "acc_guard", "hook", "claude-code"]
     return False

@@ -4,7 +4,9 @@ import asyncio
 import itertools
 import json
 import os
+import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -58,8 +60,9 @@ class _Open:
 def run(core: Core, command: Sequence[str]) -> int:
     """Start the server and stand between it and the client until it ends. Return its exit status."""
     environment = {**os.environ, PARENT_VARIABLE: core.ledger.owner}
+    start, pipe = _for_windows(command) if sys.platform == "win32" else command, subprocess.PIPE
     try:
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        server = subprocess.Popen(start, shell=isinstance(start, str), stdin=pipe, stdout=pipe, env=environment)
     except OSError as error:
         raise InputError(f"{command[0]}: {error.strerror or error}") from None
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -67,6 +70,16 @@ def run(core: Core, command: Sequence[str]) -> int:
     asyncio.run(_Proxy(core, server, f"mcp/{digest(redact(shlex.join(command)))}").serve())
     status = server.wait()
     return status if status >= 0 else 128 - status
+
+
+def _for_windows(command: Sequence[str]) -> Sequence[str] | str:
+    """Return the command, or a line for cmd.exe if it is a batch file, as ``npx`` is. Windows finds only an .exe."""
+    words = [shutil.which(command[0]) or command[0], *command[1:]]
+    if not words[0].lower().endswith((".cmd", ".bat")):
+        return words
+    # Outside quotes, cmd.exe would end the command at the & of a URL. A doubled quote keeps it inside them.
+    escaped = (re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') for word in words)
+    return " ".join(f'"{word}"' for word in escaped)
 
 
 class _Proxy:
