@@ -30,7 +30,7 @@ START = json.dumps({"hook_event_name": "SessionStart", "session_id": "1"})
 def test_a_name_that_only_type_checkers_know_hides_no_other_annotation():
     class Shop:
         @self_heal
-        def get_branch(self, number: int, rent: list[Decimal] | None = None, odd: "Shop" | None = None) -> Shop:  # noqa: F821
+        def get_branch(self, number: int, rent: list[Decimal] | None = None, odd: os.Later | None = None) -> Shop:  # noqa: F821
             if not isinstance(number, int):
                 raise TypeError("number must be an integer")
             return self
