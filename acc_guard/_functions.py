@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -10,14 +9,12 @@ _ANYTHING = Signature([Parameter("args", Parameter.VAR_POSITIONAL), Parameter("k
 
 
 def signature_of(function: Any) -> Signature:
-    """Return a function's signature. An annotation that cannot be evaluated yet becomes a ``ForwardRef`` or text."""
+    """Return a function's signature. An annotation that cannot be evaluated yet becomes a ``ForwardRef``."""
     try:
         if sys.version_info >= (3, 14):
             from annotationlib import Format
 
-            with suppress(Exception):  # An annotation is arbitrary code, which the program itself may never run.
-                return inspect.signature(function, annotation_format=Format.FORWARDREF)
-            return inspect.signature(function, annotation_format=Format.STRING)
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
         return inspect.signature(function)
     except (TypeError, ValueError):  # Some built-in functions have none.
         return _ANYTHING

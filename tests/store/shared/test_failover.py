@@ -193,6 +193,17 @@ def test_nothing_rests_on_a_change_that_the_replica_lacks(group, tmp_path, cli):
     assert counts(one)["seen"] == counts(two)["seen"] == 2
 
 
+def test_the_rights_that_the_manual_lists_are_enough(group, tmp_path, cli):
+    rights = ("~{acc-guard}:*", "+@read", "+@write", "+@scripting", "+@connection", "+info", "+cluster|slots")
+    for server in {group.primary, getattr(group, "other", group.primary)}:
+        server.client.execute_command("ACL", "SETUSER", "agent", "on", f">{PASSWORD}", *rights)
+    group.url = group.url.replace("://:", "://agent:")
+    _, pay = payer(fleet := Fleet(tmp_path, group), "one")
+    eventually(lambda: works(lambda: pay("A-17")))
+    assert fleet.bank.paid == {"A-17": 1}
+    assert len(cli.json("writes", "--store", group.url)["writes"]) == 1
+
+
 def test_a_single_server_waits_for_replicas_only_if_its_url_says_so(server, tmp_path):
     fleet, url = Fleet(tmp_path, server), server.url
     server.url = f"{url}?replicas=1"
