@@ -131,8 +131,9 @@ class _Tools:
         if name not in self._functions:
             call.mistake = RawFailure(None, failure=advice.unknown_tool(call.tool.name, list(self._functions)))
         call.call_id, call.other_tools, call.tools = id_ or new_id(), self._functions, self._offered
-        call.batch = call.reply = self._reply_of(id_) or new_id()
-        return _as_reply((yield from run.calling(call)))
+        # An id like `call_0` may come again in the next reply, and is then no replay.
+        call.batch = call.reply = self._reply_of(id_) or (id_ if id_ and not history.is_numbered(id_) else new_id())
+        return _as_reply((yield from run.calling(call)), is_observed=not checks)
 
     def _offered(self) -> Iterable[Tool]:
         return (Tool(name=safe_name(name), parameters=each) for name, each in self._parameters.items())
@@ -191,12 +192,14 @@ def _as_data(value: Any) -> Any:
     return value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
 
 
-def _as_reply(call_result: CallResult) -> Reply:
+def _as_reply(call_result: CallResult, *, is_observed: bool) -> Reply:
     outcome = call_result.outcome or Outcome()
     if call_result.escalation:
         return Reply(ok=False, text=call_result.text, value=outcome.value)
     if outcome.error is not None:
-        return Reply(ok=False, text=f"{type(outcome.error).__name__}: {text_of(outcome.error)}")
+        # Unless it only observes, the guard has had a fault, and cannot say that the error holds no secret.
+        kind = type(outcome.error).__name__
+        return Reply(ok=False, text=f"{kind}: {text_of(outcome.error)}" if is_observed else kind)
     return Reply(ok=True, text="\n\n".join([_as_text(outcome.value), *call_result.notes]), value=outcome.value)
 
 

@@ -1,6 +1,6 @@
 """Connects the guard to other frameworks. Each integration is imported by its own name.
 
-To add a host that runs in Python, start from the small, whole adapter in ``docs/architecture.md``. ``pydantic_ai``
+To add a host that runs in Python, start from the small, whole adapter in ``_guard/own_loops.py``. ``pydantic_ai``
 does the same for a real framework. An adapter only translates, and implements three things:
 
 - A subclass of ``HostedCall`` (``_guard/hosted_calls.py``), whose async ``run`` calls the host's tool.

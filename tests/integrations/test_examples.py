@@ -2,10 +2,12 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
 from tests.integrations.drivers import ROOT
+from tests.support.optional import missing
 
 pytestmark = pytest.mark.slow
 
@@ -15,6 +17,8 @@ pytestmark = pytest.mark.slow
     [
         ("pydantic_ai", ["a repeat could do it twice", "Your answer is not backed", "(blocked)", "Payments sent: 1"]),
         ("openai_agents", ["a repeat could do it twice", "Your answer is not backed", "(blocked)", "Payments sent: 1"]),
+        ("openai_sdk", ["a repeat could do it twice", "Your answer is not backed", "I could not", "Payments sent: 1"]),
+        ("anthropic_sdk", ["could do it twice", "Your answer is not backed", "I could not", "Payments sent: 1"]),
         ("mcp", ["Payments sent: 1\n\n== The same", "a repeat could do it twice"]),
         ("claude_code", ["Lessons", "(auth_or_config)", "The identical call", "Rule: Never force", "CHANGES.md"]),
         ("openclaw", ["The cron check failed", "It may run."]),
@@ -23,6 +27,8 @@ pytestmark = pytest.mark.slow
 def test_an_example_shows_the_guard_at_work(name, lines, tmp_path):
     if name == "openclaw" and not shutil.which("node"):
         pytest.skip("the plugin needs Node")
+    if name == "anthropic_sdk" and not find_spec("anthropic"):
+        missing('anthropic is not installed: pip install -e ".[test-slow]"')
     example = [sys.executable, ROOT / "examples" / f"in_{name}.py"]
     done = subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True)
     printed = done.stdout

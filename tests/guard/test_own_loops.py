@@ -1,0 +1,159 @@
+"""`task.wrap` by itself. The conformance suite and `test_repairs.py` run it as a host."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import pytest
+
+from acc_guard import ConfigError, Guard, self_heal
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def tools(paid):
+    def pay_invoice(invoice: str, cents: int = 100):
+        paid.append((invoice, cents))
+        if invoice == "lost":
+            raise TimeoutError("the bank did not answer")
+        return {"paid": invoice, "on": date(2026, 3, 1)}
+
+    def write_file(path, /, text):
+        paid.append((path, text))
+
+    return {"pay_invoice": pay_invoice, "write_file": write_file}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"invoice": "A", "cents": 5}, '{"invoice": "A", "cents": "5"}', "{'invoice': 'A', 'cents': 5}"],
+)
+def test_a_reply_has_the_value_and_its_text(box, tools, paid, arguments):
+    with box.guard.task() as task:
+        reply = task.wrap(tools)("pay_invoice", arguments)
+    assert (reply.ok, reply.value["on"], paid) == (True, date(2026, 3, 1), [("A", 5)])
+    assert reply.text == '{"paid": "A", "on": "2026-03-01"}'
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "told"),
+    [
+        ("pay", {}, "`pay_invoice`, `write_file`"),
+        ("pay_invoice", '{"invoice": "A', "could not be parsed"),
+        ("pay_invoice", "[1]", "could not be parsed"),
+        ("pay_invoice", None, "missing required argument `invoice`"),
+        ("pay_invoice", {"invoice": "A", "dry_run": True}, "unknown argument `dry_run`"),
+        ("pay_invoice", {"invoice": "A", "cents": "five"}, "`cents` must be integer"),
+    ],
+)
+def test_a_mistake_runs_nothing_and_holds_nothing(box, tools, paid, name, arguments, told):
+    with box.guard.task() as task:
+        reply = task.wrap(tools)(name, arguments)
+    assert (reply.ok, reply.value, paid, box.guard.writes(state="unknown")) == (False, None, [], [])
+    assert told in reply.text
+
+
+@pytest.mark.parametrize("name", [{"id": "job"}, {"conversation": "chat"}])
+def test_a_hold_outlives_the_guard_and_stays_in_its_conversation(box, tools, paid, name):
+    for each in (name, name, dict.fromkeys(name, "other")):
+        with Guard(box.store).task(**each) as task:
+            assert not task.wrap(tools)("pay_invoice", {"invoice": "lost"}).ok
+    assert len(paid) == 2
+
+
+def test_the_messages_name_a_conversation_that_has_no_id(box, tools, paid):
+    messages = []
+    for turn in range(2):
+        id_ = f"toolu_01HXq7Zr{turn}abc"
+        messages.append({"role": "user", "content": "Pay it."})
+        with box.guard.task() as task:
+            call = task.wrap(tools, messages=messages)
+            asked = {"type": "tool_use", "id": id_, "name": "pay_invoice", "input": {"invoice": "lost"}}
+            messages.append({"role": "assistant", "content": [asked]})
+            text = call("pay_invoice", asked["input"], id=id_).text
+            messages.append({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id_, "content": text}]})
+    assert len(paid) == 1
+
+
+def test_a_later_turn_may_pay_again_and_one_turn_may_not(box, tools, paid):
+    for _ in range(2):
+        with box.guard.task(conversation="chat") as task:
+            call = task.wrap(tools)
+            first, again = (call("pay_invoice", {"invoice": "A"}) for _ in range(2))
+            assert "nothing was sent again" in again.text
+            assert "nothing was sent again" not in first.text
+    assert len(paid) == 2
+
+
+@pytest.mark.parametrize(("id_", "runs"), [("call_Zx81KqpLm3", 1), ("call_0", 2), (None, 2)])
+def test_a_replayed_id_runs_once_unless_the_provider_only_numbers_its_calls(box, tools, paid, id_, runs):
+    with box.guard.task() as task:
+        call = task.wrap(tools)
+        assert all(call("write_file", {"path": "a", "text": "b"}, id=id_).ok for _ in range(2))
+    assert len(paid) == runs
+
+
+def test_calls_from_other_threads_are_evidence_for_check_done(box, tools):
+    with box.guard.task(scope="ann") as task, ThreadPoolExecutor() as pool:
+        call = task.wrap(tools)
+        assert box.guard.check_done("Done. I paid invoice A-17.").outcome == "unverified"
+        assert pool.submit(call, "pay_invoice", {"invoice": "A-17"}).result().ok
+        assert box.guard.check_done("Done. I paid invoice A-17.").outcome == "verified"
+    with box.guard.task(scope="bob"):
+        assert box.guard.writes() == []
+    with box.guard.task(scope="ann"):
+        assert len(box.guard.writes()) == 1
+
+
+def test_an_answer_goes_back_twice_and_then_has_its_verdict(box, tools):
+    with box.guard.task(expects=["report.csv"]) as task:
+        call = task.wrap(tools)
+        assert [call.review("Here it is.") is None for _ in range(3)] == [False, False, True]
+    assert call.verdict.outcome == "unverified"
+
+
+def test_a_correction_in_the_messages_is_counted(box, tools):
+    said = [("user", "When is it?"), ("assistant", "It is on Monday."), ("user", "No, that's wrong. It is on Friday.")]
+    with box.guard.task(conversation="chat") as task:
+        task.wrap(tools, messages=[{"role": role, "content": text} for role, text in said])
+    assert len(box.guard.patterns()) == 1
+
+
+def test_a_destructive_tool_needs_its_approval_under_any_spelling(box):
+    asked = []
+
+    @self_heal(effect="destructive", confirm=asked.append)
+    def drop_table(table: str):
+        pytest.fail("nobody has approved it")
+
+    with box.guard.task() as task:
+        assert not task.wrap({"drop_table": drop_table})("functions.drop_table", {"input": {"table": "users"}}).ok
+    assert [(each.tool, each.arguments) for each in asked] == [("drop_table", {"table": "users"})]
+
+
+def test_awrap_awaits_async_functions_and_keeps_others_off_the_loop(box):
+    async def get_thread():
+        return threading.get_ident()
+
+    functions = {"get_a": get_thread, "get_b": lambda: threading.get_ident() + 0, "get_c": lambda: next(iter(()))}
+
+    async def turn():
+        async with box.guard.task() as task:
+            return await asyncio.gather(*map(task.awrap(functions), functions))
+
+    awaited, threaded, failed = asyncio.run(turn())
+    assert awaited.value == threading.get_ident() != threaded.value
+    assert (threaded.ok, failed.ok) == (True, False)
+    with pytest.raises(ConfigError, match="awrap"):
+        box.guard.task().wrap(functions)
+
+
+@pytest.mark.parametrize(("functions", "messages"), [([len], None), ({"a": 1}, None), ({}, "Hello")])
+def test_misuse_is_refused_at_once(box, functions, messages):
+    with pytest.raises(ConfigError):
+        box.guard.task().wrap(functions, messages=messages)
