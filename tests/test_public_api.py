@@ -10,7 +10,8 @@ import pytest
 from acc_guard import Category, ConfigError, Guard, classify
 
 _AGENT_OPTIONS = (
-    "guard=None, *, scope=None, expects=(), require_checklist=False, check_done=True, briefing=True, corrections=True"
+    "guard=None, *, scope=None, expects=(), require_checklist=False, check_done=True, briefing=True, corrections=True, "
+    "check_before_streaming=False"
 )
 SNAPSHOT = {
     "acc_guard": {

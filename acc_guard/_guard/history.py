@@ -83,6 +83,12 @@ def distinct_id(id_: str, *marks: object) -> str:
     return f"{id_}#{digest(*marks)}" if is_numbered(id_) else id_
 
 
+def host_id(id_: str) -> str:
+    """Return the id that the host knows, without the suffix of ``distinct_id``."""
+    own = id_.rpartition("#")[0]
+    return own if own and is_numbered(own) else id_
+
+
 def with_distinct_ids(conversation: Iterable[Entry], salt: str) -> Iterator[Entry]:
     """Tell each call apart by what a later process sees too: its turn's words, its place there, and its ``key``."""
     said, place, latest = "", 0, dict[str, str]()

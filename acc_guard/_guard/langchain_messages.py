@@ -273,6 +273,7 @@ def end_at_next_call(config: Mapping[str, Any], tool: str, escalation: Escalatio
 
 # In response_metadata, so that a run which resumes in another process still knows.
 _CUT = "acc_guard_cut_calls"
+_STREAMED = "_acc_guard_streamed"
 _MAX_STREAMS = 1000
 _cut_lately: deque[str] = deque(maxlen=100)
 """Whoever calls ``model.stream`` joins the chunks into a message of their own, which cannot be marked."""
@@ -295,6 +296,11 @@ def finish_reasons(reply: Any) -> set[str]:
     reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")]
     reasons.append(details.get("reason") if isinstance(details, Mapping) else None)
     return {str(reason).lower() for reason in reasons if reason}
+
+
+def broke_a_stream(error: BaseException) -> bool:
+    """Return whether a model raised this after it had streamed a part of its reply."""
+    return _STREAMED in vars(error)
 
 
 def watch_streams() -> None:
@@ -320,12 +326,22 @@ def _register() -> None:
 
         def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: object, **_: Any) -> None:
             if getattr(message := getattr(chunk, "message", None), "tool_call_chunks", None):
-                self._chunks.setdefault(run_id, []).append(message)
-                if len(self._chunks) > _MAX_STREAMS:  # A cancelled stream may report no end.
-                    self._chunks.pop(next(iter(self._chunks)), None)
+                self._begin(run_id).append(message)
+            elif token or getattr(message, "content", None) or getattr(message, "additional_kwargs", None):
+                self._begin(run_id)
+
+        def on_stream_event(self, event: Any, *, run_id: object, **_: Any) -> None:
+            if event["event"].startswith("content-block"):
+                self._begin(run_id)
+
+        def _begin(self, run_id: object) -> list[Any]:
+            if len(self._chunks) > _MAX_STREAMS:  # A cancelled stream may report no end.
+                self._chunks.pop(next(iter(self._chunks)), None)
+            return self._chunks.setdefault(run_id, [])
 
         def on_llm_error(self, error: BaseException, *, run_id: object, **_: Any) -> None:
-            self._chunks.pop(run_id, None)
+            if self._chunks.pop(run_id, None) is not None:
+                vars(error)[_STREAMED] = True
 
         def on_llm_end(self, response: Any, *, run_id: object, **_: Any) -> None:
             if (chunks := self._chunks.pop(run_id, None)) or _cut_lately:

@@ -40,6 +40,7 @@ class Options:
     check_done: bool
     briefing: bool
     corrections: bool
+    check_before_streaming: bool = False
 
     @classmethod
     def checked(
@@ -51,16 +52,20 @@ class Options:
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
+        check_before_streaming: bool = False,
     ) -> "Options":
         """Return the options or raise ConfigError. A broken configuration should stop the program now, not a run."""
         own = check_guard(guard)
         contract = contract_from(core_for(own, None), expects, require_checklist)
         if not isinstance(check_done, bool) or (not check_done and (contract.expects or require_checklist)):
             raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
-        for option, value in (("briefing", briefing), ("corrections", corrections)):
+        if check_before_streaming and not check_done:
+            raise ConfigError("check_before_streaming needs check_done")
+        flags = {"briefing": briefing, "corrections": corrections, "check_before_streaming": check_before_streaming}
+        for option, value in flags.items():
             if not isinstance(value, bool):
                 raise ConfigError(f"{option} must be True or False")
-        return cls(own, checked_option(scope), contract, check_done, briefing, corrections)
+        return cls(own, checked_option(scope), contract, check_done, briefing, corrections, check_before_streaming)
 
 
 class Run:
@@ -113,6 +118,11 @@ class Run:
         return self._around is not None and any(each.call_id for each in self._around.lineage())
 
     @property
+    def keeps_answer_back(self) -> bool:
+        """Return whether a stream must get the final answer only after its check."""
+        return self.options.check_before_streaming and not self.core.settings.only_observes
+
+    @property
     def is_inside_a_call(self) -> bool:
         """Return whether the code that asks was started by one of this run's tools."""
         frame = task.around()
@@ -141,7 +151,7 @@ class Run:
     def conversation_name(self) -> str:
         """Return the ledger's name for the conversation. It may use the store."""
         by_calls = self.may_rename_thread or not self.thread
-        return conversation_names(self.core.ledger, self.task, self.thread, self._past, by_calls=by_calls)[0]
+        return conversation_names(self.core.ledger, self.task, self.thread, self.past, by_calls=by_calls)[0]
 
     def record_correction(self) -> None:
         """Count the user's latest message if it corrects the agent. A sub-agent's prompt is a model's, and does not."""
@@ -177,7 +187,7 @@ class Run:
 
     def calling(self, target: HostedCall) -> Flow[CallResult]:
         """Run a tool call through the healing cycle, and set ``blocker`` if its refusal must end the run."""
-        target.thread, target.may_rename_thread, target.history = self.thread, self.may_rename_thread, self._past
+        target.thread, target.may_rename_thread, target.history = self.thread, self.may_rename_thread, self.past
         if target.call_id is not None and history.is_numbered(target.call_id):
             known = None if self.is_inside_a_call else history.latest_distinct_id(target.call_id, self._entries())
             target.call_id = known or history.distinct_id(target.call_id, target.reply)
@@ -229,7 +239,8 @@ class Run:
 
     def with_warning(self, output: object) -> object:
         """Append the warning to an answer that has failed its check, if that answer is text."""
-        return f"{output}\n\n{self.warning}" if type(output) is str and self.warning else output
+        warning = self.warning
+        return f"{output}\n\n{warning}" if type(output) is str and warning and not output.endswith(warning) else output
 
     def _answers_for_a_part(self) -> bool:
         """Return whether the answer covers only a part of the task, and so need not meet its whole contract."""
@@ -244,7 +255,7 @@ class Run:
         starts_afresh = self.is_sub_agent or not self.sees_earlier_turns
         return history.with_distinct_ids(self.conversation(), self.id if starts_afresh else "")
 
-    def _past(self) -> Past:
+    def past(self) -> Past:
         return history.past_of(self._entries(), is_resumed=self._is_resumed)
 
     def _transcript(self) -> Transcript:

@@ -28,7 +28,7 @@ class ModelServer:
                 if not request.get("stream"):
                     return self._send("application/json", '{"input_tokens": 1}')
                 step, id_ = model._next(request), f"call{next(model._ids)}x"
-                events = (_openai if "/chat/" in self.path else _anthropic)(step, id_)
+                events = (openai_events if "/chat/" in self.path else anthropic_events)(step, id_)
                 return self._send("text/event-stream", "".join(f"{event}\n\n" for event in events))
 
             def _send(self, kind, text):
@@ -61,7 +61,7 @@ class ModelServer:
         self._server.server_close()
 
 
-def _openai(step, id_):
+def openai_events(step, id_):
     delta, reason = {"role": "assistant", "content": step}, "stop"
     if not isinstance(step, str):
         function = {"name": step["name"], "arguments": json.dumps(step["args"])}
@@ -73,7 +73,7 @@ def _openai(step, id_):
     yield "data: [DONE]"
 
 
-def _anthropic(step, id_):
+def anthropic_events(step, id_):
     block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
     if not isinstance(step, str):
         block, reason = {"type": "tool_use", "id": f"toolu_{id_}", "name": step["name"], "input": {}}, "tool_use"

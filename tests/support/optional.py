@@ -12,7 +12,11 @@ def missing(reason):
     (pytest.fail if os.environ.get("TEST_NO_SKIPS") else pytest.skip)(reason)
 
 
+def need(module):
+    if not find_spec(module):
+        missing(f'{module} is not installed: pip install -e ".[test-slow]"')
+    return import_module(module)
+
+
 def claude_sdk():
-    if not find_spec("claude_agent_sdk"):
-        missing('claude-agent-sdk is not installed: pip install -e ".[test-slow]"')
-    return import_module("claude_agent_sdk")
+    return need("claude_agent_sdk")

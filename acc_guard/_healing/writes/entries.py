@@ -2,7 +2,7 @@
 
 =====================  ====================================================================================
 ``write/ID``           A write's record. It expires, unless it is running or unknown and may be held.
-``same/IDENTITY``      The id of the latest write with this identity.
+``same/IDENTITY``      The id of the latest write with this identity, or made by this call in its conversation.
 ``open/CONVERSATION``  The ids of the conversation's writes that are running or have been held, with their ends.
 ``call/MARK``          The conversation of a call, for hosts that give it no name.
 =====================  ====================================================================================
@@ -14,6 +14,7 @@ from dataclasses import replace
 from acc_guard import _clock
 from acc_guard._healing.writes.subject import is_near_copy
 from acc_guard._records.call import State, WriteRecord
+from acc_guard._records.codec import digest
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.writes import Transaction, WriteStore, parse_record
 
@@ -53,7 +54,7 @@ class Entries:
         self._file.put(f"call/{mark}", {"conversation": conversation}, until)
 
     def add(self, record: WriteRecord, mark: str = "") -> None:
-        for identity in record.identities:
+        for identity in (*record.identities, *call_identities(record.conversations[:1], record.call)):
             self._file.put(f"same/{identity}", {record.id: record.until}, record.until)
         if mark:
             self.link(mark, record.conversation, record.until)
@@ -113,6 +114,10 @@ def every_write(store: WriteStore, on_damage: Callable[[StoreError], None]) -> I
             yield WriteRecord.from_json(parse_record(key, text) or {})
         except RecordError as error:
             on_damage(error)
+
+
+def call_identities(conversations: Sequence[str], call: str) -> list[str]:
+    return [digest("call", conversation, call, length=24) for conversation in conversations if call]
 
 
 def are_same(one: WriteRecord, other: WriteRecord) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
-from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, every_write
+from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, call_identities, every_write
 from acc_guard._healing.writes.subject import has_other_text
 from acc_guard._records.call import WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
@@ -176,6 +176,14 @@ class Ledger:
             with suppress(StoreError):
                 found |= {each.id: each for each in Entries(store.view()).related(conversations)}
         return list(found.values())
+
+    def made_by(self, conversations: Sequence[str], call: str) -> WriteRecord | None:
+        """Return the write that a host's call has claimed. The lesser stores have the outcomes of an outage."""
+        for store in reversed(self._stores):
+            with suppress(StoreError):
+                if found := Entries(store.view()).related((), call_identities(conversations, call)):
+                    return found[0]
+        return None
 
     def conversation_of(self, marks: Sequence[str]) -> str | None:
         """Return the name of the conversation in which the latest of these calls was claimed."""

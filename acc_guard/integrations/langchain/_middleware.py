@@ -11,6 +11,8 @@ messages.
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -30,27 +32,46 @@ from acc_guard._guard.guard import Guard
 from acc_guard._guard.langchain_messages import blocked_reply, finish_reasons, is_from_user, marker_of, pending_answer
 from acc_guard._guard.langchain_runs import SCOPE_KEY, TASK_KEY
 from acc_guard._guard.langchain_tools import is_tool, parameters_of
+from acc_guard._guard.model_requests import Shortened, missing_results
 from acc_guard._guard.run import Options, Run
 from acc_guard._guard.scopes import Scope, named_by
 from acc_guard._healing import advice, task
 from acc_guard._healing.advice import OUT_OF_TOKENS
-from acc_guard._healing.drivers import Flow, adrive, drive, off_loop
+from acc_guard._healing.drivers import Flow, Sleep, adrive, drive, off_loop, use_store
 from acc_guard._healing.finish import record_failure
 from acc_guard._healing.parameters import Parameters, quote
 from acc_guard._healing.task import MAX_REMEMBERED_TASKS, TaskState
+from acc_guard._healing.writes.conversation import Past
 from acc_guard._memory.briefing import HEAD
 from acc_guard._records.call import Escalation
 from acc_guard._records.codec import digest
 from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
-from acc_guard.integrations.langchain import _answers
+from acc_guard.integrations.langchain import _answers, _deep_agents, _requests
 from acc_guard.integrations.langchain._answers import VERDICT_KEY
+from acc_guard.integrations.langchain._requests import Sending
 from acc_guard.integrations.langchain._tool_calls import aguard_call, guard_call, with_repaired_calls
 
 _ToolResult = ToolMessage | Command[Any]
 _MALFORMED = frozenset({"malformed_function_call", "malformed_tool_use"})
+
+
+@dataclass(slots=True)
+class _Turn:
+    """Holds what the model calls of one run share. Another process can make it anew."""
+
+    briefing: str = ""
+    missing: dict[str, str] | None = None
+    """These are the results for the calls that earlier runs have left without one."""
+    shortened: Shortened = field(default_factory=Shortened)
+    keeps_answer_back: bool = False
+    times_sent_back: int = 0
+    checked: tuple[str | None, Verdict | None] | None = None
+    """This is the id and the verdict of an answer that was checked before it was streamed."""
+
+
 # These are by task id and not on the middleware, since a program may build its agent anew to resume a run.
-_briefings: OrderedDict[object, str] = OrderedDict()
+_turns: OrderedDict[object, _Turn] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -75,6 +96,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for the agent's tools to its system message.
         corrections: Whether to count a user's message that corrects the agent. Rules decide that, never a model.
+        check_before_streaming: Whether a stream gets the final answer only when it has been checked.
 
     Raises:
         ConfigError: An option or a setting is wrong.
@@ -92,8 +114,11 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
+        check_before_streaming: bool = False,
     ) -> None:
-        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(
+            guard, scope, expects, require_checklist, check_done, briefing, corrections, check_before_streaming
+        )
         langchain_messages.watch_streams()
         if not tracing_is_enabled():
             for hook in ("awrap_tool_call", "awrap_model_call"):
@@ -128,7 +153,19 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: _GuardState, runtime: Any) -> dict[str, Any] | None:
-        run, messages = _GraphRun(self._options, state), state["messages"]
+        update = self._review(state)
+        # deepagents copies a sub-agent's state into its caller's, where parallel verdicts would clash.
+        return (
+            {key: update[key] for key in update if key != VERDICT_KEY}
+            if update and _deep_agents.is_sub_agent()
+            else update
+        )
+
+    def _review(self, state: _GuardState) -> dict[str, Any] | None:
+        messages, turn = state["messages"], _turns.get(state.get(TASK_KEY))
+        if turn and turn.checked and turn.checked[0] == messages[-1].id:
+            return None if turn.checked[1] is None else {VERDICT_KEY: turn.checked[1]}
+        run = _GraphRun(self._options, state)
         run.times_sent_back = _answers.times_sent_back(messages)
         if self._options.check_done and messages and marker_of(messages[-1]).get("outcome") == "blocked":
             run.verdict = Verdict("done", outcome="blocked")
@@ -145,35 +182,57 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
     ) -> _ToolResult:
+        self._reach_sub_agents(request)
         result: _ToolResult = guard_call(self._options.guard, None, request, handler)
         return result
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
     ) -> _ToolResult:
+        self._reach_sub_agents(request)
         result: _ToolResult = await aguard_call(self._options.guard, None, request, handler)
         return result
+
+    def _reach_sub_agents(self, request: ToolCallRequest) -> None:
+        if request.tool_call["name"] == "task":
+            _deep_agents.guard_sub_agents(request.tool, self, GuardMiddleware)
 
     # Wrapping the model call, unlike a node hook, adds no graph step to each turn.
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        if (text := _briefings.get(request.state.get(TASK_KEY)) if self._options.briefing else "") is None:
-            text = _make_briefing(self._options, request)
-        exchange = _Exchange(self._options, _with_briefing(request, text))
+        if (turn := _turns.get(request.state.get(TASK_KEY))) is None:
+            turn = _begin_turn(self._options, request)
+        exchange = _Exchange(self._options, turn, request)
         while exchange.response is None:
-            if flow := exchange.take(handler(exchange.request)):
+            try:
+                with exchange.sending() as sent:
+                    response = handler(sent)
+            except Exception as error:
+                if (flow := exchange.after_error(error)) is None:
+                    raise
+            else:
+                flow = exchange.take(response)
+            if flow:
                 drive(flow)
         return exchange.response
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        if (text := _briefings.get(request.state.get(TASK_KEY)) if self._options.briefing else "") is None:
-            text = await off_loop(_make_briefing, self._options, request)
-        exchange = _Exchange(self._options, _with_briefing(request, text))
+        if (turn := _turns.get(request.state.get(TASK_KEY))) is None:
+            turn = await off_loop(_begin_turn, self._options, request)
+        exchange = _Exchange(self._options, turn, request)
         while exchange.response is None:
-            if flow := exchange.take(await handler(exchange.request)):
+            try:
+                with exchange.sending() as sent:
+                    response = await handler(sent)
+            except Exception as error:
+                if (flow := exchange.after_error(error)) is None:
+                    raise
+            else:
+                flow = exchange.take(response)
+            if flow:
                 await adrive(flow)
         return exchange.response
 
@@ -215,6 +274,11 @@ class _GraphRun(Run):
         replies = sum(getattr(each, "type", None) == "ai" for each in self._state["messages"])
         return None if self.thread is None else digest(redact(self.thread), replies, length=24)
 
+    def past(self) -> Past:
+        return langchain_messages.past_of(
+            [each for each in self._state["messages"] if not _deep_agents.is_placeholder(each)]
+        )
+
     def _transcript(self) -> Transcript:
         return _answers.transcript_of(self._state, self.thread)
 
@@ -225,17 +289,19 @@ def _entries_in(state: Mapping[str, Any]) -> Iterable[Entry]:
     return entries_in(state["messages"], brief=True)
 
 
-def _make_briefing(options: Options, request: ModelRequest[Any]) -> str:
-    """Return the briefing, and keep it for the run's later model calls."""
-    text = ""
-    with fail_open("writing the briefing"):
-        text = _GraphRun(options, request.state).briefing(set(map(_name_of, request.tools)))
+def _begin_turn(options: Options, request: ModelRequest[Any]) -> _Turn:
+    """Read what the run's model calls need from the store, and keep it for the later ones."""
+    turn = _Turn()
+    with fail_open("preparing a request to the model"):
+        run = _GraphRun(options, request.state)
+        turn.briefing, turn.keeps_answer_back = run.briefing(set(map(_name_of, request.tools))), run.keeps_answer_back
+        turn.missing = missing_results(run) if _requests.unanswered(request.messages) else None
     if task_id := request.state.get(TASK_KEY):
         with _lock:
-            text = _briefings.setdefault(task_id, text)
-            if len(_briefings) > MAX_REMEMBERED_TASKS:
-                _briefings.popitem(last=False)
-    return text
+            turn = _turns.setdefault(task_id, turn)
+            if len(_turns) > MAX_REMEMBERED_TASKS:
+                _turns.popitem(last=False)
+    return turn
 
 
 def _with_briefing(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
@@ -298,17 +364,33 @@ def _escalation(name: str | None, choices: Mapping[str, Parameters | None], *, r
 class _Exchange:
     """Asks the model until its reply is usable. One that is not stays in the history, with our answer to it."""
 
-    def __init__(self, options: Options, request: ModelRequest[Any]) -> None:
-        self._options = options
+    def __init__(self, options: Options, turn: _Turn, request: ModelRequest[Any]) -> None:
+        self._options, self._turn = options, turn
         self._earlier: list[BaseMessage] = []
         self._asked_again = 0
-        self.request = request
-        self.response: ModelResponse[Any] | None = None
+        if turn.missing is not None:
+            with fail_open("answering an interrupted call"):
+                request = _requests.with_every_result(request, turn.missing)
+        self._ask(_with_briefing(request, turn.briefing))
         if answer := pending_answer(request.state["messages"]):
             self._give_up(answer)
 
+    def _ask(self, request: ModelRequest[Any]) -> None:
+        self.request = request
+        self.response: ModelResponse[Any] | None = None
+        self._sending = Sending(request, self._turn.shortened, partial(_GraphRun, self._options, request.state))
+
+    def sending(self) -> AbstractContextManager[ModelRequest[Any]]:
+        return (_requests.unstreamed if self._turn.keeps_answer_back else nullcontext)(self._sending.request)
+
+    def after_error(self, error: Exception) -> Flow[None] | None:
+        """Return the flow that precedes the next try, or None if the error stands."""
+        wait = self._sending.wait_after(error)
+        return None if wait is None else (Sleep(seconds) for seconds in [wait] if seconds)
+
     def take(self, response: ModelResponse[Any]) -> Flow[None] | None:
-        """Accept a reply. If it has faults, the flow that is returned decides what follows."""
+        """Accept a reply. If it has faults or must be checked now, the flow that is returned decides what follows."""
+        self._sending.worked()
         with fail_open("repairing a reply"):
             core, tools = (
                 core_for(self._options.guard, task.around()),
@@ -320,7 +402,33 @@ class _Exchange:
         whole = [*self._earlier, *response.result]
         self.response = ModelResponse(whole, response.structured_response) if self._earlier else response
         reply = next((message for message in reversed(response.result) if isinstance(message, AIMessage)), None)
-        return self._handle_faults(reply, response) if reply is not None and _has_faults(reply) else None
+        if reply is not None and _has_faults(reply):
+            return self._handle_faults(reply, response)
+        is_final = reply is not None and (not reply.tool_calls or response.structured_response is not None)
+        return (
+            use_store("checking the answer", partial(self._check, response))
+            if is_final and self._turn.keeps_answer_back
+            else None
+        )
+
+    def _check(self, response: ModelResponse[Any]) -> None:
+        """Check an answer before the graph streams it. One that goes back must stay out of the state for that."""
+        messages, structured = [*self._earlier, *response.result], response.structured_response
+        state = {**self.request.state, "structured_response": structured}
+        state["messages"] = [*self.request.state["messages"], *messages]
+        run = _GraphRun(self._options, state)
+        run.times_sent_back = self._turn.times_sent_back
+        if feedback := run.review(_answers.answer_in(state)):
+            self._turn.times_sent_back += 1
+            added: list[Any] = [*response.result, _answers.sent_back(feedback)]
+            self._ask(self.request.override(messages=[*self.request.messages, *added]))
+            return
+        if warning := run.warning:
+            marked = _answers.marked_unverified(messages[-1], warning)
+            messages = [*(messages[:-1] if isinstance(messages[-1], AIMessage) else messages), marked]
+        messages[-1].id = messages[-1].id or task.new_id()
+        self._turn.checked = messages[-1].id, run.verdict
+        self.response = ModelResponse(messages, structured)
 
     def _handle_faults(self, reply: AIMessage, response: ModelResponse[Any]) -> Flow[None]:
         with fail_open("answering an unparsable call"):
@@ -347,8 +455,7 @@ class _Exchange:
             self._give_up(advice.final_answer(faults[0][1]))
         else:
             self._asked_again += 1
-            self.request = self.request.override(messages=[*self.request.messages, *added])
-            self.response = None
+            self._ask(self.request.override(messages=[*self.request.messages, *added]))
 
     def _give_up(self, answer: str) -> None:
         log.warning("Ending the run. %s", answer)

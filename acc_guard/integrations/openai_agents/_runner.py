@@ -6,9 +6,11 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from agents import (
@@ -44,6 +46,8 @@ from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
 from acc_guard._transcripts.message_lists import entries_in
 from acc_guard.integrations.openai_agents import _tools
+from acc_guard.integrations.openai_agents._model import Requests
+from acc_guard.integrations.openai_agents._streams import CheckedStream
 from acc_guard.integrations.openai_agents._tools import make_guardable
 
 
@@ -117,6 +121,7 @@ class Hooks(RunHooks[Any]):
         self._theirs = theirs or RunHooks[Any]()
         self._saw_the_prompt, self._is_streamed = is_resumed, is_streamed
         self._model_settings: ModelSettings | None = None
+        self.requests: Requests | None = None
         run.conversation = history.entries
         for name in dir(RunHooks):
             if name.startswith("on_") and name not in vars(Hooks):
@@ -132,10 +137,14 @@ class Hooks(RunHooks[Any]):
             sent = theirs(data) if theirs else data.model_data
             sent = await sent if inspect.isawaitable(sent) else sent
             text, instructions = await self.run.abriefing(self.tools), sent.instructions or ""
+            if self.requests:
+                sent = replace(sent, input=await self.requests.prepared(data.agent, sent.input))
             if not text or HEAD in instructions:
                 return sent
             return replace(sent, instructions=f"{instructions}\n\n{text}".lstrip("\n"))
 
+        if self.requests:
+            config = replace(config, model_settings=self.requests.settings_from(config.model_settings))
         config = replace(config, call_model_input_filter=with_briefing)
         return (
             config
@@ -153,6 +162,8 @@ class Hooks(RunHooks[Any]):
         await self._theirs.on_agent_start(context, agent)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        if self.requests:
+            self.requests.worked()
         self._mark_if_cut_off(agent, response)
         self._history.add(response.output)
         names = (item.name for item in response.output if item.type == "function_call")
@@ -163,7 +174,7 @@ class Hooks(RunHooks[Any]):
         await self._theirs.on_llm_end(context, agent, response)
 
     async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
-        if self._is_streamed:
+        if self._is_streamed and not self.run.keeps_answer_back:
             await self.run.areview(output, may_send_back=False)
         await self._theirs.on_agent_end(context, agent, output)
 
@@ -230,6 +241,7 @@ class GuardedRunner:
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for an agent's tools to its instructions.
         corrections: Whether to count a user's message that corrects the agent.
+        check_before_streaming: Whether a stream gets the final answer only when it has been checked.
 
     Raises:
         ConfigError: An option or a setting is wrong.
@@ -245,8 +257,11 @@ class GuardedRunner:
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
+        check_before_streaming: bool = False,
     ) -> None:
-        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(
+            guard, scope, expects, require_checklist, check_done, briefing, corrections, check_before_streaming
+        )
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         """Run an agent as ``Runner.run`` does. An answer that is sent back goes on in the same result."""
@@ -263,11 +278,20 @@ class GuardedRunner:
         return _loop().run_until_complete(self.run(starting_agent, input, **options))
 
     def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResultStreaming:
-        """Stream as ``Runner.run_streamed`` does. The answer is checked, but has been seen and cannot go back."""
+        """Stream as ``Runner.run_streamed`` does. An answer can go back only with ``check_before_streaming``."""
         with self._guarding(starting_agent, input, options, is_streamed=True) as hooks:
-            result = Runner.run_streamed(starting_agent, input, **options)
+            result, guarded = Runner.run_streamed(starting_agent, input, **options), copy_context()
         _runs[result.context_wrapper] = hooks.run
-        return result
+
+        async def go_on(first: RunResultStreaming, may_send_back: bool) -> Any:
+            if (feedback := await _feedback_on(first, hooks.run, options, may_send_back=may_send_back)) is None:
+                return None
+            given, more = _sending_back(first, feedback, options)
+            following = guarded.run(partial(Runner.run_streamed, first.last_agent, given, **more))
+            _runs[following.context_wrapper] = hooks.run
+            return following, partial(_joined, first, given[-1], following)
+
+        return CheckedStream(result, hooks.run, go_on) if hooks.run.keeps_answer_back else result  # type: ignore[return-value]
 
     @contextmanager
     def _guarding(
@@ -283,6 +307,9 @@ class GuardedRunner:
         run.thread, run.sees_earlier_turns = thread, not (previous or _option("conversation_id", given, options))
         hooks = Hooks(run, history, options.get("hooks"), is_resumed=is_resumed, is_streamed=is_streamed)
         hooks.previous_response = previous
+        # Where the provider keeps the history, a retry policy would turn off the client's own retries.
+        if run.sees_earlier_turns and not _option("auto_previous_response_id", given, options):
+            hooks.requests = Requests(run)
         options.update(hooks=hooks, run_config=hooks.config_from(options.get("run_config")))
         _tools.make_guardable(agent)
         token = _tools.current.set(hooks)
@@ -306,43 +333,64 @@ def _thread_of(given: Input, options: dict[str, Any]) -> str | None:
     return None
 
 
+_Result = TypeVar("_Result", RunResult, RunResultStreaming)
+
+
 async def _reviewed(result: RunResult, run: Run, options: dict[str, Any]) -> RunResult:
-    limit = options.get("max_turns", DEFAULT_MAX_TURNS)
-    while not result.interruptions:
-        left = None if limit is None else limit - len(result.raw_responses)
-        # To send a tool's own result back would make the tool run again.
-        is_tools = bool(result.new_items) and isinstance(result.new_items[-1], ToolCallOutputItem)
-        answer = "" if is_tools else result.final_output
-        if feedback := await run.areview(answer, may_send_back=not is_tools and (left is None or left > 0)):
-            try:
-                result = await _sent_back(result, feedback, {**options, "max_turns": left})
-                continue
-            except MaxTurnsExceeded:
-                await run.areview(answer, may_send_back=False)
-        result.final_output = run.with_warning(result.final_output)
-        break
+    may_send_back = True
+    while feedback := await _feedback_on(result, run, options, may_send_back=may_send_back):
+        given, more = _sending_back(result, feedback, options)
+        try:
+            result = _joined(result, given[-1], await Runner.run(result.last_agent, given, **more))
+        except MaxTurnsExceeded:
+            may_send_back = False
     return result
 
 
-async def _sent_back(first: RunResult, feedback: str, options: dict[str, Any]) -> RunResult:
+def _turns_left(result: _Result, options: dict[str, Any]) -> int | None:
+    limit = options.get("max_turns", DEFAULT_MAX_TURNS)
+    return None if limit is None else int(limit) - len(result.raw_responses)
+
+
+async def _feedback_on(result: _Result, run: Run, options: dict[str, Any], *, may_send_back: bool) -> str | None:
+    """Return what to tell the model if its answer goes back. Otherwise the answer gets its warning, if any."""
+    if result.interruptions or (isinstance(result, RunResultStreaming) and result.final_output is None):
+        return None  # The run has paused, or has been cancelled.
+    # To send a tool's own result back would make the tool run again.
+    is_tools = bool(result.new_items) and isinstance(result.new_items[-1], ToolCallOutputItem)
+    left = _turns_left(result, options)
+    may_send_back = may_send_back and not is_tools and (left is None or left > 0)
+    if not (feedback := await run.areview("" if is_tools else result.final_output, may_send_back=may_send_back)):
+        result.final_output = run.with_warning(result.final_output)
+    return feedback
+
+
+def _sending_back(
+    first: _Result, feedback: str, options: dict[str, Any]
+) -> tuple[list[TResponseInputItem], dict[str, Any]]:
+    """Return the input and the options of the run that goes on with the feedback."""
+    options = {**options, "max_turns": _turns_left(first, options), "context": first.context_wrapper}
     message: TResponseInputItem = {"role": "user", "content": feedback}
     is_chained = options.get("previous_response_id") or options.get("auto_previous_response_id")
     if is_chained:
         options["previous_response_id"] = first.last_response_id
     is_remembered = is_chained or options.get("session") is not None or options.get("conversation_id")
-    history = [] if is_remembered else first.to_input_list(mode="normalized")
+    history: list[TResponseInputItem] = [] if is_remembered else first.to_input_list(mode="normalized")
     agent, config = first.last_agent, options["run_config"]
     settings = agent.model_settings.resolve(config.model_settings)
     # The SDK drops a forced choice after the first call, and a new run would force that call again.
     if settings.tool_choice not in (None, "auto", "none"):
         free = (config.model_settings or ModelSettings()).resolve(ModelSettings(tool_choice="auto"))
         options["run_config"] = replace(config, model_settings=free)
-    result = await Runner.run(agent, [*history, message], **{**options, "context": first.context_wrapper})
+    return [*history, message], options
+
+
+def _joined(first: _Result, message: TResponseInputItem, result: _Result) -> _Result:
     result.raw_responses = [*first.raw_responses, *result.raw_responses]
     # A paused run's state is made from its own input and items.
     if not result.interruptions:
         result.input = first.input
-        result.new_items = [*first.new_items, InputItem(agent, message), *result.new_items]
+        result.new_items = [*first.new_items, InputItem(first.last_agent, message), *result.new_items]
     return result
 
 

@@ -55,6 +55,7 @@ from acc_guard._records.call import MARK
 from acc_guard._records.failure import Reach
 from acc_guard._records.verdict import Verdict
 from acc_guard._transcripts.entries import Entry
+from acc_guard.integrations.pydantic_ai._model import CheckedModel, Requests
 
 
 def _paused_turn(messages: Sequence[ModelMessage]) -> ModelMessage | None:
@@ -296,6 +297,7 @@ class GuardCapability(AbstractCapability[Any]):
         check_done: Whether to check final answers at all.
         briefing: Whether to add the briefing for the agent's tools to its instructions.
         corrections: Whether to count a user's message that corrects the agent.
+        check_before_streaming: Whether a stream gets the final answer only when it has been checked.
 
     Raises:
         ConfigError: An option or a setting is wrong.
@@ -303,6 +305,7 @@ class GuardCapability(AbstractCapability[Any]):
 
     # Each run has a copy of the capability, with these.
     _run: Run
+    _requests: Requests
     _calls: dict[str, _ToolCall]
     _saw_the_prompt = _is_reviewed = _ran_a_function = False
 
@@ -316,8 +319,11 @@ class GuardCapability(AbstractCapability[Any]):
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
+        check_before_streaming: bool = False,
     ) -> None:
-        self._options = Options.checked(guard, scope, expects, require_checklist, check_done, briefing, corrections)
+        self._options = Options.checked(
+            guard, scope, expects, require_checklist, check_done, briefing, corrections, check_before_streaming
+        )
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -333,7 +339,7 @@ class GuardCapability(AbstractCapability[Any]):
             self._options, (resumed and resumed.run_id) or ctx.run_id or new_id(), ctx, is_resumed=resumed is not None
         )
         own._calls, own._saw_the_prompt, own._run.may_rename_thread = {}, resumed is not None, True
-        own._run.thread = ctx.conversation_id
+        own._run.thread, own._requests = ctx.conversation_id, Requests(own._run)
         task, is_whole = own._run.task, all(each.conversation_id == ctx.conversation_id for each in ctx.messages)
         if is_whole and task.conversation is None and not own._run.is_sub_agent:
             # The history has kept its name, so calls that look like another conversation's must not lead there.
@@ -355,6 +361,7 @@ class GuardCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         run = self._following(ctx)
+        self._requests.begin()
         if not self._saw_the_prompt:
             await run.arecord_correction()
         self._saw_the_prompt = True
@@ -363,6 +370,26 @@ class GuardCapability(AbstractCapability[Any]):
             in_words = asked.allow_text_output and asked.output_object is None and run.verdict is None
             raise SkipModelRequest(ModelResponse(parts=[TextPart(run.give_up(in_words=in_words))]))
         return request_context
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        request = await self._requests.prepared(request_context)
+        if not (request.streaming and self._run.keeps_answer_back):
+            return request
+
+        async def review(answer: str) -> str | None:
+            # An output validator may have turned down an answer that had passed.
+            self._is_reviewed, self._run.verdict = False, None
+            return await self._review(ctx, answer, may_send_back=_has_requests_left(ctx))
+
+        return replace(request, model=CheckedModel(request.model, ctx, self._run, review))
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        await self._requests.retry(request_context, error)
+        raise error
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
