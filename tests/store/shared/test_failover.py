@@ -46,7 +46,7 @@ class Group(ExitStack):
 
     def cut_replica_off(self):
         self.replica.client.config_set("masterauth", "wrong")
-        self.primary.client.client_kill_filter(_type="replica")
+        self.primary.client.client_kill_filter(_type="slave")
 
 
 class Sentinel(Group):
