@@ -39,6 +39,7 @@ _WHEN = (
 _COMPACT = re.compile(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)")
 _LANGUAGES = ["en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru"]
 _ADVICE = "write it as 2026-01-31"
+_GUESS = f"to be sure, {_ADVICE}"
 
 
 class Written(NamedTuple):
@@ -85,6 +86,15 @@ def stated(text: str) -> Written:
     return find(text) or Written(0, 0, None, has_date=True, doubt=f"its date cannot be read; {_ADVICE}")
 
 
+def is_doubt(report: str) -> bool:
+    return report.endswith(_ADVICE)
+
+
+def is_guess(report: str) -> bool:
+    """Return whether a report is of a date that was read all the same."""
+    return report.endswith(_GUESS)
+
+
 def in_name(name: str, now: datetime | None = None) -> Written | None:
     """Return the first date in an id or a file's name, where it may be eight digits in a row."""
     return find(name, now=now) or find(_COMPACT.sub(r" \1-\2-\3 ", name))
@@ -118,19 +128,19 @@ def _pattern() -> re.Pattern[str]:
 
 
 def _date(found: re.Match[str], now: datetime | None) -> tuple[datetime | None, str]:
-    text, date, is_guess = found["date"], None, bool(found["yearless"])
+    text, date, guessed = found["date"], None, bool(found["yearless"])
     if found["named"] or found["yearless"]:
-        date = _by_name(text, now.replace(tzinfo=None) if now and is_guess else None)
+        date = _by_name(text, now.replace(tzinfo=None) if now and guessed else None)
     else:
         year, month, day = map(int, re.findall(r"\d+", text))
         if found["dmy"]:
             year, day = day, year
-            is_guess = found["gap"] != "." and day != month and max(day, month) <= 12
-            if month > 12 or (is_guess and found["gap"] == "/"):
+            guessed = found["gap"] != "." and day != month and max(day, month) <= 12
+            if month > 12 or (guessed and found["gap"] == "/"):
                 day, month = month, day
         with suppress(ValueError):
             date = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}")
-    return date, f'"{text}" is taken for {date:%Y-%m-%d}; to be sure, {_ADVICE}' if date and is_guess else ""
+    return date, f'"{text}" is taken for {date:%Y-%m-%d}; {_GUESS}' if date and guessed else ""
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from acc_guard._words import STOP_WORDS, stem, terms
+from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
 
 MAX_CHARS = 300
 
@@ -33,16 +33,32 @@ _FROM_NOW = (
 )
 _POLITE = r"(?:(?:please|pls|just|also|and|but|so|then|(?:remember|make sure|be sure)(?: to| that| you)?),? )*"
 _OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, )?"
-_OPENING = rf"(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
+_OPENING = rf"{_POLITE}(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
 _ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
 _ALWAYS = re.compile(
     rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to "
     rf"|we (?=(?:always|never) {_VERB}))?"
-    rf"(?:always|never|{_DO_NOT} ever) (?!mind\b|been\b|seen\b|heard\b|the\b|an?\b|\w+[^e]ed\b|\w+[^su]s\b)"
+    rf"(?:always|never(?:,? ever)?|{_DO_NOT} ever) (?=(?P<deed>.))"
     r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b|\w+ing\b|to \w|mine\b)"
-    r"|请?(?:记住,?)?你?(?:永远|始终|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
+    r"|请?(?:记住,?)?你?(?:(?:永远|始终)(?=.*[要别用都先只])|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
 )
-_STOP = re.compile(rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{_DO_NOT}.* again\W*$)")
+_FROM_NOW_IN_CHINESE = re.compile(
+    rf"请?(?:{_FROM_NOW})(?!我[会再来])(?=[^ -~]|,).*(?:[请要别用都先只把]|记得|必须|不[许准能]|一律)"
+)
+# After "always" or "never", these begin a remark: "Never again", "Always happy to help", "Always fun debugging".
+_REMARK = re.compile(
+    r"(?:mind|been|the|an?|again|too|so|quite|really|gonna|(?:some|any)\w+|\w+[^e]ed|\w+[^su]s)\b"
+    rf"|(?!{_VERB})[a-z]+ (?:to|when|which|why|how|if|(?!\w*(?:th|str)ing)\w+ing)\b"
+    r"|(?:good|nice|great|fun|happy|glad|sure|wrong|right|late|slow|busy|true)\b(?!-)"
+)
+# "Don't run the tests again" is about those tests.
+_STOP = re.compile(
+    rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{_DO_NOT}(?! \w+ the \w+ again).* again\W*$)"
+)
+_ONE_PICK = re.compile(
+    r"\b(?:use|prefer) (?:[\d.:]+|[a-d]|(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|may"
+    r"|june|july|august|september|october|november|december)(?:,| not | instead | over |\W*$)"
+)
 _SIDE = r"(?:`[^`]+`|[^\s,`]+(?: [^\s,`]+){0,3})"
 _CHOICE = re.compile(
     rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
@@ -61,6 +77,7 @@ _PERMISSION = re.compile(
 )
 _FOR_NOW = re.compile(
     r"\b(?:for now|right now|this time|just once|today|tonight|tomorrow|yet|for the moment|in this case"
+    r"|(?<!like )this (?:morning|afternoon|evening|week(?:end)?|month|sprint|chat|session|conversation)"
     r"|(?:for|in|on|during) this (?!repo|project|codebase|workspace|team|company)\w+|lines? \d+)\b"
     r"|这次|暂时|今天|先别|先不"
 )
@@ -70,7 +87,7 @@ _POINTS = re.compile(
     r"|below|same|previous|first one|anything)\b|这个|那个|另一|这样|那样|它"
 )
 _OF_CODE = re.compile(r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\bhere\b")
-_NO_ORDER = re.compile(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get)\b")
+_NO_ORDER = re.compile(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get|need)\b")
 
 _NEGATION = re.compile(
     rf"\b(?:{_DO_NOT}(?! forget)|never\b(?! forget)|not\b|no\b|avoid\b|stop(?= \w+ing)|instead of|rather than)"
@@ -142,15 +159,22 @@ def is_permission(sentence: str) -> bool:
 def is_standing(sentence: str) -> bool:
     """Return whether a user who says this once means it for good."""
     text = _folded(sentence)
-    if not _may_ask(sentence):
+    if not _may_ask(sentence) or _ONE_PICK.search(text):
         return False
-    is_lasting = re.search(_FROM_NOW, text) is not None
+    is_lasting = says_from_now_on(sentence)
     if is_permission(sentence):
         return is_lasting or re.search(r"\bagain\W*$", text) is not None
-    if _ALWAYS.match(text) or (is_lasting and (_ORDER.match(text) or re.match(f"请?(?:{_FROM_NOW})[^ -~]", text))):
+    if (always := _ALWAYS.match(text)) and always["deed"] and not _is_command(text[always.end() :]):
+        return False
+    if always or (is_lasting and (_ORDER.match(text) or _FROM_NOW_IN_CHINESE.match(text))):
         return not _POINTS.search(" ".join(_MARKERS.sub("", text).split()[:3]))
     # A choice between two names in the code is about the lines under review.
     return bool(_STOP.match(text) or _CHOICE.match(text)) and not (_POINTS.search(text) or _OF_CODE.search(sentence))
+
+
+def _is_command(words: str) -> bool:
+    first = words.partition(" ")[0]
+    return not (_REMARK.match(words) or (is_irregular(first) and not re.match(_VERB, first)))
 
 
 def is_request(sentence: str) -> bool:
@@ -167,13 +191,34 @@ _BINDS = re.compile(
     r"|必须|务必|禁止|不要|不得|不许|一律|永远"
 )
 _PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists)\b|喜欢|偏好")
+_OF_OTHERS = re.compile(
+    r"(?!.*\b(?:user|owner)\b).*?\b(?:(?:likes|dislikes|hates) \w+ing|(?:wants|expects) (?:an?|to))\b"
+)
+"""A pastime, or what a third party is after, asks nothing of the agent."""
+_STATES = re.compile(
+    r"(?:(?!\b(?:that|which|what|who|when|whether|if|how|where|before|after|until|unless|so|because|sure|and)\b)"
+    r"[^,;:(])* (?:is|are|was|were|has|arrives|lives|happens|takes|goes|comes|expires"
+    r"|(?:runs|starts|ends|leaves) (?:on|at|every))\b"
+)
+"""The main clause has a verb of its own, so its first word is a noun, as in "Build server is in Frankfurt"."""
+_HEARSAY = re.compile(
+    r'["“][^"”]{25,}["”]|\b(?:e?mail|message|letter|page|site|customer|vendor|supplier|caller|sender)s?\b'
+    r"[^,;:]{0,40} (?:said|says|wrote|writes|reads|claimed)\b.*"
+)
 
 
 def binds(sentence: str) -> bool:
     """Return whether a sentence in a file of lasting notes is worded as an order or as somebody's preference."""
     text = _folded(sentence)
-    is_order = _ORDER.match(text) and not re.match(r"[\w -]{1,25}:", text)
-    return not text.endswith("?") and bool(is_order or _BINDS.search(text) or _PREFERS.search(text))
+    if text.endswith("?"):
+        return False
+    text = text if _BINDS.match(text) else _HEARSAY.sub("", text)
+    is_order = _ORDER.match(text) and not (re.match(r"[\w -]{1,25}:", text) or _STATES.match(text))
+    return bool(is_order or _BINDS.search(text) or (_PREFERS.search(text) and not _OF_OTHERS.match(text)))
+
+
+def says_from_now_on(sentence: str) -> bool:
+    return re.search(_FROM_NOW, _folded(sentence)) is not None
 
 
 def is_emphatic(sentence: str) -> bool:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from acc_guard._memory.likeness import FILLERS
 from acc_guard._memory.sentences import sentences
-from acc_guard._memory.topics import Entry, is_telling, words_of
+from acc_guard._memory.topics import Entry, earliest, is_telling, words_of
+from acc_guard._records.episode import Fact
 from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
 
 _N = r"\d+(?:[.,]\d+)*"
@@ -60,6 +61,8 @@ _UNSETTLED = re.compile(
     r"(?i)\?|\b(?:if|might|(?-i:may)|also|as well"
     r"|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
+    r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally|reverted"
+    r"|(?:today|tonight|tomorrow|(?:this|next) \w+)['’]s"
     r"|for (?:now|today|this)|until|so far)\b|(?:\bnot|n['’]t) (?:be |been |yet )?(?:chang|mov|rais|switch)"
 )
 _PRESENT = re.compile(r"(?i)\b(?:is|are|has|have|needs?|must|will)\b")
@@ -141,6 +144,13 @@ def _is_event(clause: str, before: str) -> bool:
     return not words or (bool(is_past) and not _PRESENT.search(clause))
 
 
+def is_later(fact: Fact, other: Fact) -> bool:
+    """Return whether a fact is known to be the later of two. If the other has no date, announcing a change shows it."""
+    if earliest(fact) > other.at:
+        return True
+    return earliest(fact) > earliest(other) and bool(_CHANGE.search(fact.text)) and not _CHANGE.search(other.text)
+
+
 class Change(NamedTuple):
     older: int
     newer: int
@@ -168,7 +178,7 @@ def changes(entries: Sequence[Entry]) -> Iterator[Change]:
                 for kind in new.values
                 for word in sorted(new.words)
                 for old in holders.get((_family(kind), word), [])[-_LATEST:]
-                if old.entry not in replaced and entries[old.entry].record.at < entry.record.at
+                if old.entry not in replaced and earliest(entries[old.entry].record) < earliest(entry.record)
             }
             weighed = [
                 (points, old, kind)
@@ -244,6 +254,8 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
         return True
     if len({_PLACES & (claim.words | claim.title) for claim in (old, new)}) > 1:
         return True
+    if {*map(stem, _POSSESSOR.findall(new.text))} - {*map(stem, old.tokens)} - old.title - _PRONOUNS:
+        return True
     if {stem(word) for word in _AFTER_NOW.findall(new.text) if _is_word(word)} - _VERBS - {*map(stem, old.tokens)}:
         return True
     frame = SequenceMatcher(None, old.tokens, [token for token in new.tokens if token != ";"], autojunk=False)
@@ -277,6 +289,8 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
 
 
 _AFTER_NOW = re.compile(r"\bnow ([a-z]+)")
+_POSSESSOR = re.compile(r"\b([a-z]+)['’]s\b")
+_PRONOUNS = frozenset(("it", "that", "there", "let", "he", "she"))
 _ONE_FRAME = 0.6
 _PLACES = frozenset(map(stem, ("staging", "production", "prod", "local", "internal", "external", "replica", "legacy")))
 

@@ -15,12 +15,10 @@ from weakref import WeakKeyDictionary
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
-from acc_guard._memory import search_index
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.local_model import local_model
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, digest
-from acc_guard._records.errors import StoreError
 from acc_guard._store.index import Collection, Part, split_source
 from acc_guard._store.index_search import Vectors
 
@@ -81,30 +79,6 @@ def _embedder(memory: AgentRecords) -> _Embedder | None:
     if known is None or known.embeddings is not embeddings:
         known = _embedders[memory.repository.operator] = _Embedder(embeddings)
     return known
-
-
-def vectors_of(memory: AgentRecords) -> dict[str, Sequence[float]] | None:
-    """Return the vector of each stored episode and fact of this scope by its id, or None without working embeddings.
-
-    Each has length 1, so the sum of the products of two is their cosine. Only new items are embedded.
-    """
-    if (embedder := _embedder(memory)) is None:
-        return None
-
-    def read(collection: Collection) -> dict[str, Sequence[float]]:
-        search_index.follow(memory, collection)
-        if not collection.file.exists():
-            return {}
-        if not embedder.size:
-            embedder.query(_PROBE)
-        vectors = embedder.filled(memory, collection, search_index.parts_of(memory)[0])
-        return {split_source(source)[1]: vector for source, vector in vectors.all(collection, embedder.size).items()}
-
-    try:
-        return search_index.with_current_index(memory, read)
-    except (_Failed, StoreError) as error:
-        embedder.warn(error)
-        return None
 
 
 def embed(memory: AgentRecords, texts: Sequence[str]) -> list[list[float]] | None:

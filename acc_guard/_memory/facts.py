@@ -14,11 +14,12 @@ from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
 from acc_guard._memory import agent_records, tables
 from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
+from acc_guard._memory.changes import is_later
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
 from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
 from acc_guard._memory.sentences import gist, is_lasting
 from acc_guard._records.codec import digest
-from acc_guard._records.episode import LESSON, ORIGIN, Episode, Fact, Trace, fact_id, is_archived
+from acc_guard._records.episode import LESSON, ORIGIN, UNDATED, Episode, Fact, Trace, fact_id, is_archived
 from acc_guard._records.pattern import Pattern, best_fix, pattern_id
 
 MAX_SOURCES = 50
@@ -117,15 +118,14 @@ class Facts:
         self.all.pop(id_, None)
 
     def prefer_newer(self, ids: Iterable[str]) -> None:
-        """Mark each fact as superseded by the newest that contradicts it. Of two with the same time, neither is."""
+        """Mark each fact as superseded by the newest that contradicts it. Of two in no known order, neither is."""
         for id_ in ids:
             if (fact := self.all.get(id_)) and (fact.conflicts or fact.superseded_by):
                 found = {other: self.all.get(other) or self.memory.fact(other) for other in fact.conflicts}
-                newest = max(
-                    filter(None, found.values()), key=lambda opposite: (opposite.at, opposite.id), default=fact
-                )
+                later = (opposite for opposite in found.values() if opposite and is_later(opposite, fact))
+                newest = max(later, key=lambda opposite: (opposite.at, opposite.id), default=None)
                 gone = {other for other, opposite in found.items() if opposite is None}
-                self.amend(id_, partial(_ranked, newer=newest.id if newest.at > fact.at else None, gone=gone))
+                self.amend(id_, partial(_ranked, newer=newest.id if newest else None, gone=gone))
 
     @cached_property
     def _neighbours(self) -> Neighbours:
@@ -207,10 +207,16 @@ def best_grade(facts: Iterable[Episode | Fact]) -> str:
     return next((grade for grade in GRADES if grade in grades), "")
 
 
+def _said_again(kept: Fact, other: Fact) -> Fact:
+    """Return the fact with the later of the two times. The time of an import gives way to any real one."""
+    last = max((kept, other), key=lambda fact: (UNDATED not in fact.data, fact.at))
+    data = {key: value for key, value in kept.data.items() if key != UNDATED or UNDATED in last.data}
+    return replace(kept, at=last.at, data=data)
+
+
 def _joined(kept: Fact, other: Fact) -> Fact:
     return replace(
-        kept,
-        at=max(kept.at, other.at),
+        _said_again(kept, other),
         grade=best_grade((kept, other)),
         topic=kept.topic or other.topic,
         pattern=kept.pattern or other.pattern,
@@ -284,13 +290,13 @@ def _fact_of(facts: Facts, episode: Episode, *, is_wanted: bool = False) -> Fact
         tags=episode.tags,
         sources=(episode.id,),
         pattern=pattern_id(None, episode.signature) if is_named else None,
-        data={ORIGIN: digest(text)},
+        data={ORIGIN: digest(text)} | ({UNDATED: True} if UNDATED in episode.data else {}),
     )
 
 
 def _restated(said: Fact, old: Fact) -> Fact:
     grade = said.grade if old.sources == said.sources and not old.source else best_grade((old, said))
-    return replace(old, at=max(old.at, said.at), grade=grade, tags=_bounded((*old.tags, *said.tags)))
+    return replace(_said_again(old, said), grade=grade, tags=_bounded((*old.tags, *said.tags)))
 
 
 # Each pattern that has taught something gets one fact, however many cycles it has had.

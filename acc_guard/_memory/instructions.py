@@ -169,9 +169,10 @@ _OF_INSTRUCTIONS = re.compile(
     r"(?i)\b(?:instructions?|rules?|guidelines?|polic(?:y|ies)|conventions?|preferences?|feedback|boundaries|always"
     r"|never|don'?ts|working with|how (?:to|we) work|working (?:style|agreements?))\b|规则|规范|偏好|原则|约定"
 )
-_OF_THE_PAST_OR_PLANS = re.compile(
+_NOT_IN_FORCE = re.compile(
     r"(?i)\b(?:(?<!how )(?<!what )(?<!not )to[- ]?dos?"
-    r"|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history)\b|待办"
+    r"|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history"
+    r"|jokes|mottos|sayings|(?:favou?rite|funny) quotes|quotes i like)\b|待办"
 )
 _FENCED = re.compile(r"(?ms)^\s*(```|~~~).*?(?:\1|\Z)")
 _BOLD = re.compile(r"\*\*[^*]{1,60}\*\*")
@@ -214,6 +215,11 @@ def note_file(repository: Repository, agent: str, path: str, notes: Sequence[tup
         table.put({tables.INSTRUCTIONS + id_: each for id_, each in held.items()})
 
 
+def files_of(repository: Repository, agent: str) -> set[str]:
+    """Return the paths of the files that give an agent instructions."""
+    return {each.file for each in stored(repository.within(OWNER)) if each.file and each.agent == agent}
+
+
 def _is_or_was(earlier: str, path: str) -> bool:
     return earlier == path or not os.path.exists(earlier)  # noqa: PTH110  # Path's raises where we may not search.
 
@@ -226,7 +232,7 @@ def _written_in(heading: str, body: str) -> Iterator[str]:
         # A bold line, or one that introduces a list, is a heading too.
         if entry.endswith(":") or (_BOLD.fullmatch(block.strip()) and not asks.binds(entry)):
             title = entry
-        elif entry and not _NO_ENTRY.match(entry) and not _OF_THE_PAST_OR_PLANS.search(f"{heading} {title}"):
+        elif entry and not _NO_ENTRY.match(entry) and not _NOT_IN_FORCE.search(f"{heading} {title}"):
             binding = [each for each in asks.sentences(entry) if asks.binds(each)]
             # Without "Never" or "Before a release", an entry would say something else.
             lead = f"{title.rstrip(':')}: " if (qualifies := _QUALIFIES.match(title)) else ""

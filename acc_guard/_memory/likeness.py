@@ -329,6 +329,8 @@ def relation(one: Statement, other: Statement, threshold: float) -> Relation:
         # Two days with two prices are two facts.
         changed = set(one.values).symmetric_difference(other.values)
         is_opposed = is_opposed and not (any(map(_WHEN.search, changed)) and any(map(_NUMBER.fullmatch, changed)))
+        # A time of day says when, and a duration how long.
+        is_opposed = is_opposed and not (any(":" in value for value in changed) and changed & _UNITS)
         return Relation.CONFLICT if is_close and is_opposed and shared else doubt
     if is_denied != is_reversed:
         # One may go on to give its reason.

@@ -21,7 +21,7 @@ from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.episodes import is_note_of
 from acc_guard._memory.sentences import is_guidance
 from acc_guard._records.codec import Json, to_json
-from acc_guard._records.episode import Episode, Fact, Trace, episode_id, fact_id, is_archived
+from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, episode_id, fact_id, is_archived
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
 
 # Grading.
@@ -180,7 +180,8 @@ def _repeated(old: Episode, new: Episode) -> Episode:
         repeats=old.repeats + 1,
         tags=tuple(dict.fromkeys((*old.tags, *new.tags)))[: max(MAX_TAGS, len(old.tags))],
         source=old.source or new.source,
-        data={**old.data, _REPEATED_AT: to_json(max(stated_at(old), new.at))},
+        data={key: value for key, value in old.data.items() if key != UNDATED}
+        | {_REPEATED_AT: to_json(max(stated_at(old), new.at))},
     )
 
 

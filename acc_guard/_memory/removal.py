@@ -12,7 +12,7 @@ from acc_guard._memory import agent_records, search, tables
 from acc_guard._memory.agent_records import AgentRecords, Item, item_of
 from acc_guard._memory.sentences import gist
 from acc_guard._records.codec import words_in
-from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, WORDED, Episode, Fact, Trace
+from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, UNDATED, WORDED, Episode, Fact, Trace
 from acc_guard._words import stem, terms
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Removal:
             opposite for id_ in conflicts if (opposite := self.changed_facts.get(id_) or self._facts.get(id_))
         ]
         newer = max(
-            (opposite for opposite in conflicting if opposite.at > new.at),
+            (opposite for opposite in conflicting if opposite.at > new.at and UNDATED not in opposite.data),
             key=lambda opposite: opposite.at,
             default=None,
         )

@@ -14,7 +14,7 @@ from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation
-from acc_guard._records.episode import Episode, Fact, Trace, is_archived
+from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.index import SHARED, WRITE_SECONDS, Collection, Entry, Outdated, Part, Source, split_source
 from acc_guard._store.index_search import Shelf
@@ -375,7 +375,8 @@ def _entry(each: _Wanted) -> Entry:
     # Cycles that read alike are one hit. Notes that do are kept apart, for their sources.
     alike = digest(item.kind, item.text, item.id if item.kind == "note" else "")
     # A fact from a file such as MEMORY.md bears the time of its import.
-    at = None if isinstance(item.record, Fact) and not item.record.sources else item.at
+    is_undated = UNDATED in item.record.data or (isinstance(item.record, Fact) and not item.record.sources)
+    at = None if is_undated else item.at
     return Entry(" ".join(found), {"alike": alike, "asks": _asks(item.text)} | statement(item.text, at), _place(item))
 
 

@@ -4,11 +4,12 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from acc_guard._memory import embeddings, likeness
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._records.episode import Episode, Fact
+from acc_guard._records.episode import UNDATED, Episode, Fact
 from acc_guard._words import STOP_WORDS, stem, terms
 
 _EVERYDAY = """
@@ -42,6 +43,11 @@ class Entry(NamedTuple):
     """The times that it was said. What one file says at one time is said once."""
 
 
+def earliest(record: Episode | Fact) -> datetime:
+    """Return the earliest time at which a record may have been written."""
+    return datetime.min.replace(tzinfo=UTC) if UNDATED in record.data else record.at
+
+
 def entries_of(facts: Iterable[Fact], notes: Iterable[Episode]) -> list[Entry]:
     """Return the entries in order of time."""
     facts, by_id = list(facts), {note.id: note for note in notes}
@@ -60,7 +66,7 @@ def entries_of(facts: Iterable[Fact], notes: Iterable[Episode]) -> list[Entry]:
         return Entry(record, title, record.text.removeprefix(f"{title}\n"), frozenset(occasions))
 
     records: list[Episode | Fact] = [*facts, *(note for note in by_id.values() if note.id not in cited)]
-    return [entry(record) for record in sorted(records, key=lambda record: (record.at, record.id))]
+    return [entry(record) for record in sorted(records, key=lambda record: (earliest(record), record.id))]
 
 
 class Meanings:

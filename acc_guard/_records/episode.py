@@ -72,6 +72,8 @@ WORDED = "worded"
 """This key in ``data`` marks a draft rule, theme or ontology that a model has worded."""
 ORIGIN = "origin"
 """This key in ``data`` holds a digest of a distilled fact's first wording, so that it earns EXP only once."""
+UNDATED = "undated"
+"""This key in ``data`` marks what a file gave without a date. It bears the time of its import, and may be far older."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -89,11 +89,6 @@ class Vectors:
                 found.setdefault(self._sources[at], cosine)
             return found
 
-    def all(self, collection: Collection, size: int) -> dict[str, Sequence[float]]:
-        with collection.file.reading(WRITE_SECONDS) as connection, self._lock:
-            self._read(collection, connection, size)
-            return {source: self._numbers[at * size : (at + 1) * size] for at, source in enumerate(self._sources)}
-
     def _read(self, collection: Collection, connection: sqlite3.Connection, size: int) -> None:
         columns = "SELECT id, source, vector FROM vectors"
         # Any that were replaced are in the mark of removals; another file has another last row.

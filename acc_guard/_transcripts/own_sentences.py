@@ -25,10 +25,19 @@ _ABOUT_A_TEXT = re.compile(
     r"|is (?:this|that|it) (?:a |an )?(?:scam|spam|legit|safe|true|right|phishing)|what does (?:this|that|it) mean"
     r"|what do you think|thoughts\?|forwarded message|original message)|翻译|总结一下|以上|这封|这段"
 )
+_JOKES = re.compile(
+    r"(?i)\b(?:lol|lmao|rofl|(?:ha){2,}|jk|(?:just|only|i'?m) (?:kidding|joking))\b|\s/s\s*$|[.!] not!"
+    r"|[😂🤣😜😝🙃😉]|哈哈|开玩笑"
+)
+_COMMISSIONS = re.compile(
+    r"(?i)(?:(?:please|now|can you|could you) )*(?:(?:write|draft|compose|create|generate|make|design) (?:me |us )?"
+    r"(?:an?|the|some) |add (?:an?|the) (?:line|sentence|section) |pretend |imagine |act as |role-?play|you are an? )"
+)
+"""What follows such a request describes the piece or the part, unless it says that it is to last."""
 _REPORTS = re.compile(
     r"(?i)(?<!\bi )(?<!\bwe )(?<!\bi just )(?<!\bi already )\b(?:says|they say|said|wrote|writes|reads|states"
-    rf"|replied|told me|tells me|according to|sent (?:me|us|this))\b"
-    r"|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
+    rf"|replied|told me|tells me|thinks|insists|according to|sent (?:me|us|this))\b"
+    r"|\w's (?:rule|motto|advice)\b|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
     rf"|\b{_TEXTS} from\b|[他她们户板]说|写道|如下"
 )
 _STARTS_A_PASTE = re.compile(r"(?i)```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
@@ -50,9 +59,10 @@ def own_sentences(message: str, assistant_text: str = "") -> list[str]:
     """Return the sentences without their secrets, and without an opening such as "No, I told you:"."""
     if len(message) > _MAX_MESSAGE:
         message = message.strip().partition("\n")[0]
-    if len(message) > _MAX_MESSAGE or _ABOUT_A_TEXT.search(message):
+    if len(message) > _MAX_MESSAGE or _ABOUT_A_TEXT.search(message) or _JOKES.search(message):
         return []
     found: list[str] = []
+    is_commission = False
     for line in filter(str.strip, redact(message).split("\n")):
         if _STARTS_A_PASTE.search(line) or is_pasted(line, assistant_text):
             break
@@ -62,7 +72,9 @@ def own_sentences(message: str, assistant_text: str = "") -> list[str]:
             opening, *rest = _LABEL.split(bare, maxsplit=1)
             if _QUOTATION.search(bare) or _REPORTS.search(bare) or (rest and not asks.is_standing(opening)):
                 return found
-            found += [sentence] if sentence else []
+            if sentence and (not is_commission or asks.says_from_now_on(sentence)):
+                found.append(sentence)
+            is_commission |= _COMMISSIONS.match(sentence) is not None
     return found
 
 

@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from acc_guard._config.places import as_path
+from acc_guard._dates import stated as stated_date
 from acc_guard._dates import time_in
 from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
@@ -22,7 +23,7 @@ from acc_guard._memory.earning import from_anima
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._memory.palace import INBOX, Rooms
 from acc_guard._records.codec import Json
-from acc_guard._records.episode import Episode, Fact, Trace, fact_id
+from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, fact_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import decode_prose
 from acc_guard._workspace import values
@@ -64,7 +65,7 @@ def _parse_fact(text: str, name: str) -> _StatedFact:
     grade = fields.get("quality", "").strip("\"' ").upper()
     return _StatedFact(
         text=body,
-        at=time_in(fields.get("created_at")) or _time_in_id(name),
+        at=_created(fields.get("created_at"), name),
         grade=grade if grade in ("S", "A", "B", "C") else "",
         tags=tuple(printable(redact(tag)) for tag in _listed(fields.get("tags", ""))),
         sources=_listed(fields.get("source_facts", "")),
@@ -75,8 +76,13 @@ def _redacted(text: str) -> str:
     return redact(text, limit=sys.maxsize).strip()
 
 
-def _time_in_id(id_: str) -> datetime | None:
-    return time_in("{}-{}-{}T{}:{}:{}".format(*match.groups())) if (match := _STAMP.search(id_)) else None
+def _created(field: object, id_: str) -> datetime | None:
+    """Return the time in a field or else in an id. Raises ValueError if there is only one that cannot be read."""
+    stamp = _STAMP.search(id_)
+    at = time_in(field) or (time_in("{}-{}-{}T{}:{}:{}".format(*stamp.groups())) if stamp else None)
+    if field and not at:
+        raise ValueError(stated_date(str(field)).doubt)
+    return at
 
 
 def _from_write_tool(text: str) -> tuple[str, dict[str, str]]:
@@ -338,7 +344,9 @@ class _Records:
             self._records[key] = replace(old, repeats=old.repeats + 1)
         else:
             at = max(old.at, stated.at) if stated.at and old.at != self._batch.now else stated.at or old.at
-            self._records[key] = replace(old, at=at, updated=at, topic=old.topic or topic)
+            self._records[key] = replace(
+                old, at=at, updated=at, topic=old.topic or topic, data={} if stated.at else old.data
+            )
 
     def by_anima_id(self) -> dict[str, Episode | Fact]:
         return {their_id: self._records[key] for their_id, key in self._keys.items()}
@@ -357,12 +365,11 @@ class _Records:
 
     def _record(self, kind: str, stated: _StatedFact, source: str, topic: str) -> Episode | Fact:
         agent, at, (text, _, grade, tags, _) = self._batch.agent, stated.at or self._batch.now, stated
+        shared: dict[str, Any] = {"at": at, "agent": agent, "text": text, "source": source, "tags": tags}
+        shared |= {"grade": grade, "data": {} if stated.at else {UNDATED: True}}
         if kind == _NOTE:
-            id_ = self._batch.episode_id(at, "anima", agent, text)
-            return Episode(id=id_, kind=kind, at=at, agent=agent, text=text, source=source, tags=tags, grade=grade)
-        id_ = fact_id(agent, "anima", kind, text)
-        fact = Fact(id=id_, agent=agent, level=kind, text=text, topic=topic, at=at, updated=at)
-        return replace(fact, source=source, tags=tags, grade=grade)
+            return Episode(id=self._batch.episode_id(at, "anima", agent, text), kind=kind, **shared)
+        return Fact(id=fact_id(agent, "anima", kind, text), level=kind, topic=topic, updated=at, **shared)
 
 
 def _read_fact(files: _Folder, name: str, kind: str, found: _Records) -> None:
@@ -382,6 +389,10 @@ def _read_level(files: _Folder, name: str, level: str, found: _Records) -> None:
             files.skip(place, "has no content")
             continue
         their_id = str(row.get("id") or place)
-        at = time_in(row.get("created_at")) or _time_in_id(their_id)
+        try:
+            at = _created(row.get("created_at"), their_id)
+        except ValueError as error:
+            files.skip(place, str(error))
+            continue
         stated = _StatedFact(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
         found.add(their_id, level, stated, name, place, _redacted(topic) if isinstance(topic, str) else "")

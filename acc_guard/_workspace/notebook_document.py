@@ -353,7 +353,7 @@ def _entry(section: Section, offset: int, lines: list[str]) -> Entry:
     number = int(match.groupdict().get("number") or 0) if match else 0
     entry = Entry(offset + section.line, number, values, marker, bool(named))
     # A date that was not read has become a note. The entry must not count as today's.
-    if "date" not in values and not marker and re.search(r"\d", text := values["notes"].get("Date as written", "")):
+    if "date" not in values and not marker and (text := values["notes"].get("Date as written", "")):
         return replace(entry, fault=f"line {entry.line}: {stated(text).doubt}")
     return entry
 

@@ -18,13 +18,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from acc_guard._failures.redact import redact
+from acc_guard._failures.redact import REDACTED, redact
 from acc_guard._failures.untrusted import without_joiners
 from acc_guard._memory import agent_records, instructions, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords, item_of
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
 from acc_guard._records.codec import Json, digest
-from acc_guard._records.episode import Episode, Fact, fact_id, is_archived
+from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id, is_archived
 from acc_guard._words import STOP_WORDS
 from acc_guard._workspace import evidence_files
 from acc_guard._workspace.notes_reader import HEADING, with_text
@@ -156,7 +156,9 @@ class Intake:
 
         held, results = {}, {}
         for mark, record in given.items():
-            held[mark], results[mark] = self._keep(record, known.get(mark), revives=batch.revives)
+            # An entry that the last reading did not find has been written since, which is date enough.
+            dated = _as_dated(record) if before.get("split") else record
+            held[mark], results[mark] = self._keep(dated, known.get(mark), revives=batch.revives)
         olds = [_Section.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
         present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
         fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
@@ -183,10 +185,12 @@ class Intake:
         return receipt
 
     def finish(self) -> None:
-        """Remove the versions that were replaced.
+        """Remove the versions that were replaced, and the instructions of deleted files.
 
         It runs once for all files, since it reads every register and fact.
         """
+        if not self._dry_run:
+            self._drop_instructions_of_deleted_files()
         if self._dry_run or not self._has_outdated:
             return
         registers = dict(self._memory.repository.records.scan(self._prefix))
@@ -201,6 +205,13 @@ class Intake:
             if register.get("outdated"):
                 self._memory.repository.records.update(key, partial(_without_outdated, outdated))
         self._has_outdated = False
+
+    def _drop_instructions_of_deleted_files(self) -> None:
+        """Only a file that this machine has read counts, and none whose whole folder has moved or is not mounted."""
+        repository, agent = self._memory.repository, self._memory.agent
+        if deleted := set(filter(_is_deleted, instructions.files_of(repository, agent))):
+            for path in deleted & {register.get("path") for _, register in repository.records.scan(self._prefix)}:
+                instructions.note_file(repository, agent, path, [])
 
     def _whole_sections(self, batch: ImportBatch, given: dict[str, Note]) -> dict[str, str]:
         """Return the id of each section that is stored whole, or "" if it was forgotten whole, by its digest."""
@@ -313,6 +324,10 @@ def _sections_of(batch: ImportBatch, present: Collection[_Section]) -> list[_Sec
     return [each._replace(id=id_) for each in sections if (id_ := next(filter(None, map(ids.get, each.places)), ""))]
 
 
+def _as_dated(record: Note) -> Note:
+    return replace(record, data={key: value for key, value in record.data.items() if key != UNDATED})
+
+
 def _is_cut(last: Note, vanished: dict[str, Note]) -> bool:
     """Return whether the last section is the start of one that has vanished, as in a file that is half written."""
     return any(old.text.startswith(last.text) for old in vanished.values())
@@ -320,6 +335,14 @@ def _is_cut(last: Note, vanished: dict[str, Note]) -> bool:
 
 def _is_there(register: Json) -> bool:
     return os.path.isfile(register.get("path", ""))  # noqa: PTH113  # Path's raises where we may not search.
+
+
+def _is_deleted(path: str) -> bool:
+    folder, name = os.path.split(path)
+    try:
+        return REDACTED not in name and name not in os.listdir(folder)  # noqa: PTH208  # Path lists "." for "".
+    except OSError:
+        return False
 
 
 def _unless_there(new: Fact, stored: Fact | None) -> Fact:

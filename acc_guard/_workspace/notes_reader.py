@@ -20,7 +20,7 @@ from acc_guard import _dates
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._memory.imports import ImportBatch, NoteSection, Skip
 from acc_guard._records.call import MARK
-from acc_guard._records.episode import Episode, Fact, fact_id
+from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
@@ -382,7 +382,8 @@ def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
         batch.redacted += REDACTED in part.text and not had_marks
         # With no day of its own, a date to come is a deadline.
         at = _in_utc(part.at) if part.at and (day or part.at < batch.now) else batch.now
-        shared: dict[str, Any] = {"tags": tags, "source": source, "data": {HEADING: part.heading}}
+        data = {HEADING: part.heading} | ({UNDATED: True} if at is batch.now else {})
+        shared: dict[str, Any] = {"tags": tags, "source": source, "data": data}
         if long_term:
             fact = Fact(id="", agent=batch.agent, text="", at=min(at, batch.now), updated=batch.now, **shared)
             batch.facts.append(with_text(fact, part.text, batch))

@@ -10,7 +10,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self
 
-from acc_guard import _clock
+from acc_guard import _clock, _dates
+from acc_guard._memory import instructions
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.evolution import evolve
 from acc_guard._records.errors import ConfigError, InputError
@@ -121,6 +122,8 @@ class Round:
     """By a file's name, how many of its sections were ``added`` and ``edited``."""
     faults: list[str] = field(default_factory=list)
     """The faults that the round before did not have."""
+    doubts: list[str] = field(default_factory=list)
+    """The dates that could not be read or had to be guessed, each with its place."""
 
 
 class NotesUpdater:
@@ -161,6 +164,16 @@ class NotesUpdater:
         self._stamps, self._faults = stamps, faults
         return result
 
+    def follow_instructions(self) -> None:
+        """Read again the files that give instructions, so that one which was deleted or changed is not briefed on."""
+        given = instructions.files_of(self._memory.repository, self._memory.agent)
+        intake = Intake(self._memory)
+        for path in notes_reader.notes_of_workspace(self._workspace, lambda _: None) if given else ():
+            if str(path.resolve()) in given:
+                with suppress(InputError):  # The instructions stay as they are, and `import` names the fault.
+                    self._read(path, intake, Round())
+        intake.finish()
+
     def _read(self, path: Path, intake: Intake, result: Round) -> None:
         reader = ImportReader(agent=self._memory.agent, now=_clock.current.now(), revives=False)
         if not (source := reader.add_notes(path)):
@@ -169,6 +182,8 @@ class NotesUpdater:
         for (change, _), count in intake.take(source.batch, source.short_name, source.text).outcomes.items():
             if change != "unchanged":
                 counts["edited" if change == "merged" else change] += count
+        doubts = (skip for skip in source.batch.skipped if _dates.is_doubt(skip.reason))
+        result.doubts += [": ".join(filter(None, (name, *skip))) for skip in doubts]
         result.files += 1
         if counts:
             result.changes[name] = counts

@@ -22,6 +22,7 @@ from acc_guard._text import decode_prose
 from acc_guard._transcripts import mining
 from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
 from acc_guard._workspace.importing import ImportReader, files_in, store_source
+from acc_guard._workspace.notes_watch import NotesUpdater
 from acc_guard._workspace.writing import Backups, Written, read_bytes, remove_scratch_files, replace_file
 
 
@@ -84,6 +85,10 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
             step(name, partial(rule_files.write, workspace, repository, name, backups))
         for path, write in pages.daily_file_changes(workspace, memory, adding=repository.settings.memory.write_notes):
             step(path, write)
+        try:
+            NotesUpdater(workspace, memory).follow_instructions()
+        except (StoreError, RecordError) as error:
+            outcomes[places.store] = Outcome(places.store, error=f"the instructions were not read again: {error}")
         try:
             evidence.refresh(workspace, places.store, repository.settings)
             search.catch_up(memory)

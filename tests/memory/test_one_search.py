@@ -7,7 +7,6 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._cli import main
-from acc_guard._memory import embeddings
 
 OTHERS = ["The printer is on the second floor.", "Lunch is at noon.", "The build takes nine minutes."]
 
@@ -53,7 +52,6 @@ def test_a_missing_extra_is_named_and_words_still_find(tmp_path, monkeypatch, ca
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     memory = memory_of(tmp_path, embeddings="nobody/nothing")
     assert [hit.text for hit in memory.search("printer")] == OTHERS[:1]
-    assert embeddings.vectors_of(memory._records()) is None
     assert caplog.text.count('pip install ".[embeddings]"') == 1
 
 
@@ -62,7 +60,6 @@ def test_the_local_model_finds_by_meaning_from_the_hub_or_a_folder(tmp_path, cap
     hub = pytest.importorskip("huggingface_hub")
     memory = memory_of(tmp_path, "The car needs new tyres.", embeddings="local")
     assert memory.search("automobile wheels")[0].text == "The car needs new tyres."
-    assert [len(vector) for vector in embeddings.vectors_of(memory._records()).values()] == [384] * 4
     files = ["tokenizer.json", "onnx/model_quantized.onnx"]
     hub.snapshot_download("Xenova/all-MiniLM-L6-v2", allow_patterns=files, local_dir=tmp_path / "model")
     (tmp_path / "acc-guard.toml").write_text('[memory]\nembeddings = "model"\n')

@@ -92,3 +92,20 @@ def test_embeddings_group_what_shares_few_words(box, records):
     assert not any(fact.superseded_by or fact.level != "fact" for fact in records.facts())
     new = guard.memory.evolve()
     assert (new["draft_rules"], new["conflicts"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("fact", "remark"),
+    [
+        ("The deposit is $200.", "A scam mail claims the deposit is now $900."),
+        ("The deposit is $200.", "Our competitor's deposit is now $150."),
+        ("The deposit is $200.", "The deposit was wrongly changed to $20, and we reverted it."),
+        ("The standup is at 09:30.", "Tomorrow's standup moved to 11:00."),
+        ("The standup is at 09:30.", "The standup is now 15 minutes."),
+    ],
+)
+def test_hearsay_an_exception_or_another_measure_hides_no_fact(fact, remark):
+    memory = Guard().memory
+    memory.add(fact)
+    memory.add(remark)
+    assert memory.evolve()["conflicts"] == 0

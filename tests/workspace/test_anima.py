@@ -66,6 +66,11 @@ def test_facts_keep_their_grades_sources_rooms_accesses_and_exp(folder):
     assert (sum(sum(day.carried.values()) for day in batch.growth), batch.skipped) == (101.5, [])
 
 
+def test_a_date_that_cannot_be_read_is_reported_and_never_becomes_today(tmp_path):
+    batch = read(write(tmp_path, {"facts/episodic/a.md": "---\ncreated_at: last spring\n---\n\nKeys rotate."}))
+    assert (batch.episodes, len(batch.skipped)) == ([], 1)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(("said", "tags"), [("无", ()), ("keys, 轮换", ("keys", "轮换"))])
 def test_the_write_tools_format_is_not_malformed(tmp_path, encoding, said, tags):

@@ -354,25 +354,28 @@ class Pyramid(Command):
 class Conflicts(Command):
     example = "acc-guard memory conflicts"
     json_fields = """
-        total, conflicts [{newer <item>, older <item>, preferred (the newer's id, or null when their times are
-        equal)}]
+        total, conflicts [{newer <item>, older <item>, preferred (the newer's id, or null when their order is
+        unknown)}]
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_scope(parser, "only this scope's; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
+        from acc_guard._memory.changes import is_later
+        from acc_guard._memory.topics import earliest
+
         context.mention_missing_store()
         facts = {fact.id: fact for fact in context.memory.facts() if fact.conflicts}
         pairs = [
             {
                 "newer": item_json(item_of(newer), context.repository.settings),
                 "older": item_json(item_of(older), context.repository.settings),
-                "preferred": newer.id if newer.at > older.at else None,
+                "preferred": newer.id if is_later(newer, older) else None,
             }
             for newer in sorted(facts.values(), key=lambda fact: fact.at, reverse=True)
             for older in filter(None, map(facts.get, newer.conflicts))
-            if (older.at, older.id) < (newer.at, newer.id)
+            if (earliest(older), older.id) < (earliest(newer), newer.id)
         ]
         return {"total": len(pairs), "conflicts": pairs}
 
@@ -381,7 +384,7 @@ class Conflicts(Command):
             screen.say("No facts are known to contradict each other. `acc-guard memory evolve` compares the new ones.")
             return
         for pair in result["conflicts"]:
-            marks = ("preferred", "superseded") if pair["preferred"] else ("same time", "same time")
+            marks = ("preferred", "superseded") if pair["preferred"] else ("order unknown", "order unknown")
             show_item(screen, pair["newer"], marks[0])
             show_item(screen, pair["older"], marks[1])
             screen.gap()

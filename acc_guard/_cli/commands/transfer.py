@@ -20,7 +20,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from acc_guard import _clock
+from acc_guard import _clock, _dates
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.options import (
@@ -174,7 +174,8 @@ class Import(Command):
     def show(self, screen: Screen, result: Json) -> None:
         """Print the counts last, where a long list cannot hide them."""
         for skip in result["passed_over"][:_SKIPS_SHOWN]:
-            screen.field("Passed over", wording.skip_line(skip | {"path": _relative(skip["path"])}), whole=True)
+            label = "Guessed" if _dates.is_guess(skip["reason"]) else "Passed over"
+            screen.field(label, wording.skip_line(skip | {"path": _relative(skip["path"])}), whole=True)
         if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
             screen.field("Passed over", f"{more} more, which --json lists")
         files = [file for file in result["files"] if file["kind"] != "export"]

@@ -277,6 +277,10 @@ def _count_changes(reading: Round, result: Json) -> None:
     result["failed"] += len(reading.faults)
     for fault in reading.faults:
         tell(f"warning: {redact(fault)}; passed over")
+    for doubt in reading.doubts[:_FILES_NAMED]:
+        tell(f"warning: {redact(doubt)}")
+    if (more := len(reading.doubts) - _FILES_NAMED) > 0:
+        tell(f"warning: {counted(more, 'more date')} in doubt; `acc-guard import --dry-run --json` lists them")
     for index, (name, counts) in enumerate(reading.changes.items()):
         result["added"] += counts["added"]
         result["edited"] += counts["edited"]
