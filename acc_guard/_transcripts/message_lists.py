@@ -243,7 +243,8 @@ class Lists:
 
 def _as_chat(fields: Json) -> Json:
     """Return an exchange of acc-error-memory's ``pending-errors.json`` as a chat, and any other record as it is."""
-    if not fields.keys() >= {"assistant_text", "user_text"}:
+    # With an id it is from `mine --pending`, and has been counted.
+    if not fields.keys() >= {"assistant_text", "user_text"} or fields.keys() >= {"id", "timestamp", "user_text"}:
         return fields
     chat = [{"role": role, "content": fields[f"{role}_text"]} for role in ("assistant", "user")]
     # Each run writes the file anew, so an exchange is known by its origin and not by its place.

@@ -74,7 +74,7 @@ def test_forgetting_a_pattern_takes_its_fixes_and_episodes(cli, tools):
     before = cli.records()
     pattern, fix, episode = (cli.id(kind, "read_notes") for kind in ("pattern", "fix", "episode"))
     expected = {"patterns": [pattern], "fixes": [fix], "rules": [], "problems": [], "episodes": [episode]}
-    expected |= {"turns": [], "cues": [], "facts": [], "remaining": []}
+    expected |= {"turns": [], "instructions": [], "cues": [], "facts": [], "remaining": []}
     assert cli.json("forget", pattern[:6], "--dry-run") == {"dry_run": True, **expected}
     assert "Would forget 1 pattern, 1 fix and 1 episode" in cli("forget", pattern, "--dry-run").out
     assert cli.records() == before

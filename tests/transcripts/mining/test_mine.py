@@ -108,7 +108,7 @@ def test_pending_lists_the_candidates_for_another_agent_to_answer(cli, repositor
     cli("mine", "a.jsonl", "--pending", "out/pending.json")
     assert json.loads(Path("out/pending.json").read_text()) == [sure, doubtful]
     cli.json("mine", "review", "--reject", sure["id"], "--accept", doubtful["id"], "--pattern", "Unchecked")
-    cli("mine", "a.jsonl", "--full", "--pending", "out/pending.json")
+    cli.json("mine", "a.jsonl", "--full", "--pending", "out/pending.json")
     assert (json.loads(Path("out/pending.json").read_text()), counts(repository)) == ([], {"unchecked": 1})
 
 
