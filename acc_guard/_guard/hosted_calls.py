@@ -16,10 +16,10 @@ from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded, guarded_of
 from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.cycle import heal
+from acc_guard._healing.cycle import heal, is_no_call
 from acc_guard._healing.drivers import Flow, adrive
 from acc_guard._healing.observing import note_would
-from acc_guard._healing.parameters import Arguments, Parameters, parameters_in, safe_name
+from acc_guard._healing.parameters import Arguments, Parameters, in_python_notation, parameters_in, safe_name
 from acc_guard._healing.policy import Step
 from acc_guard._healing.spelling import arguments_meant, tool_meant
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, secret_named
@@ -91,6 +91,8 @@ class HostedCall(Target):
         return self.mistake
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
+        if self.mistake and is_no_call(self.mistake):  # It gets this far only while the guard observes.
+            return self.mistake
         if outcome.error is not None:
             return RawFailure(outcome.error, invalid=self.is_turned_away(outcome.error, arguments))
         content = self.content(outcome.value)
@@ -139,7 +141,10 @@ def repaired(
     with fail_open("repairing a call"):
         meant = tool_meant(name, names)
         arguments = arguments_meant(written, partial(parameters_of, meant)) if meant in names else None
-        if meant != name or arguments is not None:
+        # While the guard observes, the cycle meets an envelope by itself, and notes that repair.
+        if meant != name or (
+            arguments is not None and (in_python_notation(written) or not core.settings.only_observes)
+        ):
             what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
             if not note_would(core, scope(), "repair", what, tool=safe_name(meant)):
                 log.debug("`%s`: %s", safe_name(meant), what)

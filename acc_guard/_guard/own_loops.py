@@ -61,6 +61,8 @@ class _FunctionCall(HostedCall):
     def _bound(self, arguments: Arguments) -> Callable[[], Any]:
         if self._binding is None:
             raise _Invalid(f"There is no tool named `{self.tool.name}`.")
+        if self.mistake:
+            raise _Invalid("Invalid arguments: they are no JSON object")
         args, kwargs = packed = self._binding.pack(arguments)
         problems = self._binding.parameters.problems(arguments) if self._checks else []
         if problems or not binds(self._binding.signature, packed):

@@ -16,6 +16,7 @@ from acc_guard._healing.fixes import KnownFixes
 from acc_guard._healing.gate import admit, ask_for_approval, is_declared_destructive
 from acc_guard._healing.judging import FailedAttempt, judge, judge_run
 from acc_guard._healing.learning import FailedCall
+from acc_guard._healing.loops import UNKNOWN_TOOL
 from acc_guard._healing.observing import as_unguarded, would
 from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
@@ -58,9 +59,9 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
         if result := (yield from _screen(call)):
             return result
         foreseen = call.target.known_mistake() or _misnamed_option(call)
-        if foreseen and not would(
-            call, "refusal", f"not run `{call.tool.name}` with the arguments as they were written"
-        ):
+        if foreseen and not is_no_call(foreseen):
+            would(call, "refusal", f"not run `{call.tool.name}` with the arguments as they were written")
+        if foreseen and not call.settings.only_observes:
             call.task.has_failed = True
             mistake = judge(foreseen, None, None, call, arguments)
             call.note_attempt(mistake.failure, None)
@@ -69,6 +70,11 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
             return result
         ran = yield from call.run(call.history.step, arguments)
     return (yield from _after_run(call, *ran))
+
+
+def is_no_call(mistake: RawFailure) -> bool:
+    """Return whether a call has no tool or no readable arguments, so that it could not run without a guard either."""
+    return mistake.failure is not None and mistake.failure.cause in (UNKNOWN_TOOL, "unparsable_call")
 
 
 def _screen(call: GuardedCall) -> Flow[CallResult | None]:

@@ -16,6 +16,7 @@ from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import without_blocking
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Healer
+from acc_guard._records.call import Escalation
 from acc_guard._records.episode import WOULD_ACT, Act, CycleRecords, Episode, episode_id
 from acc_guard._records.failure import Failure
 
@@ -58,6 +59,14 @@ def would_brief(healer: Healer, scope: str, briefing: str) -> str:
     return "" if briefing and note_would(healer, scope, "remark", "add the briefing to the prompt") else briefing
 
 
+def would_remark(call: GuardedCall, said: Escalation | None) -> bool:
+    """Do as ``would`` for words added to a result. They are not quoted, since they may hold what is later forgotten."""
+    if said is None or said.failure is None:
+        return would(call, "remark", f"add a note to the result of `{call.tool.name}`")
+    what = "say that it may have taken effect" if said.write else "add a lesson" if said.knowledge() else "add advice"
+    return would(call, "remark", f"{what}, when `{call.tool.name}` failed with {said.failure.cause}", said.failure)
+
+
 def as_unguarded(call: GuardedCall, result: CallResult) -> CallResult:
     """Return the tool's own outcome in place of the cycle's result, unless that is what the author has demanded."""
     if result.is_enforced or result.outcome is None:
@@ -69,10 +78,7 @@ def as_unguarded(call: GuardedCall, result: CallResult) -> CallResult:
         if said and result.ends_run:
             would(call, "refusal", f"end the run, which loops on `{call.tool.name}`", said.failure)
         elif remarks or (said and not result.is_quiet):
-            words = (said.knowledge() or [said.next_action]) if said else remarks
-            would(
-                call, "remark", f"add to the result of `{call.tool.name}`: {words[0]}", said.failure if said else None
-            )
+            would_remark(call, said)
     if said and result.outcome.error is not None:
         result.mark(result.outcome.error)
     notes[:] = [note for note in notes if note not in remarks]

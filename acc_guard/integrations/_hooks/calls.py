@@ -17,7 +17,7 @@ from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import claim, heal
 from acc_guard._healing.drivers import drive, use_store
 from acc_guard._healing.gate import admit, is_declared_destructive
-from acc_guard._healing.observing import would
+from acc_guard._healing.observing import would_remark
 from acc_guard._healing.parameters import Arguments, safe_name
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
@@ -215,8 +215,7 @@ def after(paths: HookPaths, core: Core, target: ObservedCall) -> str:
         call.result and (said := call.result.escalation) and (text := _remark(paths, call, target, call.result, said))
     ):
         return ""
-    what = f"add to the result of `{target.tool.name}`: {text.removeprefix(MARK)}"
-    return "" if would(call, "remark", what, said.failure) else text
+    return "" if would_remark(call, said) else text
 
 
 def _remark(
