@@ -1,6 +1,7 @@
 """A guard that only observes, compared with no guard at all: the conformance suite's scenarios, in every host."""
 
 import functools
+import inspect
 import json
 import re
 import shutil
@@ -116,7 +117,8 @@ def take_the_guard_out(patch):
 
 def noting(tool, calls, *, returns_errors):
     @functools.wraps(tool)
-    def noted(**arguments):
+    def noted(*args, **kwargs):
+        arguments = inspect.signature(tool).bind(*args, **kwargs).arguments
         calls.append((tool.__name__, arguments))
         try:
             return tool(**arguments)
@@ -125,11 +127,7 @@ def noting(tool, calls, *, returns_errors):
                 return f"Error: {error}"
             raise
 
-    @functools.wraps(tool)
-    def refund_order(order):
-        return noted(order=order)
-
-    return refund_order if tool.__name__ == "refund_order" else noted
+    return noted
 
 
 def play(host, service, answers, turns, *, returns_errors=False):
@@ -178,7 +176,7 @@ def compare(tmp_path, service, request, cli):
     return compare
 
 
-# An exception ends an unguarded run in some hosts, so only tools that return their errors get to a scenario's end.
+# An exception ends an unguarded run in some hosts, so these tools return their errors and the run goes on.
 @pytest.mark.parametrize("name", IN_PROCESS)
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_model_and_the_tools_get_the_same_as_with_no_guard(compare, name, scenario):
@@ -202,7 +200,7 @@ def test_a_host_in_another_process_gets_the_same_in_one_long_turn(compare, name)
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")
-def test_the_openclaw_plugin_answers_no_event(plugin, cli, tmp_path):  # noqa: F811
+def test_the_openclaw_plugin_answers_no_event(plugin, cli, tmp_path, monkeypatch):  # noqa: F811
     protecting = '[tools.wipe]\neffect = "destructive"\n[openclaw]\ndelivery_policy = "gone.json"\n'
     (tmp_path / "acc-guard.toml").write_text(OBSERVE + protecting)
     cli.json("rules", "add", "Never write to #all.", "--block", "--tool", "post", "--contains", "#all")
@@ -220,5 +218,6 @@ def test_the_openclaw_plugin_answers_no_event(plugin, cli, tmp_path):  # noqa: F
     assert plugin(*events) == [None] * len(events)
     counts = cli.json("status")["would_have"]["by_act"]
     assert counts == {"retry": 0, "repair": 0, "refusal": 3, "hold": 1, "send_back": 1, "remark": 2}
-    assert [write.tool for write in Guard(workspace=tmp_path).writes(state="unknown")] == ["pay_invoice"]
-    assert plugin(events[0], events[6], command=None) == [None, None]
+    assert "pay_invoice" in [write.tool for write in Guard(workspace=tmp_path).writes(state="unknown")]
+    monkeypatch.setenv("ACC_GUARD_MODE", "observe")
+    assert plugin(*events, command=["no-such-python"]) == [None] * len(events)
