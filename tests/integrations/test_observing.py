@@ -10,14 +10,17 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 
-from acc_guard import Guard
+from acc_guard import Guard, self_heal
+from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
 from tests.integrations import drivers
 from tests.integrations.drivers import HOSTS
 from tests.integrations.test_conformance import IN_PROCESS, LOST, pay
 from tests.integrations.test_openclaw_gateway import JOB
 from tests.integrations.test_openclaw_plugin import before, finalize, plugin, result  # noqa: F401
-from tests.support.agents import call
+from tests.support.agents import Model, call
 
 pytestmark = pytest.mark.slow
 
@@ -190,6 +193,30 @@ def test_the_model_and_the_tools_get_the_same_as_with_no_guard(compare, name, sc
 @pytest.mark.parametrize("scenario", ["a 429", "a lost write"])
 def test_an_exception_goes_where_it_would_with_no_guard(compare, name, scenario):
     assert compare(name, *SCENARIOS[scenario][:2])
+
+
+def test_langchains_other_layers_change_nothing_either(tmp_path):
+    calls = []
+    guard = Guard(workspace=tmp_path, config={"mode": "observe"})
+    unparsable = {"name": "get_orders", "args": "{'", "id": "1", "error": None}
+
+    def get_orders() -> str:
+        """List the orders."""
+        calls.append(1)
+        return "Error: 401 Unauthorized"
+
+    def read(tool, steps, middleware=(), callbacks=()):
+        agent = create_agent(Model(steps), [tool], middleware=middleware)
+        return [each.text for each in agent.invoke({"messages": ["Go."]}, {"callbacks": list(callbacks)})["messages"]]
+
+    for steps in ([*[ORDERS] * 8, "Done. I saved out/report.csv."], [AIMessage("", invalid_tool_calls=[unparsable])]):
+        unguarded, handler = (
+            read(get_orders, steps),
+            GuardCallbackHandler(guard, on_loop="raise", on_false_done="raise"),
+        )
+        assert read(self_heal(get_orders, guard=guard), steps, callbacks=[handler]) == unguarded
+        assert read(self_heal(get_orders), steps, [GuardMiddleware(guard)]) == unguarded
+    assert len(calls) == 3 * 8
 
 
 @pytest.mark.parametrize("name", ["MCP proxy", "Claude Code"])

@@ -39,6 +39,7 @@ from acc_guard._healing import advice, task
 from acc_guard._healing.advice import OUT_OF_TOKENS
 from acc_guard._healing.drivers import Flow, Sleep, adrive, drive, off_loop, use_store
 from acc_guard._healing.finish import record_failure
+from acc_guard._healing.observing import note_would
 from acc_guard._healing.parameters import Parameters, quote
 from acc_guard._healing.task import MAX_REMEMBERED_TASKS, TaskState
 from acc_guard._healing.writes.conversation import Past
@@ -441,6 +442,8 @@ class _Exchange:
             yield from record_failure(escalation.failure, run.core, run.task, run.scope)
             for watcher in langchain_runs.watchers_of(config):
                 watcher.note_failures([escalation.failure], None)
+        if note_would(run.core, run.scope, "remark", "tell the model that its call could not be read"):
+            return
         # Only tool messages may stand between a reply and the results of its valid calls.
         answers = [_fault_message(*fault) for fault in faults if fault[0] or not reply.tool_calls]
         # Providers refuse a history that holds an empty reply.
