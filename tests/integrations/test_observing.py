@@ -12,6 +12,7 @@ import httpx
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
+from mcp import StdioServerParameters  # Here, since it keeps the standard error that it finds when it is imported.
 
 from acc_guard import Guard, self_heal
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
@@ -102,7 +103,6 @@ def take_the_guard_out(patch):
     """Make each driver build its host with nothing where the guard would stand."""
     from agents import Runner
     from langchain.agents.middleware import AgentMiddleware
-    from mcp import StdioServerParameters
     from pydantic_ai.capabilities import AbstractCapability
 
     class Nothing(AbstractCapability):
