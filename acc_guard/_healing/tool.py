@@ -228,9 +228,9 @@ def effect_of_call(tool: Tool, arguments: Arguments, settings: Settings, method:
     """Return the effect of a call. The failed request's ``method`` can show that an undeclared tool writes."""
     if declared := tool.declared_effect(settings):
         return CallEffect(declared, declared=True)
-    sign = effects.infer(tool.name, arguments, hints=tool.hints)
+    sign, is_proven = effects.judge(tool.name, arguments, tool.hints or {})
     if sign is not None and sign.repeatable:
-        return CallEffect(sign, by_name=not effects.is_proven_repeatable(tool.name, arguments, hints=tool.hints))
+        return CallEffect(sign, by_name=not is_proven)
     if method == "DELETE":
         return CallEffect(Effect.DESTRUCTIVE)
     effect = sign or Effect(settings.recovery.default_effect)

@@ -1,6 +1,6 @@
 import pytest
 
-from acc_guard._healing.effects import is_proven_repeatable
+from acc_guard._healing.effects import judge
 from acc_guard._healing.effects.names import Kind, kind_of, undoes
 
 NAMES = {
@@ -94,4 +94,5 @@ def test_undoing(name, arguments, expected):
     ],
 )
 def test_a_name_alone_proves_no_read(name, arguments, hints, proven):
-    assert is_proven_repeatable(name, arguments, hints=hints) is proven
+    effect, beyond_name = judge(name, arguments, hints or {})
+    assert (beyond_name and effect is not None and effect.repeatable) is proven

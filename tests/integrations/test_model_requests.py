@@ -12,9 +12,11 @@ import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -293,6 +295,20 @@ def test_an_observing_guard_keeps_nothing_back(turn, tmp_path):
     seen, guard = [], Guard(tmp_path, config={"mode": "observe"})
     fails(turn, "Overloaded", [BREAKS], seen=seen, guard=guard, check_before_streaming=True)
     assert "".join(seen) == BREAKS
+
+
+@pytest.mark.parametrize("expects", [(), [lambda *_: False]], ids=["passes", "fails"])
+def test_a_sync_stream_gets_a_structured_answer_once_and_its_verdict(expects):
+    class Report(BaseModel):
+        summary: str
+
+    model = Model([call("Report", summary="Here it is.")] * 9)
+    middleware = GuardMiddleware(expects=expects, check_before_streaming=True)
+    agent = create_agent(model, [], middleware=[middleware], response_format=ToolStrategy(Report))
+    *_, state = agent.stream({"messages": ["Go."]}, stream_mode="values")
+    assert state["structured_response"].summary == "Here it is."
+    assert sum(message.type == "tool" for message in state["messages"]) == 1
+    assert (state["guard_verdict"].ok, len(model.prompts)) == ((False, 3) if expects else (True, 1))
 
 
 def test_an_answer_cannot_wait_for_a_check_that_is_off():

@@ -58,15 +58,7 @@ _GENERAL = frozenset({"api", "browser", "call", "click", "computer", "execute", 
 
 def infer(name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None) -> Effect | None:
     """Return the effect that the MCP hints, the name and the arguments suggest, or None with no sign either way."""
-    return _judge(name, arguments, hints or {})[0]
-
-
-def is_proven_repeatable(
-    name: str, arguments: Mapping[str, object], *, hints: Mapping[str, object] | None = None
-) -> bool:
-    """Return whether hints, a command, a statement or an HTTP method show that a repeat is harmless. No name does."""
-    effect, beyond_name = _judge(name, arguments, hints or {})
-    return beyond_name and effect is not None and effect.repeatable
+    return judge(name, arguments, hints or {})[0]
 
 
 def is_general(name: str) -> bool:
@@ -79,8 +71,8 @@ def has_several_steps(arguments: Mapping[str, object]) -> bool:
     return any(step is not Effect.READ for step in _evidence("", arguments).steps[:-1])
 
 
-def _judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
-    """Return the effect, and whether it rests on more than the name."""
+def judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
+    """Return the effect, and whether it rests on more than the name: on hints, a command, a statement or a method."""
     found = _evidence(name, arguments)
     by_name = of_name(name)
     hinted = _of_hints(hints, by_name)
@@ -120,7 +112,7 @@ def _evidence(name: str, arguments: Mapping[str, object]) -> _Evidence:
     search = _Search(name)
     try:
         search.walk(arguments)
-        methods = (_text(arguments.get(key)) or "" for key in _METHODS)
+        methods = [_text(arguments[key]) or "" for key in _METHODS if key in arguments]
         search.found.gets = any(method.strip().lower() in ("get", "head") for method in methods)
     except Exception:  # noqa: BLE001 - A caller's own mapping can raise anything, and then it is simply unknown.
         search.found.cautions.append(None)

@@ -8,6 +8,7 @@ at a run's first model call and stays the same to the end, so that prompt caches
 messages.
 """
 
+import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -122,7 +123,7 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         )
         langchain_messages.watch_streams()
         if not tracing_is_enabled():
-            for hook in ("awrap_tool_call", "awrap_model_call"):
+            for hook in ("wrap_tool_call", "wrap_model_call", "awrap_tool_call", "awrap_model_call"):
                 setattr(self, hook, _as_plain_function(getattr(self, hook)))
 
     # This hook runs once for each user turn and not on resume, which is what a task is.
@@ -238,12 +239,18 @@ class GuardMiddleware(AgentMiddleware[_GuardState, Any, Any]):
         return exchange.response
 
 
-def _as_plain_function(hook: Callable[[Any, Any], Awaitable[Any]]) -> Callable[[Any, Any], Awaitable[Any]]:
+def _as_plain_function(hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """Hide that a hook is async, which spares it two thread hops a call, a quarter of an agent's step.
 
-    LangChain makes them for LangSmith around every coroutine function, even with tracing off.
+    LangChain makes them for LangSmith around every coroutine function, even with tracing off. LangSmith also works out
+    the signature at every call, unless the function states it.
     """
-    return lambda request, handler: hook(request, handler)
+
+    def plain(request: Any, handler: Any) -> Any:
+        return hook(request, handler)
+
+    vars(plain)["__signature__"] = inspect.signature(plain)
+    return plain
 
 
 class _GraphRun(Run):
