@@ -40,7 +40,7 @@ class Reply:
     """What the function returned. It is None if the function raised or did not run."""
 
 
-class _Invalid(TypeError):
+class InvalidCall(TypeError):
     """The arguments do not fit the function's signature, so it was not called."""
 
 
@@ -60,17 +60,17 @@ class _FunctionCall(HostedCall):
 
     def _bound(self, arguments: Arguments) -> Callable[[], Any]:
         if self._binding is None:
-            raise _Invalid(f"There is no tool named `{self.tool.name}`.")
-        if self.mistake:
-            raise _Invalid("Invalid arguments: they are no JSON object")
+            raise InvalidCall(f"There is no tool named `{self.tool.name}`.")
+        if self.mistake:  # While the guard only observes, nothing else keeps a cut call from running with defaults.
+            raise InvalidCall("Invalid arguments: they are no JSON object")
         args, kwargs = packed = self._binding.pack(arguments)
-        problems = self._binding.parameters.problems(arguments) if self._checks else []
-        if problems or not binds(self._binding.signature, packed):
-            raise _Invalid(f"Invalid arguments: {'; '.join(problems) or 'they do not fit the function'}")
+        problems = self._binding.parameters.problems(arguments)
+        if (problems and self._checks) or not binds(self._binding.signature, packed):
+            raise InvalidCall(f"Invalid arguments: {'; '.join(problems) or 'they do not fit the function'}")
         return partial(self._function, *args, **kwargs)
 
     def is_turned_away(self, error: Exception, arguments: Arguments) -> bool:
-        return isinstance(error, _Invalid)
+        return isinstance(error, InvalidCall)
 
 
 class _AsyncFunctionCall(_FunctionCall):
@@ -102,7 +102,7 @@ class _Tools:
                 raise ConfigError(f"`{name}` is async, so it needs task.awrap")
         if messages is not None and not isinstance(messages, list):
             raise ConfigError("messages must be the list to which the loop appends its messages")
-        self._functions = dict(functions)
+        self._functions, self._messages = dict(functions), [] if messages is None else messages
         self._bindings = {name: Binding(function) for name, function in functions.items()}
         self._parameters = {name: binding.parameters for name, binding in self._bindings.items()}
         options = Options(None, None, Contract(), check_done=True, briefing=False, corrections=messages is not None)
@@ -141,12 +141,17 @@ class _Tools:
         return (Tool(name=safe_name(name), parameters=each) for name, each in self._parameters.items())
 
     def _reply_of(self, id_: str | None) -> str | None:
-        """Return a name that is equal for the calls of one model reply, if the messages show this call."""
+        """Return a name that is equal for the calls of one model reply, if this call is in the latest."""
+        asked: list[str] = []
         with fail_open("reading the conversation"):
-            past = history.past_of(self._run.conversation() if id_ else ())
-            if (own := past.call(id_)) and not own.is_answered:
-                return f"{self._run.id}/{own.reply}/{next(each.id for each in past.calls if each.reply == own.reply)}"
-        return None
+            # Only the latest reply is read, so that a long history costs nothing.
+            for place in reversed(range(len(self._messages) if id_ else 0)):
+                entries = list(_entries_in(self._messages[place : place + 1]))
+                if any(each.kind in ("human", "prompt") or (asked and each.kind == "result") for each in entries):
+                    break
+                if calls := [each.call_id for each in entries if each.kind == "call"]:
+                    asked, start = calls + asked, place
+        return history.distinct_id(asked[0], self._run.id, start) if id_ in asked else None
 
 
 class Tools(_Tools):

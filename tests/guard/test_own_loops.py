@@ -10,6 +10,10 @@ import pytest
 from acc_guard import ConfigError, Guard, self_heal
 
 
+def get_page(number: int = 1):
+    return number
+
+
 @pytest.fixture
 def paid():
     return []
@@ -134,6 +138,28 @@ def test_a_destructive_tool_needs_its_approval_under_any_spelling(box):
     with box.guard.task() as task:
         assert not task.wrap({"drop_table": drop_table})("functions.drop_table", {"input": {"table": "users"}}).ok
     assert [(each.tool, each.arguments) for each in asked] == [("drop_table", {"table": "users"})]
+
+
+def test_while_observing_a_call_runs_as_written_and_a_cut_one_does_not(box):
+    with Guard(box.store, config={"mode": "observe"}).task() as task:
+        call = task.wrap({"get_page": get_page})
+        assert call("get_page", {"number": "5"}).value == "5"
+        assert not call("get_page", '{"number": 5').ok
+
+
+def test_numbered_calls_are_told_apart_by_their_replies(box, tools, paid):
+    messages, arguments = [{"role": "user", "content": "Write it."}], '{"path": "a", "text": "b"}'
+    with box.guard.task() as task:
+        call = task.wrap(tools, messages=messages)
+        for _ in range(2):
+            ids = ("call_0", "call_1")
+            messages += [
+                {"type": "function_call", "call_id": id_, "name": "write_file", "arguments": arguments} for id_ in ids
+            ]
+            for id_ in ids:
+                text = call("write_file", arguments, id=id_).text
+                messages.append({"type": "function_call_output", "call_id": id_, "output": text})
+    assert len(paid) == 2
 
 
 def test_awrap_awaits_async_functions_and_keeps_others_off_the_loop(box):

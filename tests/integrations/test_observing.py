@@ -145,7 +145,7 @@ def play(host, service, answers, turns, *, returns_errors=False):
             turn = json.dumps(vars((host.go_on if number else host.run)(steps)))
             seen.append(
                 json.loads(
-                    re.sub(r'(?:_Invalid|TypeError): (?:Invalid arguments|There is no tool)[^"\\]*', UNFIT, turn)
+                    re.sub(r'(?:InvalidCall|TypeError): (?:Invalid arguments|There is no tool)[^"\\]*', UNFIT, turn)
                 )
             )
         except Exception as error:  # noqa: BLE001
