@@ -2,5 +2,5 @@
 
 The server is the truth. Each machine has a copy, which is a cache with an outbox, so that no tool call waits for the
 server. ``outbox`` notes what changes there, ``exchange`` sends that and fetches the others' changes, ``remote`` talks
-to the server, and ``replica`` keeps all that going in a thread.
+to the server that ``clients`` finds, and ``replica`` keeps all that going in a thread.
 """

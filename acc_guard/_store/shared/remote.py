@@ -296,7 +296,7 @@ class Remote:
         if error := next((each for each in replies if isinstance(each, Exception)), None):
             raise error
         if replies[-1] < wanted:
-            raise redis.RedisError(f"{replies[-1]} replicas have confirmed the change, and `replicas={wanted}` must")
+            raise redis.RedisError(f"{replies[-1]} replicas have confirmed the change, fewer than `replicas={wanted}`")
         return replies[0]
 
     @contextmanager
