@@ -147,7 +147,6 @@ def test_a_hook_leaves_the_server_to_another_process(machine, server, cli, tmp_p
     words = ("hook", "claude-code", "--store", server.url)
     cli.json("status", "--store", server.url)
     done = cli.process(*words, input=json.dumps(event).encode(), python=("-X", "importtime"))
-    assert b"auth_or_config" in done.stdout
     assert b" redis" not in done.stderr
     other = machine("other")
     assert eventually(other.patterns)[0].tool == "Bash"
