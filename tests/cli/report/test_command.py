@@ -99,7 +99,7 @@ def test_a_tools_bar_is_the_share_that_its_label_states(cli):
 
 
 def test_an_audit_without_calls(cli):
-    assert "No tool was called" in cli("audit", Log().user().say("Hello.").save(), "--html", "-").out
+    assert "could be read" in cli("audit", Log().user().say("Hello.").save(), "--html", "-").out
 
 
 @pytest.mark.slow
