@@ -32,7 +32,7 @@ def client_for(server: Server, timeout: float, retries: int) -> Any:
     asking = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), timeout / len(server.addresses))
     tls = {name: value for name, value in options.items() if name.startswith("ssl")}
     own = {**asking, **tls, **server.credentials("sentinel_"), "retry": Retry(NoBackoff(), 0)}
-    sentinels: Any = redis.Sentinel(server.addresses, sentinel_kwargs=own)
+    sentinels: Any = redis.Sentinel(server.addresses, sentinel_kwargs=own)  # type: ignore[no-untyped-call, unused-ignore]
     return sentinels.master_for(server.service, **options)
 
 
