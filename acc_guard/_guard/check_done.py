@@ -244,7 +244,8 @@ def warning_of(verdict: Verdict) -> str:
 
 def _error_lines(verdict: Verdict, *, remedies: bool) -> list[str]:
     errors = [finding for finding in verdict.findings if finding.level == "error"]
-    return [f"- {each.message} {each.remedy}" if remedies else f"- {each.message}" for each in errors[:_MAX_LISTED]]
+    lines = (f"- {each.message} {each.remedy}" if remedies else f"- {each.message}" for each in errors)
+    return list(dict.fromkeys(lines))[:_MAX_LISTED]  # Two claims of one sentence may fail in the same words.
 
 
 def _feedback(verdict: Verdict) -> str:

@@ -15,10 +15,11 @@ from acc_guard._guard import history
 from acc_guard._guard.core import Core
 from acc_guard._guard.decorator_options import Binding, binds, kind_of
 from acc_guard._guard.hosted_calls import HostedCall, repaired
+from acc_guard._guard.langchain_tools import layers_of
 from acc_guard._guard.run import Options, Run
 from acc_guard._healing import advice
 from acc_guard._healing.drivers import Flow, adrive, drive, without_blocking
-from acc_guard._healing.parameters import Arguments, safe_name
+from acc_guard._healing.parameters import Arguments, Parameters, quote, safe_name
 from acc_guard._healing.target import CallResult, Outcome, RawFailure
 from acc_guard._healing.task import Frame, new_id
 from acc_guard._healing.tool import Tool
@@ -44,8 +45,20 @@ class InvalidCall(TypeError):
     """The arguments do not fit the function's signature, so it was not called."""
 
 
+class _Binding(Binding):
+    """Keeps from the model the keywords that ``partial`` has fixed, which is how a loop binds a tool to its user."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self.fixed = {name for layer in layers_of(function) if isinstance(layer, partial) for name in layer.keywords}
+        whole = self.parameters
+        offered = {name: schema for name, schema in whole.properties.items() if name not in self.fixed}
+        # The defaults stay whole, since `key` and `verify` may take a fixed value.
+        self.parameters = Parameters({**whole.schema, "properties": offered}, defaults=whole.defaults)
+
+
 class _FunctionCall(HostedCall):
-    def __init__(self, name: str, written: object, function: Any, binding: Binding | None, *, checks: bool) -> None:
+    def __init__(self, name: str, written: object, function: Any, binding: _Binding | None, *, checks: bool) -> None:
         super().__init__(name, written, binding and binding.parameters.schema, function=function)
         self.tool = replace(self.tool, parameters=binding.parameters) if binding else self.tool
         self.drops_unknown = False
@@ -63,6 +76,8 @@ class _FunctionCall(HostedCall):
             raise InvalidCall(f"There is no tool named `{self.tool.name}`.")
         if self.mistake:  # While the guard only observes, nothing else keeps a cut call from running with defaults.
             raise InvalidCall("Invalid arguments: they are no JSON object")
+        if fixed := self._binding.fixed & arguments.keys():
+            raise InvalidCall(f"Invalid arguments: unknown argument {quote(min(fixed))}")
         args, kwargs = packed = self._binding.pack(arguments)
         problems = self._binding.parameters.problems(arguments)
         if (problems and self._checks) or not binds(self._binding.signature, packed):
@@ -103,7 +118,7 @@ class _Tools:
         if messages is not None and not isinstance(messages, list):
             raise ConfigError("messages must be the list to which the loop appends its messages")
         self._functions, self._messages = dict(functions), [] if messages is None else messages
-        self._bindings = {name: Binding(function) for name, function in functions.items()}
+        self._bindings = {name: _Binding(function) for name, function in functions.items()}
         self._parameters = {name: binding.parameters for name, binding in self._bindings.items()}
         options = Options(None, None, Contract(), check_done=True, briefing=False, corrections=messages is not None)
         self._run = run = Run(options, core, frame.task, frame)

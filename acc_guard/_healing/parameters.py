@@ -284,17 +284,26 @@ def repair(arguments: Arguments, parameters: Parameters) -> Arguments | None:
     return result if parameters.accepts(result) else None
 
 
-def unwrapped(arguments: Arguments, parameters: Parameters) -> Arguments | None:
-    """Return what is inside the call's one argument, if that is an envelope and no parameter of the tool."""
+def is_wrapped(arguments: Arguments, parameters: Parameters) -> bool:
+    """Return whether the call's one argument is an envelope and no parameter of the tool. Its text may be cut off."""
     if len(arguments) != 1 or (name := next(iter(arguments))) not in ENVELOPES or not parameters.unknown(arguments):
+        return False
+    value = arguments[name]
+    is_object = value.lstrip().startswith("{") if isinstance(value, str) else type(value) is dict
+    return is_object and name not in map(fold, parameters.properties)
+
+
+def unwrapped(arguments: Arguments, parameters: Parameters) -> Arguments | None:
+    """Return what is inside the call's envelope, or None if it has none that can be read."""
+    if not is_wrapped(arguments, parameters):
         return None
-    inner = parsed(arguments[name]) if isinstance(arguments[name], str) else arguments[name]
-    is_envelope = type(inner) is dict and name not in map(fold, parameters.properties)
-    return inner if is_envelope and all(isinstance(key, str) for key in inner) else None
+    [value] = arguments.values()
+    inner = parsed(value) if isinstance(value, str) else value
+    return inner if type(inner) is dict and all(isinstance(key, str) for key in inner) else None
 
 
 def may_stand_for_a_parameter(unknown: Sequence[str], arguments: Arguments, parameters: Parameters) -> bool:
-    if unwrapped(arguments, parameters):
+    if is_wrapped(arguments, parameters):
         return True
     known = {name: value for name, value in arguments.items() if name in parameters.properties}
     return any(

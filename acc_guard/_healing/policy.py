@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from acc_guard._config.settings import Recovery
-from acc_guard._healing.parameters import Arguments, apply, repair, unwrapped
+from acc_guard._healing.parameters import Arguments, apply, is_wrapped, repair
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import LOSSLESS, TIERS, Fix
@@ -124,7 +124,7 @@ def _lossless_fixes(situation: Situation, fixes: Sequence[Fix]) -> Iterator[Step
     parameters, arguments = situation.tool.parameters, situation.arguments
     assert parameters is not None
     invalid = not parameters.accepts(arguments)
-    if unwrapped(arguments, parameters) is not None and repair(arguments, parameters) is not None:
+    if is_wrapped(arguments, parameters):
         fixes = ()  # A learned rename would pass the whole envelope as one value.
     # Where the schema has no objection, only the same failure again shows that the call is invalid.
     fixes = [fix for fix in fixes if invalid or fix.signature == situation.failure.signature]

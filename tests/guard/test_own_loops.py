@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 
 import pytest
 
@@ -121,6 +122,12 @@ def test_an_answer_goes_back_twice_and_then_has_its_verdict(box, tools):
     assert call.verdict.outcome == "unverified"
 
 
+def test_feedback_names_a_sentence_with_two_false_claims_once(box, tools):
+    with box.guard.task() as task:
+        feedback = task.wrap(tools).review("Done. I refunded order A-17 and emailed the receipt.")
+    assert feedback.count("A-17") == 1
+
+
 def test_a_correction_in_the_messages_is_counted(box, tools):
     said = [("user", "When is it?"), ("assistant", "It is on Monday."), ("user", "No, that's wrong. It is on Friday.")]
     with box.guard.task(conversation="chat") as task:
@@ -138,6 +145,49 @@ def test_a_destructive_tool_needs_its_approval_under_any_spelling(box):
     with box.guard.task() as task:
         assert not task.wrap({"drop_table": drop_table})("functions.drop_table", {"input": {"table": "users"}}).ok
     assert [(each.tool, each.arguments) for each in asked] == [("drop_table", {"table": "users"})]
+
+
+def refund_for(order: str, user: str):
+    return f"{order} to {user}"
+
+
+def refund_with_options(order: str, **options):
+    return f"{order} to {options['user']}"
+
+
+@pytest.mark.parametrize("mode", ["act", "observe"])
+@pytest.mark.parametrize("function", [refund_for, refund_with_options, self_heal(refund_for)])
+def test_the_model_cannot_replace_what_partial_has_fixed(box, function, mode):
+    with Guard(box.store, config={"mode": mode}).task(scope="ann") as task:
+        call = task.wrap({"issue_refund": partial(function, user="ann")})
+        assert "user" not in call("issue_refund", {}).text
+        assert not call("issue_refund", {"order": "A", "user": "bob"}).ok
+        assert call("issue_refund", {"order": "B", "User": "bob"}).value in (None, "B to ann")
+        assert call("issue_refund", {"order": "C"}).value == "C to ann"
+
+
+def test_key_and_verify_get_what_partial_has_fixed(box):
+    @self_heal(key=("user", "order"), verify=refund_for)
+    def issue_refund(order: str, user: str):
+        raise TimeoutError("the bank did not answer")
+
+    with box.guard.task() as task:
+        calls = [task.wrap({"issue_refund": partial(issue_refund, user=user)}) for user in ("ann", "bob")]
+        assert [call("issue_refund", {"order": "A"}).value for call in calls] == ["A to ann", "A to bob"]
+
+
+@pytest.mark.parametrize("inside", ['{"order": "B', '{"ordr": "B"}'])
+def test_a_learned_rename_does_not_take_a_faulty_envelope_for_a_value(box, inside):
+    def get_order(order: str):
+        return order
+
+    with box.guard.task() as task:
+        call = task.wrap({"get_order": get_order})
+        assert [call("get_order", {name: "A"}).ok for name in ("input", "order")] == [False, True]
+    with box.guard.task() as task:
+        call = task.wrap({"get_order": get_order})
+        assert call("get_order", {"input": "B"}).value == "B"
+        assert not call("get_order", {"input": inside}).ok
 
 
 def test_while_observing_a_call_runs_as_written_and_a_cut_one_does_not(box):

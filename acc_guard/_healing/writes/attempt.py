@@ -129,9 +129,10 @@ class WriteAttempt:
         if callable(key):
             value = self.call.target.call_by_name(key, self.arguments)
         else:
-            if parameters and (unknown := parameters.unknown(dict.fromkeys(key))):
+            defaults = parameters.defaults if parameters else {}
+            if parameters and (unknown := parameters.unknown({name: None for name in key if name not in defaults})):
                 raise ConfigError(f"its key names {unknown[0]!r}, which is no parameter of the tool")
-            given = {**(parameters.defaults if parameters else {}), **self.arguments}
+            given = {**defaults, **self.arguments}
             value = given.get(key[0]) if len(key) == 1 else [given.get(name) for name in key]
         if all(part is None or part == "" for part in (value if isinstance(value, list | tuple) else [value])):
             return None
