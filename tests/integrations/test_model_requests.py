@@ -232,6 +232,15 @@ def test_a_request_that_may_have_run_the_providers_tool_is_not_sent_again():
     assert agent.invoke({"messages": ["Go."]})["messages"][-1].text == "Hello."
 
 
+def test_our_retry_policy_does_not_make_the_agents_sdk_run_a_hosted_mcp_tool_again(provider):
+    provider.steps = [(500, {"message": "Try again."}), QUOTA]
+    model = agents.OpenAIResponsesModel("m", openai.AsyncOpenAI(base_url=provider.url, api_key="none"))
+    bank = agents.HostedMCPTool({"type": "mcp", "server_label": "bank", "require_approval": "never"})
+    with pytest.raises(openai.APIStatusError):
+        asyncio.run(GuardedRunner().run(agents.Agent("clerk", model=model, tools=[bank]), "Pay."))
+    assert len(provider.requests) == 1
+
+
 @pytest.mark.parametrize("streams", [False, True])
 def test_only_the_largest_result_is_shortened_and_only_in_the_request(turn, provider, streams):
     steps = [call("get_log", name="one"), call("get_log", name="all"), call("get_log", name="two"), "Hello."]
