@@ -190,6 +190,20 @@ _BINDS = re.compile(
     r"|\b(?:needs?|requires?|without|only (?:with|after)) [^.,]{0,40}\b(?:approval|ok|sign-?off|permission|consent)\b"
     r"|必须|务必|禁止|不要|不得|不许|一律|永远"
 )
+_RULES = re.compile(
+    # An order that is reported, as in "Ann has asked me not to".
+    r"\b(?:(?:asked|asks|told|tells|wants|expects) (?:me|us) (?:not|never|always|only) to|(?:asks|tells|expects) me to"
+    r"|(?:asked|asks|insists) that (?:i|we))\b"
+    # What the writer does or leaves as a rule.
+    rf"|\b(?:i|we) (?:(?:always|never|only|{_DO_NOT}|should(?:n't)?|may not|(?:have|am|are)(?: not| never)? to) ){{1,2}}"
+    rf"(?!have\b){_VERB}|\b(?:not|never)\b[^.;]{{0,40}}\b(?:by|from) me\b"
+    # What holds for every case of a kind, or only on a condition.
+    r"|^(?:any(?:one|body|thing)?|whoever|whatever) (?!.*\b(?:can|could|may|might|was|were|would|fine|welcome)\b)"
+    r"|^(?:nothing|nobody|no one) (?:is|\w+[^a]s)\b.*\b(?:without|unless|until|before)\b"
+    r"|\b(?:is|are) (?:to be|only(?: ever)?|never) (?:\w+ed|sent|given|paid|made|done|kept|told|shown) \w"
+    r"|\b(?:no exceptions|without exception|under no circumstances|on no account)\b"
+)
+"""Matches a rule that is worded as a statement."""
 _PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists)\b|喜欢|偏好")
 _OF_OTHERS = re.compile(
     r"(?!.*\b(?:user|owner)\b).*?\b(?:(?:likes|dislikes|hates) \w+ing|(?:wants|expects) (?:an?|to))\b"
@@ -214,7 +228,9 @@ def binds(sentence: str) -> bool:
         return False
     text = text if _BINDS.match(text) else _HEARSAY.sub("", text)
     is_order = _ORDER.match(text) and not (re.match(r"[\w -]{1,25}:", text) or _STATES.match(text))
-    return bool(is_order or _BINDS.search(text) or (_PREFERS.search(text) and not _OF_OTHERS.match(text)))
+    is_preference = _PREFERS.search(text) and not _OF_OTHERS.match(text)
+    is_rule = _RULES.search(text) and not _FOR_NOW.search(text)
+    return bool(is_order or is_preference or is_rule or _BINDS.search(text))
 
 
 def says_from_now_on(sentence: str) -> bool:

@@ -14,44 +14,19 @@ from typing import NamedTuple
 from acc_guard._memory.likeness import FILLERS
 from acc_guard._memory.sentences import sentences
 from acc_guard._memory.topics import Entry, earliest, is_telling, words_of
+from acc_guard._memory.values import CHANGE, TAKES_OVER, VALUE, plain_value
 from acc_guard._records.episode import Fact
 from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
 
-_N = r"\d+(?:[.,]\d+)*"
-_COUNT = rf"(?:{_N}|one|two|three|four|five|six|seven|eight|nine|ten|twelve)"
-_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
-_VALUE = re.compile(
-    rf"""(?<![\w.#-])(?:
-    (?P<address>https?://\S*[\w/]|[\w.+-]+@[\w.-]*\w|~?/[\w.-]+/[\w./-]*\w|\#[a-z][\w-]+|\d+(?:\.\d+){{3}})
-    |(?P<money>[$£¥€₹]\ ?{_N}k?|{_N}\ ?(?:[$£¥€₹]|USD|EUR|GBP|CHF|dollars|euros)|(?:USD|EUR|GBP|CHF)\ {_N})
-    |(?P<share>{_N}\ ?(?:%|percent))
-    |(?P<clock>\d\d?(?::\d\d)?\ ?[ap]m|\d\d?:\d\d|noon|midnight)
-    |(?P<date>\d{{4}}-\d\d-\d\d|{_MONTH}\ \d\d?(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)?\ {_MONTH}|\d\d?(?:st|nd|rd|th))
-    |(?P<weekday>(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)s?
-    |(?P<period>{_COUNT}[ -]?(?:working\ |business\ )?(?:ms|s|sec|second|min|minute|h|hour|day|week|month|year)s?)
-    |(?P<size>{_N}\ ?[KMGT]i?B)
-    |(?P<port>(?<=[Pp]ort\ )\d+)
-    |(?P<version>v\d+(?:\.\d+)*|\d+(?:\.\d+){{2}})
-    |(?P<number>{_N})
-    )(?![\w-])""",
-    re.VERBOSE,
-)
 _LABEL = re.compile(
     r"(?i)(?:#|\b(?:invoice|order|ticket|issue|pr|case|job|build|step|room|unit|node|server|batch|no\.) #?)\d+\b"
     r"|\b(?=[\w-]*\d)(?=[\w-]*[a-z])\w[\w-]*"
 )
 _NAME = re.compile(r"(?:\b([a-z]+) (?:the )?|^|(?<=[,:;.] ))((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)")
 _KEEPER = re.compile(
-    r"(?i)\b(?:handled|managed|owned|done|run|led|maintained|covered|taken over) by (?:the |our )?(\w+)"
-    r"|(\w+) (?:now |will |has |is )?(?:(?:takes?|took|taken|taking) over|handles|owns|manages|leads|looks after"
+    r"(?i)\b(?:handled|managed|owned|done|carried out|run|led|maintained|covered|taken over) by (?:the |our )?(\w+)"
+    rf"|(\w+) (?:now |will |has |is )?(?:{TAKES_OVER}|handles|holds|owns|manages|leads|looks after"
     r"|responsible for|in charge of)\b"
-)
-_CHANGE = re.compile(
-    r"(?i)\b(?:(?<!for )(?<!right )now|no longer|any ?more|instead|henceforth|effective|going forward|as of|starting"
-    r"|from (?:today|tomorrow|here on|(?:this|next) \w+)|(?:takes?|took|taken|taking) over|replac(?:e[sd]|ing)"
-    r"|new (?:\w+ ){1,2}is|(?:tighten|loosen|relax)\w+|(?:(?:chang|mov|rais|increas|reduc|decreas|reschedul|upgrad"
-    r"|downgrad|migrat|renam|revis|updat)e[sd]|(?:lower|switch|shift|bump|push|extend|shorten|dropp)ed|cut|rose|fell"
-    r"|(?:went|goes|gone) (?:up|down))(?=\b[^.;]{0,60}\bto\b))\b"
 )
 _SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead)")
 _USING = ("name use", "name uses", "name on", "name with", "name from")
@@ -67,6 +42,8 @@ _UNSETTLED = re.compile(
 )
 _PRESENT = re.compile(r"(?i)\b(?:is|are|has|have|needs?|must|will)\b")
 _PAST = re.compile(r"(?i)\b(?:was|were|had|did|left|today|yesterday|tonight|tomorrow|last|next|\w{2,}[^\We]ed)\b")
+_REASON = re.compile(r"(?i)(?:^(?:since|although|though|while|given that)|\bbecause) (?!.*\bnow\b)[^,;:]*$")
+"""A value that follows is part of the reason, and not what the sentence states."""
 _CLAUSE = re.compile(r"[:;] |, (?:so|and|but) | that ")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _ROLES = frozenset(("for", "at", "in", "of", "to", "from", "on", "with"))
@@ -102,29 +79,33 @@ class Claim(NamedTuple):
 def _claim(entry: int, text: str, title: str) -> Claim | None:
     if len(text) > _LONGEST or _UNSETTLED.search(text):
         return None
-    is_change, values, former, first = bool(_CHANGE.search(text)), defaultdict(set), set(), len(text)
-    numbered = [label.span() for label in _LABEL.finditer(text) if not _VALUE.match(text, label.start())]
+    is_change, values, former, first = bool(CHANGE.search(text)), defaultdict(set), set(), len(text)
+    is_handover = re.search(TAKES_OVER, text) is not None
+    numbered = [label.span() for label in _LABEL.finditer(text) if not VALUE.match(text, label.start())]
     found = [
         (kind, match[kind], *match.span())
-        for match in _VALUE.finditer(text)
+        for match in VALUE.finditer(text)
         if (kind := match.lastgroup) and not any(start <= match.start() < end for start, end in numbered)
     ]
-    rest = _VALUE.sub(lambda match: "\0" * len(match[0]), text)
+    rest = VALUE.sub(lambda match: "\0" * len(match[0]), text)
     # A capital at the start of a sentence shows a name only if another follows.
     named = [match for match in _NAME.finditer(rest) if match.start(2) or " " in match[2]]
     found += [(f"name {match[1]}", match[2], *match.span(2)) for match in named if match[1]]
     found += [("keeper", match[1] or match[2], *match.span(match.lastindex or 0)) for match in _KEEPER.finditer(text)]
     for kind, written, start, end in found:
-        value, clause = re.sub(r"[ ,]|\.00$|s$", "", written.casefold()), _CLAUSE.split(text[:start])[-1]
+        value, clause = plain_value(kind, written), _CLAUSE.split(text[:start])[-1]
+        after = _CLAUSE.split(text[start:])[0]
         if _FORMER.search(clause) or (is_change and _FROM_TO.search(f"{clause[-10:]}\0{text[end : end + 16]}")):
             former.add(value)
-        elif is_change or not _is_event(clause + _CLAUSE.split(text[start:])[0], clause):
+        elif _REASON.search(text[:start]) or (is_handover and kind != "keeper"):
+            continue
+        elif is_change or (kind == "keeper" and not clause) or not _is_event(clause + after, clause):
             unit = re.match(r" ([a-z]+)", text[end:]) if kind == "number" else None
             values[f"number {stem(unit[1])}" if unit and is_telling(unit[1]) else kind].add(value)
             first = min(first, start)
     if not values:
         return None
-    tokens = _TOKEN.findall(_CHANGE.sub(" ; ", re.sub("\0+", "=", rest)).lower())
+    tokens = _TOKEN.findall(CHANGE.sub(" ; ", re.sub("\0+", "=", rest)).lower())
     lead = [*words_of(_CLAUSE.split(rest[:first])[-1].rpartition(", ")[2])]
     labels = {text[start:end].casefold() for start, end in numbered}
     names = {match[2].casefold() for match in named}
@@ -148,7 +129,7 @@ def is_later(fact: Fact, other: Fact) -> bool:
     """Return whether a fact is known to be the later of two. If the other has no date, announcing a change shows it."""
     if earliest(fact) > other.at:
         return True
-    return earliest(fact) > earliest(other) and bool(_CHANGE.search(fact.text)) and not _CHANGE.search(other.text)
+    return earliest(fact) > earliest(other) and bool(CHANGE.search(fact.text)) and not CHANGE.search(other.text)
 
 
 class Change(NamedTuple):
@@ -213,8 +194,10 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     if is_name and any(_family(each) not in ("name", "keeper") for each in old.values.keys() & new.values.keys()):
         return 0
     shared = old.words & new.words
+    # A name that both sentences hold has not been replaced, unless the later one hands its duty to another.
+    staying = set() if kind == "keeper" and re.search(TAKES_OVER, new.text) else before - new.former
     if is_name and any(
-        value in "".join(claim.tokens) for claim, values in ((old, now), (new, before - new.former)) for value in values
+        value in "".join(claim.tokens) for claim, values in ((old, now), (new, staying)) for value in values
     ):
         return 0
     # A name of several words is one sign.

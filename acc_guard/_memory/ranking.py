@@ -1,12 +1,14 @@
 """Ranks the index's entries for a query: by their words, their neighbours, their meaning, and which is the later."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from acc_guard._memory import search_index
 from acc_guard._memory.search_index import place_of
+from acc_guard._memory.topics import is_telling
 from acc_guard._store.index_search import Matcher, Row
+from acc_guard._words import stem
 
 _K1, _B = 1.2, 0.4
 _WINDOW_SECONDS = 1800
@@ -24,6 +26,9 @@ _POOL = 48
 _RELATED = 0.15
 """The share of the best score that an entry needs before it is taken for a later word on the same thing."""
 _UPDATES = 0.6
+_TRIED = 6
+_OPENING = 3
+"""So many words at the start of an entry, which are its heading if it has one, name its subject."""
 
 
 class Ranked(NamedTuple):
@@ -59,7 +64,8 @@ class Ranking:
         size = max(_POOL, 3 * limit) * 8**depth
         near = self._matcher.ids(islice(self._nearness, size)).values()
         ranked = self._ranked([*candidates[:size], *near])
-        return ranked if needed else self._with_update_first(ranked), size >= max(len(candidates), len(self._nearness))
+        is_all = size >= max(len(candidates), len(self._nearness))
+        return ranked if needed else self._with_update_first(ranked, without), is_all
 
     def _ranked(self, seeds: list[int]) -> list[Ranked]:
         rows = {id_: self._matcher.row(id_) for id_ in seeds}
@@ -85,7 +91,7 @@ class Ranking:
         ranked = [Ranked(score, row) for score, row in zip(scores, shown, strict=True) if score > 0]
         return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
 
-    def _with_update_first(self, ranked: list[Ranked]) -> list[Ranked]:
+    def _with_update_first(self, ranked: list[Ranked], without: list[str]) -> list[Ranked]:
         """Put a later entry that changes what the best one says above it.
 
         A question is mostly put in the words of the first telling, so words alone favour what is out of date. An entry
@@ -94,21 +100,47 @@ class Ranking:
         if not ranked:
             return ranked
         top, old = ranked[0].score, ranked[0].row
-        later = [one for one in ranked if one.score >= _RELATED * top and _may_update(one.row, old)]
         # If the best entry is no answer, what updates it is none either.
-        if not later or 2 * sum(map(bool, self._matches(old))) < self._asked:
+        if 2 * sum(map(bool, self._matches(old))) < self._asked:
             return ranked
-        weights = self._matcher.weights(search_index.plain_words(old.words))
+        own = self._telling(old)
+        weights, scores = self._matcher.weights(own), {one.row.id: one.score / top for one in ranked}
+        # An update may have none of the question's words, so the entry's own words look for it too.
+        rows = {row.id: row for row in (*(one.row for one in ranked), *self._holding(weights, without))}
+        kinds, subject = self._kinds_asked(old), {*own[:_OPENING], *self._weights}
 
-        def likeness(one: Ranked) -> float:
-            shared = sum(weight for word, weight in weights.items() if f" {word} " in one.row.words)
-            return (one.score / top + shared / (sum(weights.values()) or 1.0)) * (2 if one.row.data["changes"] else 1)
+        def likeness(row: Row) -> float:
+            share = sum(weights[word] for word in sorted(_among(weights, row))) / (sum(weights.values()) or 1.0)
+            return (scores.get(row.id, 0.0) + share) * (2 if row.data["changes"] else 1)
 
-        new = max(later, key=likeness)
-        if likeness(new) < _UPDATES:
-            return ranked
-        moved = Ranked(top * (1.01 if new.row.data["changes"] else 0.99), new.row)
-        return sorted([moved, *(one for one in ranked if one is not new)], key=lambda one: -one.score)
+        later = sorted((row for row in rows.values() if _may_update(row, old, kinds)), key=likeness, reverse=True)
+        for new in later[:_TRIED]:
+            shared = _among(own, new)
+            is_linked = len(shared) > 1 or (kinds and shared & subject)
+            is_update = is_linked and new.data["changes"] and self._is_nearest(old, new, kinds, without)
+            if is_update or (kinds and scores.get(new.id, 0.0) >= _RELATED and likeness(new) >= _UPDATES):
+                moved = Ranked(top * (1.01 if is_update else 0.99), new)
+                return sorted([moved, *(one for one in ranked if one.row.id != new.id)], key=lambda one: -one.score)
+        return ranked
+
+    def _kinds_asked(self, row: Row) -> list[str]:
+        """Return the kinds of an entry's values. One that the question names, as in "on Sundays", is no answer."""
+        values: dict[str, list[str]] = row.data["values"]
+        return [kind for kind in values if any(stem(value) not in self._weights for value in values[kind])]
+
+    def _is_nearest(self, old: Row, new: Row, kinds: list[str], without: list[str]) -> bool:
+        """Return whether no other entry that a later one may update has all that this one shares with it, and more."""
+        weights = self._matcher.weights(self._telling(new))
+        ours = _among(weights, old)
+        return not any(
+            _among(weights, row) > ours and _may_update(new, row, kinds) for row in self._holding(weights, without)
+        )
+
+    def _telling(self, row: Row) -> list[str]:
+        return [word for word in search_index.plain_words(row.words) if is_telling(word) or word in self._weights]
+
+    def _holding(self, weights: dict[str, float], without: list[str]) -> Iterator[Row]:
+        return map(self._matcher.row, self._matcher.candidates(weights, without, ())[:_POOL])
 
     def _is_shown(self, row: Row) -> bool:
         return self._archived or not row.words.endswith(f" {search_index.ARCHIVED} ")
@@ -167,14 +199,18 @@ class Ranking:
         return self._around[row.id]
 
 
-def _may_update(new: Row, old: Row) -> bool:
-    """Return whether an entry is the later, and gives another value of the same kind or else tells of a change."""
+def _among(words: Iterable[str], row: Row) -> set[str]:
+    return {word for word in words if f" {word} " in row.words}
+
+
+def _may_update(new: Row, old: Row, kinds: list[str]) -> bool:
+    """Return whether an entry is the later, and gives another value of one of the kinds, or else tells of a change."""
     if new.data["stated"] <= old.data["stated"]:
         return False
     ours, theirs = new.data["values"], old.data["values"]
-    if theirs:
-        return any(set(ours.get(kind, ())) - set(values) for kind, values in theirs.items())
-    return new.data["changes"] and sum(f" {word} " in new.words for word in search_index.plain_words(old.words)) > 1
+    if kinds:
+        return any(set(ours.get(kind, ())) - set(theirs[kind]) for kind in kinds if kind in theirs)
+    return bool(new.data["changes"])
 
 
 def _conversations(rows: list[Row]) -> list[list[Row]]:

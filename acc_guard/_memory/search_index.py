@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item
 from acc_guard._memory.repository import Repository
+from acc_guard._memory.values import VALUE, plain_value, tells_of_change
 from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation
 from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, is_archived
 from acc_guard._records.errors import RecordError, StoreError
@@ -51,21 +52,8 @@ _MODAL = re.compile(r"\bmay(?= [a-z])")
 _NAMED_DATE = re.compile(rf"(?:{_DAY} (?:of )?)?\b({_MONTH})\b(?: {_DAY})?")
 _NUMBERED_DATE = re.compile(r"(?<!\d)(?:\d{4}[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)|(\d\d?)月(?:(\d\d?)[日号])?)")
 _MARK = re.compile("[藏解反回日签](?:[a-z0-9]|..)")
-_VALUE = re.compile(
-    # A date or a time that opens a line says when it was written, and is no value.
-    r"(?im)(?:\b\w{3,9},? )?\d{4}-\d\d-\d\d|^\W{0,6}\d\d?:\d\d"
-    r"|(?P<money>[$€£¥₹] ?\d[\d,.]*(?<=\d)|\d[\d,.]* ?(?:[€元円]|(?:usd|eur|gbp|dollars|euros)\b))"
-    r"|(?P<share>\d[\d.]* ?%)|(?P<time>\b\d\d?(?::\d\d| ?[ap]m)\b)"
-    r"|(?P<weekday>\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天])"
-    r"|(?P<version>\bv?\d+(?:\.\d+)+\b)|(?P<number>(?<![a-z\d])\d+(?![a-z\d]))"
-)
-_CHANGE = re.compile(
-    r"(?i)\b(?:now|no longer|any ?more|instead|henceforth|going forward|effective|as of|starting|used to|turns out"
-    r"|from (?:today|tomorrow|this|next|here on)|(?:takes?|took|taken|taking|handed) over"
-    r"|(?:go|goes|went|gone) (?:up|down)"
-    r"|(?:chang|mov|switch|replac|renam|rais|lower|increas|reduc|dropp|bump|migrat|upgrad|downgrad|extend|shorten"
-    r"|tighten|loosen|revis|reschedul)(?:ed|ing))\b|现在|改[为成到用]|换[成到]|不再|调整|[涨降]到|起[,，]"
-)
+_STAMP = re.compile(r"\A[^\n]{1,300} > (?=.*\n)|(?:\b\w{3,9},? )?\d{4}-\d\d-\d\d|^\W{0,6}\d\d?:\d\d", re.MULTILINE)
+"""The headings above a note's own, a date, and a time that opens a line say when it was written, and give no value."""
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
@@ -102,11 +90,12 @@ def plain_words(words: str) -> list[str]:
 def statement(text: str, at: datetime | None) -> Json:
     """Return what tells whether one entry updates another. ``at`` is None if nobody said when it was written."""
     values: dict[str, list[str]] = {}
-    for match in islice(_VALUE.finditer(text), _MAX_TERMS):
+    for match in islice(VALUE.finditer(_STAMP.sub(" ", text)), _MAX_TERMS):
         if kind := match.lastgroup:
-            size = len(match[0]) if kind == "number" else ""
-            values.setdefault(f"{kind}{size}", []).append(match[0].lower())
-    return {"stated": at.timestamp() if at else 0.0, "changes": bool(_CHANGE.search(text)), "values": values}
+            value = plain_value(kind, match[kind])
+            # A bare number is taken to be of one kind with those of its length.
+            values.setdefault(f"number{len(value)}" if kind in ("number", "port") else kind, []).append(value)
+    return {"stated": at.timestamp() if at else 0.0, "changes": tells_of_change(text), "values": values}
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:

@@ -81,7 +81,7 @@ def untagged(text: str) -> str:
 
 # The file.
 
-FORMAT = 6
+FORMAT = 7
 """Raise it with any change to the tables, or to ``terms`` or ``stem``."""
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)

@@ -120,12 +120,12 @@ class RevokeFix(Command):
 class ListRules(Command):
     example = "acc-guard rules"
     json_fields = """
-        total, rules [<rule>], proposed [<proposal>], instructions [{id, text, file, corrections, draft (null, or what
-        its rule would do)}]
+        total, rules [<rule>], proposed [<proposal>], instructions [{id, text, scope, file, corrections, draft (null,
+        or what its rule would do)}]
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add_scope(parser, "whose instructions and draft rules to list; default: the owner's")
+        add_scope(parser, "whose instructions and draft rules to list; default: all instructions, the owner's drafts")
 
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         context.mention_missing_store()
@@ -152,6 +152,7 @@ class ListRules(Command):
             screen.heading("Standing instructions")
             for each in result["instructions"]:
                 screen.say(f"{each['id']}  {each['text']}")
+                screen.field("Scope", None if each["scope"] == OWNER else each["scope"], indent=2)
                 screen.field("From", each["file"], indent=2, whole=True)
                 screen.field("Draft", each["draft"], indent=2)
             screen.gap()
@@ -160,15 +161,19 @@ class ListRules(Command):
 
 def _instructions(context: Context) -> list[Json]:
     """Return the instructions that are in force, and have not become rules."""
-    view = context.repository.within(context.repository.scope or OWNER)
+    scopes = {each.scope for each in instructions.stored(context.repository)}
+    if context.repository.scope:
+        scopes = {context.repository.scope}
     return [
         {
             "id": group.said.id,
             "text": group.said.text,
+            "scope": view.scope,
             "file": group.said.file,
             "corrections": group.corrections,
             "draft": (draft := hardening.drafted_condition(group.said.text)) and str(draft),
         }
+        for view in map(context.repository.within, sorted(scopes, key=lambda scope: (scope != OWNER, scope)))
         for group in instructions.in_force(view, context.places.agent)
         if not instructions.rules_of(view, group.tellings)
     ]
