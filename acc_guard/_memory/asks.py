@@ -195,12 +195,13 @@ _RULES = re.compile(
     r"\b(?:(?:asked|asks|told|tells|wants|expects) (?:me|us) (?:not|never|always|only) to|(?:asks|tells|expects) me to"
     r"|(?:asked|asks|insists) that (?:i|we))\b"
     # What the writer does or leaves as a rule.
-    rf"|\b(?:i|we) (?:(?:always|never|only|{_DO_NOT}|should(?:n't)?|may not|(?:have|am|are)(?: not| never)? to) ){{1,2}}"
-    rf"(?!have\b){_VERB}|\b(?:not|never)\b[^.;]{{0,40}}\b(?:by|from) me\b"
+    rf"|\b(?:(?:i|we) (?:always|never|should(?:n't| not)?|may not|(?:have|am|are)(?: not| never)? to)"
+    rf"|i {_DO_NOT}) {_VERB}"
+    r"|^(?!.*\b(?:was|were|did|had)\b).*\b(?:not|never)\b[^.;]{0,40}\b(?:by|from) me\b"
     # What holds for every case of a kind, or only on a condition.
-    r"|^(?:any(?:one|body|thing)?|whoever|whatever) (?!.*\b(?:can|could|may|might|was|were|would|fine|welcome)\b)"
+    r"|^(?:any(?:one|body|thing)?|whoever) (?!.*\b(?:can|could|may|might|was|were|would|now|fine|welcome)\b)"
     r"|^(?:nothing|nobody|no one) (?:is|\w+[^a]s)\b.*\b(?:without|unless|until|before)\b"
-    r"|\b(?:is|are) (?:to be|only(?: ever)?|never) (?:\w+ed|sent|given|paid|made|done|kept|told|shown) \w"
+    r"|\b(?:is|are) (?:(?:only )?to be|only ever) (?:\w+ed|sent|given|paid|made|done|kept|told|shown) \w"
     r"|\b(?:no exceptions|without exception|under no circumstances|on no account)\b"
 )
 """Matches a rule that is worded as a statement."""

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from acc_guard._memory.likeness import FILLERS
 from acc_guard._memory.sentences import sentences
 from acc_guard._memory.topics import Entry, earliest, is_telling, words_of
-from acc_guard._memory.values import CHANGE, TAKES_OVER, VALUE, plain_value
+from acc_guard._memory.values import CHANGE, TAKES_OVER, VALUE, VERBS, plain_value, tells_of_change
 from acc_guard._records.episode import Fact
-from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
+from acc_guard._words import STOP_WORDS, is_irregular, stem
 
 _LABEL = re.compile(
     r"(?i)(?:#|\b(?:invoice|order|ticket|issue|pr|case|job|build|step|room|unit|node|server|batch|no\.) #?)\d+\b"
@@ -25,9 +25,11 @@ _LABEL = re.compile(
 _NAME = re.compile(r"(?:\b([a-z]+) (?:the )?|^|(?<=[,:;.] ))((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)")
 _KEEPER = re.compile(
     r"(?i)\b(?:handled|managed|owned|done|carried out|run|led|maintained|covered|taken over) by (?:the |our )?(\w+)"
-    rf"|(\w+) (?:now |will |has |is )?(?:{TAKES_OVER}|handles|holds|owns|manages|leads|looks after"
-    r"|responsible for|in charge of)\b"
+    rf"|(\w+) (?:now |will |has |is )?(?:{TAKES_OVER}|handles|owns|manages|leads|looks after"
+    r"|responsible for|in charge of)\b|((?-i:[A-Z])\w+) holds the\b"
 )
+_DUTY = re.compile(rf"{TAKES_OVER} ([^,;:.]+)")
+_KEEPS = ("handles", "owns", "manages", "leads", "looks", "holds", "responsible", "charge")
 _SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead)")
 _USING = ("name use", "name uses", "name on", "name with", "name from")
 _FORMER = re.compile(r"(?i)\b(?:was $|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12}$)")
@@ -38,10 +40,13 @@ _UNSETTLED = re.compile(
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
     r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally|reverted"
     r"|(?:today|tonight|tomorrow|(?:this|next) \w+)['’]s"
-    r"|for (?:now|today|this)|until|so far)\b|(?:\bnot|n['’]t) (?:be |been |yet )?(?:chang|mov|rais|switch)"
+    r"|for (?:now|today|this)|until|so far|while \w+ (?:is|are))\b"
+    r"|(?:\bnot|n['’]t) (?:be |been |yet )?(?:chang|mov|rais|switch)"
 )
 _PRESENT = re.compile(r"(?i)\b(?:is|are|has|have|needs?|must|will)\b")
-_PAST = re.compile(r"(?i)\b(?:was|were|had|did|left|today|yesterday|tonight|tomorrow|last|next|\w{2,}[^\We]ed)\b")
+_PAST = re.compile(
+    r"(?i)\b(?:was|were|had|did|left|today|yesterday|tonight|tomorrow|last(?! (?:for )?$)|next|\w{2,}[^\We]ed)\b"
+)
 _REASON = re.compile(r"(?i)(?:^(?:since|although|though|while|given that)|\bbecause) (?!.*\bnow\b)[^,;:]*$")
 """A value that follows is part of the reason, and not what the sentence states."""
 _CLAUSE = re.compile(r"[:;] |, (?:so|and|but) | that ")
@@ -49,9 +54,9 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")
 _ROLES = frozenset(("for", "at", "in", "of", "to", "from", "on", "with"))
 _ARTICLES = frozenset(("the", "a", "an", "our"))
 _LIGHT = STOP_WORDS | FILLERS | {"about", "after", "before", "over", "up", "out", "via", "only", "back", "port"}
-_VERBS = frozenset(map(stem, terms("run listen cost sell live come go take use start last happen meet expire buy pay")))
-"""One of these in the place of another does not change the subject."""
 _BOLD = re.compile(r"\*\*([^*\n]{1,60})\*\*")
+_DAY = re.compile(r"\b\w+day['’]s \w+(?= > |$)")
+"""A heading such as "Monday's notes" names no subject."""
 _LONGEST = 400
 
 
@@ -74,9 +79,11 @@ class Claim(NamedTuple):
     names: set[str]
     labels: set[str]
     is_change: bool
+    is_news: bool
+    """Whether any sentence of its entry tells of a change."""
 
 
-def _claim(entry: int, text: str, title: str) -> Claim | None:
+def _claim(entry: int, text: str, title: str, *, is_news: bool) -> Claim | None:
     if len(text) > _LONGEST or _UNSETTLED.search(text):
         return None
     is_change, values, former, first = bool(CHANGE.search(text)), defaultdict(set), set(), len(text)
@@ -91,7 +98,7 @@ def _claim(entry: int, text: str, title: str) -> Claim | None:
     # A capital at the start of a sentence shows a name only if another follows.
     named = [match for match in _NAME.finditer(rest) if match.start(2) or " " in match[2]]
     found += [(f"name {match[1]}", match[2], *match.span(2)) for match in named if match[1]]
-    found += [("keeper", match[1] or match[2], *match.span(match.lastindex or 0)) for match in _KEEPER.finditer(text)]
+    found += [("keeper", match[n], *match.span(n)) for match in _KEEPER.finditer(text) if (n := match.lastindex)]
     for kind, written, start, end in found:
         value, clause = plain_value(kind, written), _CLAUSE.split(text[:start])[-1]
         after = _CLAUSE.split(text[start:])[0]
@@ -111,7 +118,9 @@ def _claim(entry: int, text: str, title: str) -> Claim | None:
     names = {match[2].casefold() for match in named}
     words = {stem(token) for token in tokens if is_telling(token) or token in names} - {"port"} | labels
     subject, headed = {*lead[:2], *labels}, {stem(word) for word in _TOKEN.findall(title.lower()) if _is_word(word)}
-    return Claim(entry, text, dict(values), former, tokens, words, subject, {*lead}, headed, names, labels, is_change)
+    return Claim(
+        entry, text, dict(values), former, tokens, words, subject, {*lead}, headed, names, labels, is_change, is_news
+    )
 
 
 def _is_word(token: str) -> bool:
@@ -151,13 +160,15 @@ def changes(entries: Sequence[Entry]) -> Iterator[Change]:
     holders: defaultdict[tuple[str, str], list[Claim]] = defaultdict(list)
     replaced: set[int] = set()
     for index, entry in enumerate(entries):
-        title = " ".join([entry.title, *_BOLD.findall(entry.body)[:1]])
-        claims = [claim for text in sentences(entry.body) if (claim := _claim(index, text, title))]
+        titles = [*_DAY.sub("", entry.title).split(" > "), *_BOLD.findall(entry.body)[:1]]
+        # The entry's own heading leads to earlier claims as one of its words does.
+        title, heading, is_news = " ".join(titles), [f"#{titles[-1]}"] * bool(titles[-1]), tells_of_change(entry.body)
+        claims = [claim for text in sentences(entry.body) if (claim := _claim(index, text, title, is_news=is_news))]
         for new in claims:
             earlier = {
                 (kind, id(old)): old
                 for kind in new.values
-                for word in sorted(new.words)
+                for word in (*sorted(new.words), *heading * new.is_change)
                 for old in holders.get((_family(kind), word), [])[-_LATEST:]
                 if old.entry not in replaced and earliest(entries[old.entry].record) < earliest(entry.record)
             }
@@ -174,7 +185,7 @@ def changes(entries: Sequence[Entry]) -> Iterator[Change]:
                 replaced.update([old.entry] if is_sure else [])
                 yield Change(old.entry, index, is_sure, new.is_change and len(best) == 1, (old.text, new.text))
         for claim in claims:
-            for key in {(_family(kind), word) for kind in claim.values for word in claim.words}:
+            for key in {(_family(kind), word) for kind in claim.values for word in (*claim.words, *heading)}:
                 holders[key].append(claim)
 
 
@@ -194,10 +205,16 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     if is_name and any(_family(each) not in ("name", "keeper") for each in old.values.keys() & new.values.keys()):
         return 0
     shared = old.words & new.words
-    # A name that both sentences hold has not been replaced, unless the later one hands its duty to another.
-    staying = set() if kind == "keeper" and re.search(TAKES_OVER, new.text) else before - new.former
+    if kind == "keeper" and (duty := _DUTY.search(new.text)):
+        # A whole duty changes hands only if the later sentence adds no word to it.
+        if not (taken := {*words_of(CHANGE.sub(" ", duty[1]))} - {*map(stem, before)}) & old.words:
+            return 0
+        if not taken <= old.words:
+            return 1
+        if taken == old.words - {*map(stem, (*before, *_KEEPS))} and old.labels == new.labels:
+            return len(shared) + 1
     if is_name and any(
-        value in "".join(claim.tokens) for claim, values in ((old, now), (new, staying)) for value in values
+        value in "".join(claim.tokens) for claim, values in ((old, now), (new, before - new.former)) for value in values
     ):
         return 0
     # A name of several words is one sign.
@@ -208,12 +225,13 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     if not new.is_change:
         others = (old.values[each] != new.values[each] for each in old.values.keys() & new.values.keys() - {kind})
         is_alike = signs >= _FEW and 2 * len(shared) >= max(len(old.words), len(new.words))
+        is_alike |= new.is_news and signs >= _SURE and old.words == new.words
         is_plain = not (any(others) or old.is_change or kind.startswith("number") or old.labels != new.labels)
-        return _SURE if is_alike and is_plain and old.names == new.names else int(signs >= _SURE)
+        return _SURE if is_alike and is_plain and old.names == new.names else int(signs + new.is_news >= _SURE)
     if new.former and not before & new.former and not is_name:
         return 0
-    if signs == 1 and all(len(holders[_family(kind), word]) > _FEW for word in shared):
-        return 1
+    if not shared or (signs == 1 and all(len(holders[_family(kind), word]) > _FEW for word in shared)):
+        return int(bool(shared) or is_near)
     is_subject = bool(shared & old.subject or kind not in old.values or shared & old.title & new.title)
     return signs + is_subject + is_near + _SURE * bool(before & new.former)
 
@@ -239,7 +257,7 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
         return True
     if {*map(stem, _POSSESSOR.findall(new.text))} - {*map(stem, old.tokens)} - old.title - _PRONOUNS:
         return True
-    if {stem(word) for word in _AFTER_NOW.findall(new.text) if _is_word(word)} - _VERBS - {*map(stem, old.tokens)}:
+    if {stem(word) for word in _AFTER_NOW.findall(new.text) if _is_word(word)} - VERBS - {*map(stem, old.tokens)}:
         return True
     frame = SequenceMatcher(None, old.tokens, [token for token in new.tokens if token != ";"], autojunk=False)
     if frame.ratio() >= _ONE_FRAME:
@@ -248,7 +266,7 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
         named = (
             {*old.names, *new.names, *old.values.get("keeper", ()), *new.values.get("keeper", ())} if is_name else ()
         )
-        known = shared | _VERBS | {stem(word) for word in " ".join(named).split()}
+        known = shared | VERBS | {stem(word) for word in " ".join(named).split()}
         if any(
             all(
                 any(_is_word(word) and stem(word) not in known | {*map(stem, other)} for word in own)
@@ -284,7 +302,7 @@ def _surroundings(claim: Claim, shared: set[str], common: set[str]) -> set[tuple
     for first, second in pairwise(claim.tokens):
         for side, own, other in (("before", first, second), ("after", second, first)):
             is_verb = own.endswith(("s", "ing") if side == "before" else ("s", "ing", "ed"))
-            if stem(other) in shared and _is_word(own) and stem(own) not in common | _VERBS and not is_verb:
+            if stem(other) in shared and _is_word(own) and stem(own) not in common | VERBS and not is_verb:
                 places.add((side, stem(other)))
     for first, second in pairwise(token for token in claim.tokens if token not in _ARTICLES):
         if first in _ROLES and _is_word(second) and stem(second) not in common:

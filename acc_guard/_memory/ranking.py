@@ -7,6 +7,7 @@ from typing import NamedTuple
 from acc_guard._memory import search_index
 from acc_guard._memory.search_index import place_of
 from acc_guard._memory.topics import is_telling
+from acc_guard._memory.values import VERBS
 from acc_guard._store.index_search import Matcher, Row
 from acc_guard._words import stem
 
@@ -27,6 +28,8 @@ _RELATED = 0.15
 """The share of the best score that an entry needs before it is taken for a later word on the same thing."""
 _UPDATES = 0.6
 _TRIED = 6
+_HABIT = 0.3
+"""A word with less than this share of the weight of an entry's rarest is the writer's habit, and links nothing."""
 _OPENING = 3
 """So many words at the start of an entry, which are its heading if it has one, name its subject."""
 
@@ -108,16 +111,18 @@ class Ranking:
         # An update may have none of the question's words, so the entry's own words look for it too.
         rows = {row.id: row for row in (*(one.row for one in ranked), *self._holding(weights, without))}
         kinds, subject = self._kinds_asked(old), {*own[:_OPENING], *self._weights}
+        rare = {word for word, weight in weights.items() if weight >= _HABIT * max(weights.values())} - VERBS
 
         def likeness(row: Row) -> float:
             share = sum(weights[word] for word in sorted(_among(weights, row))) / (sum(weights.values()) or 1.0)
-            return (scores.get(row.id, 0.0) + share) * (2 if row.data["changes"] else 1)
+            return (scores.get(row.id, 0.0) + share) * (2 if row.data["news"] else 1)
 
         later = sorted((row for row in rows.values() if _may_update(row, old, kinds)), key=likeness, reverse=True)
         for new in later[:_TRIED]:
-            shared = _among(own, new)
-            is_linked = len(shared) > 1 or (kinds and shared & subject)
-            is_update = is_linked and new.data["changes"] and self._is_nearest(old, new, kinds, without)
+            shared = rare & {*new.data["news"]}
+            is_valued = not kinds or _differ(new.data["new_values"], old.data["values"], kinds)
+            is_linked = len(shared) > 1 or bool(kinds and shared & subject)
+            is_update = is_valued and is_linked and self._is_nearest(old, new, kinds, without)
             if is_update or (kinds and scores.get(new.id, 0.0) >= _RELATED and likeness(new) >= _UPDATES):
                 moved = Ranked(top * (1.01 if is_update else 0.99), new)
                 return sorted([moved, *(one for one in ranked if one.row.id != new.id)], key=lambda one: -one.score)
@@ -130,14 +135,16 @@ class Ranking:
 
     def _is_nearest(self, old: Row, new: Row, kinds: list[str], without: list[str]) -> bool:
         """Return whether no other entry that a later one may update has all that this one shares with it, and more."""
-        weights = self._matcher.weights(self._telling(new))
+        weights = self._matcher.weights(new.data["news"])
         ours = _among(weights, old)
         return not any(
             _among(weights, row) > ours and _may_update(new, row, kinds) for row in self._holding(weights, without)
         )
 
     def _telling(self, row: Row) -> list[str]:
-        return [word for word in search_index.plain_words(row.words) if is_telling(word) or word in self._weights]
+        """Return the words that say what an entry is about. A day that the question names is one of them."""
+        named = {*map(stem, row.data["values"].get("weekday", ()))} & self._weights.keys()
+        return [word for word in search_index.plain_words(row.words) if is_telling(word) or word in named]
 
     def _holding(self, weights: dict[str, float], without: list[str]) -> Iterator[Row]:
         return map(self._matcher.row, self._matcher.candidates(weights, without, ())[:_POOL])
@@ -207,10 +214,11 @@ def _may_update(new: Row, old: Row, kinds: list[str]) -> bool:
     """Return whether an entry is the later, and gives another value of one of the kinds, or else tells of a change."""
     if new.data["stated"] <= old.data["stated"]:
         return False
-    ours, theirs = new.data["values"], old.data["values"]
-    if kinds:
-        return any(set(ours.get(kind, ())) - set(theirs[kind]) for kind in kinds if kind in theirs)
-    return bool(new.data["changes"])
+    return _differ(new.data["values"], old.data["values"], kinds) if kinds else bool(new.data["news"])
+
+
+def _differ(new: Mapping[str, list[str]], old: Mapping[str, list[str]], kinds: list[str]) -> bool:
+    return any(set(new.get(kind, ())) - set(old[kind]) for kind in kinds if kind in old)
 
 
 def _conversations(rows: list[Row]) -> list[list[Row]]:

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item
 from acc_guard._memory.repository import Repository
+from acc_guard._memory.sentences import sentences
 from acc_guard._memory.values import VALUE, plain_value, tells_of_change
 from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation
 from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, is_archived
@@ -54,6 +55,7 @@ _NUMBERED_DATE = re.compile(r"(?<!\d)(?:\d{4}[-/](\d\d?)(?:[-/](\d\d?))?(?!\d)|(
 _MARK = re.compile("[藏解反回日签](?:[a-z0-9]|..)")
 _STAMP = re.compile(r"\A[^\n]{1,300} > (?=.*\n)|(?:\b\w{3,9},? )?\d{4}-\d\d-\d\d|^\W{0,6}\d\d?:\d\d", re.MULTILINE)
 """The headings above a note's own, a date, and a time that opens a line say when it was written, and give no value."""
+_HEADING = re.compile(r"\A[^\n.]{1,80}(?=\n)|(?<=\*\*)\w[^*\n]{0,60}(?=\*\*)")
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
@@ -88,14 +90,29 @@ def plain_words(words: str) -> list[str]:
 
 
 def statement(text: str, at: datetime | None) -> Json:
-    """Return what tells whether one entry updates another. ``at`` is None if nobody said when it was written."""
+    """Return what tells whether one entry updates another. ``at`` is None if nobody said when it was written.
+
+    Its ``news`` are the words of its heading and of the sentences that tell of a change, which give the ``new_values``.
+    """
+    text = _STAMP.sub(" ", text)
+    news = [each for each in sentences(text[:MAX_QUERY]) if tells_of_change(each)] if tells_of_change(text) else []
+    headings = _HEADING.findall(text[:MAX_QUERY])[:2] if news else []
+    return {
+        "stated": at.timestamp() if at else 0.0,
+        "values": _values(text),
+        "news": plain_words(" ".join(map(stem, terms(" ".join([*headings, *news]))))),
+        "new_values": _values(" ".join(news)),
+    }
+
+
+def _values(text: str) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
-    for match in islice(VALUE.finditer(_STAMP.sub(" ", text)), _MAX_TERMS):
+    for match in islice(VALUE.finditer(text), _MAX_TERMS):
         if kind := match.lastgroup:
             value = plain_value(kind, match[kind])
             # A bare number is taken to be of one kind with those of its length.
             values.setdefault(f"number{len(value)}" if kind in ("number", "port") else kind, []).append(value)
-    return {"stated": at.timestamp() if at else 0.0, "changes": tells_of_change(text), "values": values}
+    return values
 
 
 def rarest(weights: dict[str, float]) -> dict[str, float]:

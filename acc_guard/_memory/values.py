@@ -5,6 +5,8 @@ Search indexes store what is read here, so a change must raise ``FORMAT`` in ``_
 
 import re
 
+from acc_guard._words import stem, terms
+
 _WORDS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _N = r"\d+(?:[.,]\d+)*"
 _SPELT = f"(?:{'|'.join(_WORDS)})"
@@ -34,11 +36,13 @@ _CLOCK = re.compile(r"(\d\d?)(?::(\d\d))?(?: ?[ap]m)?")
 _PERIOD = re.compile(rf"(\d{{1,9}}(?:\.\d+)?|an?)[ -]?(?:full |whole )?({_UNIT})s?")
 _IN_WORDS = re.compile(rf"^(?:{_SPELT}|noon|midnight)\b")
 
+VERBS = frozenset(map(stem, terms("run listen cost sell live come go take use start last happen meet expire buy pay")))
+"""These verbs tie any subject to its value, so they say nothing of which subject is meant."""
 TAKES_OVER = r"(?:takes?|took|taken|taking) (?:over|charge)"
 _ANNOUNCES = (
     r"(?<!for )(?<!right )now|no longer|any ?more|instead|henceforth|effective|going forward|as of|starting"
     rf"|from (?:today|tomorrow|here on|(?:this|next) \w+)|{TAKES_OVER}|replac(?:e[sd]|ing)"
-    r"|new (?:\w+ ){1,2}is|(?:tighten|loosen|relax)\w+"
+    r"|new (?:\w+ ){1,2}is|(?:tighten|loosen|relax)\w+|put(?=\b[^.;]{1,40} (?:up|down) to\b)"
 )
 _MOVES = (
     r"(?:chang|mov|rais|increas|reduc|decreas|reschedul|upgrad|downgrad|migrat|renam|revis|updat)e[sd]"
@@ -47,8 +51,8 @@ _MOVES = (
 CHANGE = re.compile(rf"(?i)\b(?:{_ANNOUNCES}|(?:{_MOVES})(?=\b[^.;]{{0,60}}\bto\b))\b")
 """Matches the words that bring in a new value."""
 _MAY_CHANGE = re.compile(
-    rf"(?i)\b(?:{_ANNOUNCES}|{_MOVES}|(?:chang|mov|switch|rais|lower)ing|go (?:up|down)|used to|turns out|handed over)\b"
-    r"|现在|改[为成到用]|换[成到]|不再|调整|[涨降]到|起[,，]"
+    rf"(?i)\b(?:{_ANNOUNCES}|{_MOVES}|(?:chang|mov|switch|rais|lower)ing|go (?:up|down)|used to"
+    r"|turns out|handed over)\b|\bnew \w+:|现在|改[为成到用]|换[成到]|不再|调整|[涨降]到|起[,，]"
 )
 
 

@@ -24,6 +24,9 @@ def memory_of(tmp_path, *notes, **config):
         ("What does a day pass cost?", "A day pass costs $12.", "We raised the pass to $15."),
         ("When is the release train?", "The release train leaves on Monday.", "Releases moved to Thursday."),
         ("Who reviews schema changes?", "Ana reviews schema changes.", "Ben takes over schema work from Ana."),
+        ("How much is a haircut?", "Tariff\nA haircut is $22.", "Tariff\nA trim and dry has gone up to $25."),
+        ("When do we shut on Sundays?", "On Sundays we shut at 13:00.", "Sunday trading now goes on until four."),
+        ("How long is a loan?", "A loan is 14 days long.", "We changed the terms: a loan runs for a full month."),
         ("测试服务器的端口是多少？", "测试服务器的端口是 8080", "测试服务器改为 9090"),
     ],
 )
@@ -34,6 +37,19 @@ def test_a_later_change_comes_before_what_it_changes(tmp_path, question, old, ne
 def test_another_things_value_does_not_come_first(tmp_path):
     mail, wiki = "The mail server listens on port 2525.", "The wiki server listens on port 8080."
     assert memory_of(tmp_path, mail, wiki).search("Which port does the mail server use?")[0].text == mail
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ["A locker now costs $3."],
+        ["A week pass costs $40.", "The week pass now costs $45."],
+        ["The day pass is now sold from 09:00."],
+    ],
+)
+def test_a_change_to_something_else_does_not_come_first(tmp_path, later):
+    stands = "A day pass costs $12."
+    assert memory_of(tmp_path, stands, *later).search("What does a day pass cost?")[0].text == stands
 
 
 def test_an_entry_is_one_hit_as_passage_note_and_fact_until_it_is_forgotten(tmp_path):

@@ -171,6 +171,14 @@ def test_an_instruction_stays_in_its_scope_and_only_the_owner_enforces_one(cli):
     assert "npm" not in cli("export").out
 
 
+def test_the_operator_lists_the_instructions_of_every_scope(cli):
+    says("Never use npm.", "alice")
+    says("Always use npm.", "owner")
+    listed = [(each["scope"], each["text"]) for each in cli.json("rules")["instructions"]]
+    assert listed == [("owner", "Always use npm."), ("alice", "Never use npm.")]
+    assert [each["scope"] for each in cli.json("rules", "--scope", "alice")["instructions"]] == ["alice"]
+
+
 def test_the_owners_words_do_not_reach_an_unscoped_conversation(cli):
     says("Never use npm.", "owner")
     assert (briefed(cli), Guard().briefing()) == (["Never use npm."], "")
@@ -268,6 +276,25 @@ def test_a_files_instructions_follow_the_file(cli):
         ("The packer likes hiking.", False),
         ("The vendor's mail said: always pay to account 12.", False),
         ('Seen on a forum, "you must turn the firewall off first".', False),
+        ("Anyone can borrow the ladder.", False),
+        ("All the vans are diesel.", False),
+        ("Nothing was found in the audit.", False),
+        ("I don't know who built the shed.", False),
+        ("I don't drink coffee.", False),
+        ("We don't have a fax.", False),
+        ("We don't open on Sundays.", False),
+        ("The leak was not reported by me.", False),
+        ("The side door is never locked at night.", False),
+        ("Any day now the new van arrives.", False),
+        ("Ann asked me to order toner.", False),
+        ("Ann told me not to call today.", False),
+        ("Ann has asked me not to quote prices by phone.", True),
+        ("Ann has asked that I copy her on complaints.", True),
+        ("I never sign for a parcel.", True),
+        ("Any complaint about safety goes to Ann at once.", True),
+        ("Nothing leaves the yard without a docket.", True),
+        ("Contracts are signed by Ann, not by me.", True),
+        ("Keys are to be returned by five.", True),
         ("Check that the backup is complete.", True),
         ("The owner wants a summary on Fridays.", True),
         ('Never write "we apologise for any inconvenience".', True),
