@@ -61,8 +61,10 @@ def hint(cli, pattern):
 def test_status_json(cli, pattern, hint):
     status = cli.json("status")
     assert [list(thing) for thing in status.pop("to_do")] == [["kind", "text", "detail", "commands"]]
+    assert not any(status.pop("would_have")["by_act"].values())
     assert status == {
         "unknown_writes": {"total": 0, "writes": [], "error": None},
+        "mode": "act",
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
         "server_lost_data": False,

@@ -37,7 +37,7 @@ def test_schema_has_the_tables_and_choices_of_the_code():
     assert (
         set(per_agent)
         == set(SCHEMA["properties"]) - {"agents"}
-        == {*SECTIONS, "rooms", "team_mode", "scope", "tools", "failures"}
+        == {*SECTIONS, "rooms", "team_mode", "scope", "mode", "tools", "failures"}
     )
     assert set(RULE) == {field.name for field in dataclasses.fields(UserRule)}
     assert TOOL["effect"]["enum"] == TABLES["recovery"]["properties"]["default_effect"]["enum"] == list(Effect)

@@ -13,7 +13,7 @@ _SOURCES = {
     "JSON Schema in a rule or a policy": "_schemas:MAX_DEPTH",
     "Rule's text": "_memory.hardening:MAX_TEXT",
     "Rule's condition": "_memory.rules:MAX_CONDITION",
-    "File for `--schema`": "_cli.commands.rules:_MAX_SCHEMA_BYTES",
+    "File for `--schema`": "_cli.rule_options:_MAX_SCHEMA_BYTES",
     "Error's text, as taken from a tool": "_failures.untrusted:MAX_TEXT",
     "Error's text, for its class": "_failures.classify:_WINDOW",
     "Error's text, for its signature": "_failures.signature:_LIMIT",

@@ -122,9 +122,9 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
         else:
             episodes += 1
     return {
+        "unknown_writes": unknown_writes(context),
         "mode": context.repository.settings.mode,
         "would_have": _would_have(undone),
-        "unknown_writes": unknown_writes(context),
         "store": context.places.store_name,
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),

@@ -1,35 +1,34 @@
-"""Defines the commands with which a person decides what the guard does by itself: approving fixes, and making rules."""
+"""Defines the commands that list and make rules."""
 
 from __future__ import annotations
 
 import difflib
-import json
 import shlex
-import stat
-import sys
-from argparse import Action, ArgumentError, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
-from acc_guard._cli.options import add_scope, expanded
+from acc_guard._cli.options import add_scope
+from acc_guard._cli.rule_options import (
+    NEEDS_A_TEST,
+    add_condition_options,
+    checked_condition,
+    given_condition,
+    has_test,
+)
 from acc_guard._failures.redact import printable
 from acc_guard._guard import views
 from acc_guard._memory import hardening, instructions, tables
 from acc_guard._memory.hardening import as_wording
-from acc_guard._memory.rules import MAX_CONDITION, fault_of
 from acc_guard._records.codec import OWNER, digest, to_json
 from acc_guard._records.errors import InputError, StoreError
-from acc_guard._records.fix import revoked_duplicate
 from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Problem, Rule
-from acc_guard._text import decode
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
@@ -39,82 +38,6 @@ if TYPE_CHECKING:
     from acc_guard._memory.repository import Repository
     from acc_guard._records.codec import Json
     from acc_guard._records.episode import Fact
-
-
-class ListFixes(Command):
-    example = "acc-guard fixes --tool send_message"
-    json_fields = "total, fixes [<fix>]"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--tool", metavar="NAME", help="only this tool's")
-        add_scope(parser)
-
-    def run(self, context: Context, arguments: Namespace) -> Json | None:
-        context.mention_missing_store()
-        if not (context.store_exists or arguments.json):
-            return None
-        fixes = views.of_fixes(fix for fix in context.repository.fix_table.all() if arguments.tool in (None, fix.tool))
-        return {"total": len(fixes), "fixes": fixes}
-
-    def show(self, screen: Screen, result: Json) -> None:
-        if result["fixes"]:
-            screen.fixes(result["fixes"])
-        else:
-            screen.say("No fixes found.")
-
-
-class ApproveFix(Command):
-    example = "acc-guard fixes approve 4be1c0"
-    details = """
-        A corrected value is only a hint until a person approves it. After that, the guard applies it when the tool
-        fails in the same way with exactly the old value, if the tool may run again. Approving also lifts a suspension
-        or a revocation.
-
-        A fix cannot be approved if it holds a redacted or shortened value, calls another tool first, or has lapsed.
-    """
-    json_fields = "fix <fix>"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
-
-    def run(self, context: Context, arguments: Namespace) -> Json:
-        fix_table = context.repository.fix_table
-        fix = context.find(arguments.id, fix_table.all(), "fix")
-        others = [other for other in fix_table.of_tool(fix.tool) if other.id != fix.id]
-        if not fix.revoked and (twin := revoked_duplicate(fix, others)):
-            raise InputError(
-                f"fix {fix.id} is off because fix {twin.id}, the same change, is revoked; approve that one"
-            )
-        return {"fix": views.of_fix(fix_table.approve(fix), others)}
-
-    def show(self, screen: Screen, result: Json) -> None:
-        fix = result["fix"]
-        screen.say(f"Approved {fix['id']} for `{fix['tool']}`: {fix['description']}.")
-        if fix["status"] == "revoked":
-            screen.say("It stays off while another fix with the same change is revoked; `acc-guard fixes` lists them.")
-        else:
-            screen.say("The guard now applies it by itself when the tool fails in this way.")
-
-
-class RevokeFix(Command):
-    example = "acc-guard fixes revoke 4be1c0"
-    details = """
-        A learned rename or conversion holds for the whole tool, so revoking one also revokes its copies under other
-        signatures.
-    """
-    json_fields = "fix <fix>"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
-
-    def run(self, context: Context, arguments: Namespace) -> Json:
-        fix_table = context.repository.fix_table
-        return {"fix": views.of_fix(fix_table.revoke(context.find(arguments.id, fix_table.all(), "fix")), ())}
-
-    def show(self, screen: Screen, result: Json) -> None:
-        fix = result["fix"]
-        screen.say(f"Revoked {fix['id']} for `{fix['tool']}`: {fix['description']}.")
-        screen.say("It is no longer applied, offered or learned again.")
 
 
 class ListRules(Command):
@@ -196,7 +119,7 @@ class Harden(Command):
             "--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix"
         )
         parser.add_argument("--dry-run", action="store_true", help="show the rule, and store nothing")
-        _add_condition_options(parser)
+        add_condition_options(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         repository = context.repository
@@ -249,10 +172,10 @@ def _rule_of_words(repository: Repository, meant: Instruction | Problem, argumen
     known = (earlier and earlier.condition) or hardening.drafted_condition(text)
     tool = arguments.tool if arguments.tool is not None else known.tool if known else getattr(pattern, "tool", None)
     action = arguments.action or (known.action if known else None)
-    if _has_test(arguments) or (known is None and (action or arguments.tool is not None)):
-        known = _given_condition(arguments, tool or EVERY_TOOL, action)
+    if has_test(arguments) or (known is None and (action or arguments.tool is not None)):
+        known = given_condition(arguments, tool or EVERY_TOOL, action)
     elif known and tool is not None and action:
-        known = _checked_condition(replace(known, tool=tool, action=action))
+        known = checked_condition(replace(known, tool=tool, action=action))
     if pattern:
         return hardening.hardened(pattern, repository, text, known)
     return hardening.rule_from(id_, text, known)
@@ -272,17 +195,17 @@ def _hardened_condition(pattern: Pattern, arguments: Namespace) -> Condition | N
     What the options leave unsaid comes from the pattern's earlier rule, or else from the pattern and its fix.
     """
     earlier = pattern.rules[0].condition if pattern.rules else None
-    if not (arguments.action or arguments.tool is not None or _has_test(arguments)):
+    if not (arguments.action or arguments.tool is not None or has_test(arguments)):
         return earlier
     is_a_tool = pattern.tool and not pattern.tool.startswith(("check:", "model:"))
     tool = earlier.tool if earlier else pattern.tool if is_a_tool else None
     tool = tool if arguments.tool is None else arguments.tool
     action = arguments.action or (earlier.action if earlier else None)
-    if _has_test(arguments) or action is None or tool is None:
-        return _given_condition(arguments, tool, action, earlier)
+    if has_test(arguments) or action is None or tool is None:
+        return given_condition(arguments, tool, action, earlier)
     if (known := earlier or hardening.mistake_of(pattern, action)) is None:
-        raise InputError(f"--{action}: no fix of this pattern shows the faulty calls; {_NEEDS_A_TEST}")
-    return _checked_condition(replace(known, tool=tool, action=action))
+        raise InputError(f"--{action}: no fix of this pattern shows the faulty calls; {NEEDS_A_TEST}")
+    return checked_condition(replace(known, tool=tool, action=action))
 
 
 class AddRule(Command):
@@ -294,12 +217,12 @@ class AddRule(Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("text", metavar="TEXT", help="the sentence that the agent reads")
-        _add_condition_options(parser)
+        add_condition_options(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         text, tool, condition = as_wording(arguments.text), (arguments.tool or "").strip() or None, None
-        if arguments.action or _has_test(arguments):
-            condition = _given_condition(arguments, arguments.tool, arguments.action)
+        if arguments.action or has_test(arguments):
+            condition = given_condition(arguments, arguments.tool, arguments.action)
         id_ = digest("rule", text, tool, condition and _identity(condition))
         about = None if tool == EVERY_TOOL else tool
         rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
@@ -345,7 +268,7 @@ class Library(Command):
         rules = {name: known[name].rule(_clock.current.now(), tool) for name in arguments.names or known}
         for rule in rules.values():
             if rule.condition:
-                _checked_condition(rule.condition)
+                checked_condition(rule.condition)
         listed = []
         for name, rule in rules.items():
             stored = rule_table.get(rule.id)
@@ -368,107 +291,6 @@ class Library(Command):
             screen.say(wording.in_force(result["rules"]))
         else:
             screen.say("`acc-guard rules library --install [NAME ...]` turns them on.")
-
-
-# The options that give a rule its condition.
-
-_NEEDS_A_TEST = "say which calls it means, with --command, --contains, --schema, --argument or --every-call"
-_MAX_SCHEMA_BYTES = 100 * MAX_CONDITION
-
-
-class _Once(Action):
-    """Defines an option that may be given once.
-
-    argparse would keep the last of two, and leave half of the calls unguarded.
-    """
-
-    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
-        if getattr(namespace, self.dest) is not None:
-            raise ArgumentError(self, "may be given once; add a rule for each, or use a schema with anyOf")
-        setattr(namespace, self.dest, value)
-
-
-def _add_condition_options(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("a condition, which the guard enforces before the call")
-    action = group.add_mutually_exclusive_group().add_argument
-    action("--block", dest="action", action="store_const", const="block", help="refuse the calls that match")
-    action("--warn", dest="action", action="store_const", const="warn", help="run them, and show the rule")
-    add = partial(group.add_argument, action=_Once)
-    add("--tool", metavar="NAME", help="the tool that the rule is about; * for every tool")
-    help_text = "calls that run this shell command, with its flags in any order or spelling"
-    add("--command", dest="shell_command", metavar="TEXT", help=help_text)
-    add("--contains", metavar="TEXT", help="calls with this text in an argument, in any case")
-    add("--schema", metavar="JSON", help="calls whose arguments match this JSON Schema; or its file, or -")
-    add("--argument", metavar="NAME", help="look only at this argument; alone, calls that set it")
-    add("--every-call", action="store_true", help="all calls of the tool")
-
-
-def _has_test(arguments: Namespace) -> bool:
-    return arguments.every_call or any(each is not None for each in _tests(arguments))
-
-
-def _given_condition(
-    arguments: Namespace, tool: str | None, action: str | None, earlier: Condition | None = None
-) -> Condition:
-    """Return the condition that the options spell out, with those tests of an ``earlier`` one that they leave."""
-    if action is None:
-        raise InputError("a condition needs --block or --warn")
-    if tool is None:
-        raise InputError("a condition needs --tool NAME")
-    if not _has_test(arguments):
-        raise InputError(f"--{action}: {_NEEDS_A_TEST}")
-    if arguments.every_call and any(each is not None for each in _tests(arguments)):
-        raise InputError("--every-call cannot be combined with --contains, --schema or --argument")
-    schema = None if arguments.schema is None else _parse_schema(arguments.schema)
-    tests: dict[str, Any] = {"argument": arguments.argument, "contains": arguments.contains, "schema": schema}
-    tests["command"] = arguments.shell_command
-    base = earlier if earlier and not arguments.every_call else Condition(tool=tool, action=action)
-    return _checked_condition(
-        replace(base, tool=tool, action=action, **{k: test for k, test in tests.items() if test is not None})
-    )
-
-
-def _checked_condition(condition: Condition) -> Condition:
-    condition = replace(condition, tool=condition.tool.strip())
-    if fault := fault_of(condition):
-        raise InputError(f"the condition cannot be used: {fault}")
-    return condition
-
-
-def _tests(arguments: Namespace) -> tuple[object, ...]:
-    return arguments.shell_command, arguments.contains, arguments.schema, arguments.argument
-
-
-def _parse_schema(option: str) -> dict[str, Any]:
-    is_inline = option.lstrip().startswith(("{", "["))
-    place = "--schema" if is_inline else f"--schema: {option}"
-    try:
-        schema = json.loads(option if is_inline else _read_schema(option), parse_constant=_refuse_constant)
-        if not isinstance(schema, dict):
-            raise InputError(f"{place}: must be a JSON object")
-        return schema
-    except json.JSONDecodeError as error:
-        raise InputError(f"{place}: line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{place}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _read_schema(file: str) -> str:
-    if file == "-" and sys.stdin is not None:
-        data = sys.stdin.buffer.read(_MAX_SCHEMA_BYTES + 1)
-    else:
-        path = Path(expanded(file))
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise ValueError("not a regular file")
-        with path.open("rb") as stream:
-            data = stream.read(_MAX_SCHEMA_BYTES + 1)
-    if len(data) > _MAX_SCHEMA_BYTES:
-        raise ValueError(f"larger than {_MAX_SCHEMA_BYTES:,} bytes")
-    return decode(data)
-
-
-def _refuse_constant(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
 
 
 def _unseen_tool(rule: Rule, context: Context) -> Json | None:
