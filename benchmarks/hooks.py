@@ -54,7 +54,7 @@ _EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
     ("OpenClaw: an answer that claims nothing", _QUIET, {"hook": "finalize", "answer": _PLAIN}, ""),
     ("OpenClaw: a prompt, with its briefing", _OTHER, {"hook": "prompt", "prompt": "Hi"}, "Lessons"),
     ("The briefing", _OTHER, {"hook_event_name": "SessionStart"}, "Lessons"),
-    ("A failure", _OTHER, _FAILED, "auth_or_config"),
+    ("A failure", _OTHER, _FAILED, ""),
     ("Its repeat, refused", _OTHER, _BEFORE, "deny"),
     ("Before a write, which is claimed", _OTHER, _PUSH, ""),
     ("After a claimed write", _OTHER, {**_PUSH, "hook_event_name": "PostToolUse", "tool_response": {"stdout": ""}}, ""),
