@@ -273,7 +273,7 @@ def test_processes_that_evolve_at_once_make_each_fact_once(box, records):
     processes = [subprocess.Popen([sys.executable, "-c", code], cwd=box.store.parent) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
     assert [len(fact.sources) for fact in at_level(records)] == [2] * 60
-    assert len(at_level(records, "draft_rule")) == 1
+    assert at_level(records, "draft_rule") == []  # Sixty tickets are sixty subjects.
 
 
 @pytest.mark.parametrize(("config", "needed"), [({}, 5), ({"memory": {"theme_after": 3}}, 3)])
