@@ -41,7 +41,7 @@ def _briefing(repository: Repository) -> str:
 def _fill(view: Repository, number: int, *, times: int) -> None:
     """Each scope corrects the agent in its own words, and meets the errors of tools with its own values."""
     for time in range(times):
-        said = f"No, I asked for clinic {number}, and not that one."
+        said = f"Always book clinic {number} for me."
         turn = Turn(id=f"{number}-{time}", at=_clock.current.now(), agent="main", user_text=said, status=CORRECTION)
         turns.settle(view, turn)
         for tool in range(_TOOLS):
