@@ -87,7 +87,10 @@ def _diagnosis(call: GuardedCall, outcome: Outcome, arguments: Arguments) -> tup
         return raw, commands.read_work(text, code, is_check=is_check)
     reading = commands.read_failure(command, text, code, is_inferred=raw.is_inferred)
     is_answer = reading.ending is Ending.ANSWER and outcome.error is None and not target.has_own_test
-    return (None, None) if is_answer else (raw, reading)
+    # `|| true` provides for a failure, but a request that has timed out may have landed all the same.
+    if is_answer and not (raw.is_inferred and WriteAttempt(call, arguments).outside):
+        return None, None
+    return raw, reading
 
 
 def judge(

@@ -270,3 +270,18 @@ def test_a_lesson_that_fails_is_dropped(conversation):
 def test_many_failures_never_close_a_shell(conversation):
     *_, last = conversation(*[(f"gh pr view {n}", "HTTP 401: Bad credentials", 1) for n in range(15)], ("ls",))
     assert last is None
+
+
+@pytest.mark.parametrize("ending", ["|| true", "|| echo failed", "2>&1 | tail -1"])
+def test_a_write_that_times_out_is_held_although_the_command_hides_its_exit_code(box, ending):
+    sent = []
+
+    @self_heal(on_failure="return")
+    def shell(command: str) -> str:
+        sent.append(command)
+        return "curl: (28) Operation timed out after 5001 milliseconds with 0 bytes received"
+
+    with box.guard.task():
+        for _ in range(2):
+            shell(f"curl -X POST http://localhost/pay -d order=17 {ending}")
+    assert (len(sent), [write.state for write in box.guard.writes()]) == (1, ["unknown"])
