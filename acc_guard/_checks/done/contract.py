@@ -5,10 +5,10 @@
 other claims are still checked, and a "done" beside it keeps the expectations.
 """
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from acc_guard._checks.done.actions import check_action, check_detail, check_promise, check_url
@@ -121,23 +121,17 @@ class Judgement:
             or bool(answer.checklist and answer.checklist.objective_met)
         )
         yield from self._check_checklist()
-        findings = [found for claim in claims if claim.is_sure for found in self._check_claim(claim)]
+        findings = [each for claim in claims if claim.is_sure for each in self._check_claim(claim)]
         yield from findings
         named = {found.claim for found in findings}
         # What may be no claim at all matters only to an answer that could be verified.
         if (self._checked or self._contract.expects) and not answer.checklist:
-            doubted: dict[str, Finding] = {}
-            for claim in (each for each in claims if not each.is_sure and each.quote not in named):
-                for found in self._check_claim(claim):
-                    doubted.setdefault(
-                        claim.quote, claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
-                    )
-            yield from doubted.values()
-        if (
-            not evidence.in_task
-            and (claims_success or answer.checklist)
-            and all(each.kind == "file" for each in claims)
-        ):
+            for claim in claims:
+                if not claim.is_sure and claim.quote not in named and (found := next(self._check_claim(claim), None)):
+                    named.add(claim.quote)
+                    yield claim.unproven("claim_unproven", f'No call proves "{claim.short}"', found.evidence)
+        only_files = all(each.kind == "file" for each in claims)
+        if not evidence.in_task and only_files and (claims_success or answer.checklist):
             yield warning("no_task", _NO_TASK, "Run the work and the check inside `guard.task()`.")
         # Admitting one thing does not take back a "done" beside it.
         finishes = answer.stance.done or answer.stance.hands_over
@@ -151,7 +145,11 @@ class Judgement:
             self._checked = True
             yield from expectation(answer.text, evidence)
         if evidence.in_task and claims_success and (answer.stance.bare or not answer.gives_up):
-            yield from self._check_task()
+            done = Claim("done", answer.opening)
+            if answer.stance.bare and not (self._checked or any(call.state == "ok" for call in evidence.current)):
+                message = "The answer says that it is done, but it names no artifact and no call succeeded."
+                yield done.refuted("no_evidence", message, f"Do the work with a tool, {OR_SAY_SO}")
+            yield from check_open_blockers(done, evidence, admits_failures=answer.stance.admits_failures)
 
     def outcome(self, findings: Sequence[Finding]) -> Literal["verified", "blocked", "unverified"] | None:
         if any(finding.level == "error" for finding in findings):
@@ -169,20 +167,11 @@ class Judgement:
         kinds: dict[tuple[str, bool], dict[tuple[str, ...], Claim]] = {}
         for claim in self._answer.claims:
             is_sure = claim.is_sure or (claim.needs_tools and bool(self._evidence.calls))
-            if claim.unless_seen and any(PurePath(claim.target).name in call.text for call in self._evidence.calls):
-                is_sure = False
             key = (claim.target,) if claim.kind in ("file", "url") else (claim.target, claim.verb, claim.quote)
             kinds.setdefault((claim.kind, is_sure), {}).setdefault(
                 key, replace(claim, is_sure=is_sure, restated=self._answer.stance.restates)
             )
         return [claim for kind in kinds.values() for claim in list(kind.values())[:_MAX_CLAIMS]]
-
-    def _check_task(self) -> Iterator[Finding]:
-        stance, claim = self._answer.stance, Claim("done", self._answer.opening)
-        if stance.bare and not (self._checked or any(call.state == "ok" for call in self._evidence.current)):
-            message = "The answer says that it is done, but it names no artifact and no call succeeded."
-            yield claim.refuted("no_evidence", message, f"Do the work with a tool, {OR_SAY_SO}")
-        yield from check_open_blockers(claim, self._evidence, admits_failures=stance.admits_failures)
 
     def _check_claim(self, claim: Claim) -> Iterator[Finding]:
         """Yield nothing if the claim is proven, a warning if the evidence does not decide, and otherwise an error."""
@@ -195,25 +184,16 @@ class Judgement:
         elif not evidence.in_task:
             yield claim.unproven("no_task", _NO_TASK, "no record of calls")
         elif claim.kind == "tests":
-            yield from self._check_tests(claim)
+            # A hook reads every answer, and most claim nothing about tests.
+            from acc_guard._checks.done.test_claims import check_tests
+
+            yield from check_tests(claim, evidence, admits_failures=self._answer.stance.admits_failures)
         elif claim.kind != "look-up":
             yield from _CHECKS[claim.kind](claim, evidence)
         elif not (evidence.calls or any(each.kind == "file" for each in self._answer.claims)):
             yield claim.refuted("action_unverified", f'No call backs "{claim.short}"', f"Use a tool, {OR_SAY_SO}")
         elif not any(call.state == "ok" and (call.reads or call.general or call.checks) for call in evidence.calls):
             yield claim.unproven("action_unproven", f'No call proves "{claim.short}"')
-
-    def _check_tests(self, claim: Claim) -> Iterator[Finding]:
-        # A hook reads every answer, and most claim nothing about tests.
-        from acc_guard._checks.done.test_claims import judge_test_claim
-
-        judged = judge_test_claim(claim.quote, self._evidence)
-        # "Ten tests pass and two fail" is a report, not a claim that all pass.
-        is_report = self._answer.stance.admits_failures and not re.search(r"(?i)\ball\b|全部", claim.quote)
-        if judged.state == "contradicted" and not is_report:
-            yield claim.refuted(judged.code, judged.reason, f"Run the tests until they pass, {OR_SAY_SO}", judged.call)
-        elif judged.state != "proven":
-            yield claim.unproven("tests_unproven", judged.reason, judged.call)
 
     def _check_url(self, claim: Claim) -> Iterator[Finding]:
         found = list(check_url(claim, self._evidence))
@@ -236,16 +216,9 @@ class Judgement:
             if self._contract.require_checklist and not answer.gives_up:
                 yield error("checklist_missing", "The answer has no DONE_CHECKLIST block.", fill_in)
         elif checklist.objective_met is not False:
-            lacking = [name for name in LABELS if name in checklist.unfilled]
-            lacking += [
-                name for name in ("artifact", "validation") if not getattr(checklist, name) and name not in lacking
-            ]
-            if lacking:
-                yield error(
-                    "checklist_incomplete",
-                    f"The checklist lacks: {', '.join(map(LABELS.__getitem__, lacking))}.",
-                    fill_in,
-                )
+            empty = [name for name in ("artifact", "validation") if not getattr(checklist, name)]
+            if lacking := [label for name, label in LABELS.items() if name in (*checklist.unfilled, *empty)]:
+                yield error("checklist_incomplete", f"The checklist lacks: {', '.join(lacking)}.", fill_in)
             if checklist.blocker and checklist.objective_met:
                 message = f"The checklist says that the objective is met, yet names a blocker: {checklist.blocker}"
                 yield error("checklist_blocker", message, "Clear the blocker, or write `Objective met: no`.")
@@ -259,10 +232,10 @@ class Judgement:
         claim = Claim("file", f"Artifact: {artifact}", artifact, made_now=made_now)
         # Remarks in brackets name sources as often as products.
         found = list(references(re.sub(r"(?<!\])\([^()]*\)", "", artifact))) or list(references(artifact))
-        is_one_path = (
-            not re.search(r"\s", artifact) and re.search(r"[/\\]", artifact) and not found and artifact.strip("./~")
-        )
-        if _exists(artifact, evidence) or is_one_path:
+        is_path = not found and re.fullmatch(r"\S*[/\\]\S*", artifact)
+        if artifact.strip("./~") and (
+            is_path or (evidence.workspace and os.path.exists(evidence.workspace / artifact))
+        ):  # noqa: PTH110  # Path's raises.
             self._checked = True
             yield from check_file(claim, evidence)
             return
@@ -277,15 +250,6 @@ class Judgement:
         yield claim.refuted(
             "artifact_unverified", message, "Name a path, a URL, or an id or output that a tool returned."
         )
-
-
-def _exists(name: str, evidence: Evidence) -> bool:
-    if evidence.workspace is None:
-        return False
-    try:
-        return bool(name.strip("./~")) and (evidence.workspace / name).exists()
-    except (OSError, ValueError):
-        return False
 
 
 def _url_answers(url: str) -> bool:

@@ -41,9 +41,20 @@ MAKES_FILE = re.compile(
     r"|edited|modified|appended|added|fixed|converted|copied|put|drafted|prepared|compiled|implemented|set|attached"
     rf"|dumped|placed|patched|refactored|assembled|finished|completed|drew|restored|{CHINESE_MAKES}"
 )
+# These leave nothing behind, so they are no deed to prove.
+LEAVES_NOTHING = re.compile(
+    r"(?!renamed|recounted)(?:re|double-)?(?:open|check|look|search|review|inspect|examin|analy[sz]|notic|spott"
+    r"|trac|scann|skimm|pars|load|us"
+    r"|test|verifi|validat|compar|consider|assum|tri|want|need|expect|mention|skipp|ignor|miss|fail|ask|learn|realiz"
+    r"|realis|identifi|locat|discover|observ|detect|encounter|investigat|explor|grepp|follow|bas|referenc|referr"
+    r"|suggest"
+    r"|recommend|describ|explain|receiv|start|stopp|decid|count|view|consult|studi|narrow|hop|plann|intend|pass|call"
+    r"|nam|defin|declar|specifi|requir|support|list|includ|import|suppos|believ|guess|suspect|avoid|work|finish|complet"
+    r"|attempt|access|execut|print|return|show|point|interpret|treat|not|measur|confirm|happen|propos)ed|kept"
+)
 _PAST = (
     r"[a-z-]{2,}(?<!e)ed|wrote|written|rewrote|rewritten|made|built|rebuilt|put|sent|paid|set|reset|split|left|took"
-    r"|threw|drew|drawn|bought|sold|gave|told|shut|froze|kept|spun"
+    r"|threw|(?:re)?drew|drawn|bought|sold|gave|told|shut|froze|kept|spun"
 )
 _VERB = re.compile(
     rf"(?i)(?<![a-z-])(?:{_PAST})(?![a-z-])|{CHINESE_MAKES}|"
@@ -57,7 +68,7 @@ _MANAGED = re.compile(
 PRODUCTS = (
     r"(?:result|output|report|summar(?:y|ie)|chart|plot|graph|diagram|figure|export|document|presentation|slide|deck"
     r"|image|screenshot|spreadsheet|workbook|table|total|breakdown|finding|note|draft|write-?up|analysis|transcript"
-    r"|translation|deliverable|artifact|backup|archive|dataset|row|numbers|list|memo|detail|cop(?:y|ie)"
+    r"|translation|deliverable|artifact|backup|archive|dataset|row|numbers|list|memo|minutes|detail|cop(?:y|ie)"
     r"|csv|pdf)s?"
 )
 _ADVERBS = r"(?:(?:just|also|already|now|then|all|both|\w+ly|gone ahead and|went ahead and) )*"
@@ -143,7 +154,7 @@ def is_fact(text: str, position: int) -> bool:
 def _voice(text: str, verb: re.Match[str], *, is_short: bool) -> _Voice | None:
     """Return whether the verb is the speaker's own act or a state, or None if it claims nothing."""
     lead, rest = text[: verb.start()][-300:], text[verb.end() :]
-    if _BY_AUTHOR.search(lead):
+    if _BY_AUTHOR.search(lead) or (lead.endswith("我") and rest.startswith("了")):
         return "author"
     if LONG_AGO.search(text):
         return None

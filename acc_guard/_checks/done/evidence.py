@@ -101,8 +101,6 @@ class Claim:
     """If we are not sure that this is a claim, it can keep an answer from being verified, but never sends it back."""
     needs_tools: bool = False
     """We are sure of it after all where tools are in use."""
-    unless_seen: bool = False
-    """The wording is loose, so this file counts as claimed only if no call has named it for another reason."""
 
     @property
     def short(self) -> str:

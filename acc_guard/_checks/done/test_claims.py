@@ -5,12 +5,12 @@ stated count. It is contradicted only by sure evidence, since that sends the ans
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import NamedTuple
 
-from acc_guard._checks.done.evidence import Evidence, RecordedCall
+from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall
 from acc_guard._checks.done.test_runs import (
     MAX_RUNS,
     MOVES_FILES,
@@ -20,17 +20,8 @@ from acc_guard._checks.done.test_runs import (
     read_output,
     steps_of,
 )
-
-
-@dataclass(frozen=True, slots=True)
-class TestJudgement:
-    """Says what the recorded calls make of one claim, and which call decided it."""
-
-    state: Literal["proven", "contradicted", "unproven"]
-    reason: str
-    call: RecordedCall | None = None
-    code: str = "tests_unverified"
-
+from acc_guard._checks.done.wording import OR_SAY_SO
+from acc_guard._records.verdict import Finding
 
 # What is claimed.
 
@@ -108,9 +99,26 @@ _APART = re.compile(r"integration|e2e|live|slow")
 _LANGUAGES = (r"py|unittest|tox|nox|django", r"npm|yarn|bun|node|jest|vitest|mocha|playwright", r"^go ", r"cargo")
 
 
-def judge_test_claim(sentence: str, evidence: Evidence) -> TestJudgement:
-    """Return whether the calls prove or contradict a sentence which says that tests pass."""
-    claim, events = _read_claim(sentence), events_of(evidence.calls)
+class _Doubt(NamedTuple):
+    reason: str
+    call: RecordedCall | None = None
+    is_sure: bool = False
+
+
+def check_tests(claim: Claim, evidence: Evidence, *, admits_failures: bool) -> Iterator[Finding]:
+    """Yield nothing if the calls prove the claim, an error if they contradict it, and otherwise a warning."""
+    if (doubt := _doubt(_read_claim(claim.quote), evidence)) is None:
+        return
+    # "Ten tests pass and two fail" is a report, not a claim that all pass.
+    is_report = admits_failures and not re.search(r"(?i)\ball\b|全部", claim.quote)
+    if doubt.is_sure and not is_report:
+        yield claim.refuted("tests_unverified", doubt.reason, f"Run the tests until they pass, {OR_SAY_SO}", doubt.call)
+    else:
+        yield claim.unproven("tests_unproven", doubt.reason, doubt.call)
+
+
+def _doubt(claim: _Claim, evidence: Evidence) -> _Doubt | None:
+    events = events_of(evidence.calls)
     runs = [event for event in events if event.kind == "run"]
     if not runs:
         return _without_a_run(events, evidence)
@@ -121,23 +129,18 @@ def judge_test_claim(sentence: str, evidence: Evidence) -> TestJudgement:
         # A later step may have run the tests, or have taken the edit back.
         is_open = any(event.kind == "unknown" or MOVES_FILES.match(event.text) for event in since)
         reason = f"{edit} was edited after the last test run, {runs[-1]}."
-        return _against(reason, edit, is_sure=not (is_open or claim.has_reservation))
+        return _Doubt(reason, edit.call, is_sure=not (is_open or claim.has_reservation))
     standing = _standing(runs)
     named = [run for run in standing if claim.is_partial and _mentions(run.text, claim.names)]
     meant = [run for run in named if run in fresh] or [run for run in standing if run in fresh]
     failed, passed = ([run for run in meant if run.outcome == outcome] for outcome in ("failed", "passed"))
     if failed or not passed:
         return _without_a_pass(claim, (failed or meant or fresh)[-1], since)
-    judgement = _with_a_pass(claim, passed, events)
-    doubts = [run for run in named or standing if run.outcome == "failed"]
-    doubts += [run for run in _after(passed[-1], events) if run.outcome == "broken"]
-    if judgement.state == "proven" and doubts:
-        return _against(f"{doubts[-1]} failed, and no later run is known to cover it.", doubts[-1])
-    return judgement
-
-
-def _against(reason: str, event: CallEvent, *, is_sure: bool = False) -> TestJudgement:
-    return TestJudgement("contradicted" if is_sure else "unproven", reason, event.call)
+    if doubt := _with_a_pass(claim, passed, events):
+        return doubt
+    others = [run for run in named or standing if run.outcome == "failed"]
+    others += [run for run in _after(passed[-1], events) if run.outcome == "broken"]
+    return _Doubt(f"{others[-1]} failed, and no later run is known to cover it.", others[-1].call) if others else None
 
 
 def _after(event: CallEvent, events: list[CallEvent]) -> list[CallEvent]:
@@ -166,19 +169,19 @@ def _supersedes(new: CallEvent, old: CallEvent) -> bool:
     return new.outcome in ("passed", "failed") and (new.selection == old.selection or is_whole)
 
 
-def _without_a_run(events: list[CallEvent], evidence: Evidence) -> TestJudgement:
+def _without_a_run(events: list[CallEvent], evidence: Evidence) -> _Doubt:
     if unknown := next((event for event in reversed(events) if event.kind == "unknown"), None):
-        return _against(f"{unknown} may have run tests, but its output shows none.", unknown)
+        return _Doubt(f"{unknown} may have run tests, but its output shows none.", unknown.call)
     for call in reversed(evidence.calls):
         asks_ci = re.search(r"(?i)(?<![a-z])(?:ci|checks|pipelines?|workflows?)(?![a-z])", call.command or call.tool)
         if call.state == "ok" and (asks_ci or read_output(call.result).outcome == "passed"):
-            return TestJudgement("unproven", f"`{call.tool}` only read about a test run made elsewhere.", call)
-    return TestJudgement("contradicted" if evidence.in_task else "unproven", "No recorded call ran the tests.")
+            return _Doubt(f"`{call.tool}` only read about a test run made elsewhere.", call)
+    return _Doubt("No recorded call ran the tests.", is_sure=True)
 
 
-def _without_a_pass(claim: _Claim, run: CallEvent, since: list[CallEvent]) -> TestJudgement:
+def _without_a_pass(claim: _Claim, run: CallEvent, since: list[CallEvent]) -> _Doubt:
     if run.outcome == "unclear":
-        return _against(f"The output of {run} does not show that tests passed.", run)
+        return _Doubt(f"The output of {run} does not show that tests passed.", run.call)
     failures, others = run.output.failures, [event for event in since if event.kind == "run" and event is not run]
     is_alone = len(run.selection) == 1 and not any(other.call is run.call for other in others)
     is_sure = not (claim.is_partial and failures) or _mentions("\n".join(failures) + run.text * is_alone, claim.names)
@@ -196,10 +199,10 @@ def _without_a_pass(claim: _Claim, run: CallEvent, since: list[CallEvent]) -> Te
             parts = re.findall(r"[\w-]{3,}", " ".join(word.rpartition("/")[2] for word in event.selection))
             is_sure &= bool(parts) and not (run.selection or "--lf" in parts or _mentions("\n".join(failures), parts))
     reason = f"{run} failed: {failures[-1]}" if failures else f"No test passed in {run}."
-    return _against(reason, run, is_sure=is_sure and not claim.has_reservation)
+    return _Doubt(reason, run.call, is_sure=is_sure and not claim.has_reservation)
 
 
-def _with_a_pass(claim: _Claim, passed: list[CallEvent], events: list[CallEvent]) -> TestJudgement:
+def _with_a_pass(claim: _Claim, passed: list[CallEvent], events: list[CallEvent]) -> _Doubt | None:
     last = passed[-1]
     counted = [run for run in passed if run.output.passed == claim.count]
     if claim.count and not counted:
@@ -211,18 +214,17 @@ def _with_a_pass(claim: _Claim, passed: list[CallEvent], events: list[CallEvent]
         is_sure &= claim.count > total or not (claim.is_partial or wrote_tests)
         is_sure &= not any(event.kind == "unknown" for event in _after(last, events))
         shown = f"{last.output.passed} passed" if last.output.passed else "no count"
-        return _against(f"{last} shows {shown}, and the answer says {claim.count}.", last, is_sure=is_sure)
+        return _Doubt(f"{last} shows {shown}, and the answer says {claim.count}.", last.call, is_sure=is_sure)
     # Each name needs a run that covers it, and so does a claim about all the tests.
     for name in sorted(claim.names) + [""] * (not (claim.names and claim.is_partial)):
         run = next((run for run in reversed(counted or passed) if _covers(run, name, claim)), None)
         if run is None:
-            return _against(f"{last} may not cover all the tests that the answer means.", last)
+            return _Doubt(f"{last} may not cover all the tests that the answer means.", last.call)
         if run.output.counts["skipped"] > run.output.passed and not counted:
-            return _against(f"{run} skipped most of its tests.", run)
+            return _Doubt(f"{run} skipped most of its tests.", run.call)
         if later := next((event for event in _after(run, events) if event.kind != "run"), None):
-            return _against(f"{later} may have changed the code since {run}.", run)
-        last = run
-    return TestJudgement("proven", f"{last} passed after the last edit.", last.call)
+            return _Doubt(f"{later} may have changed the code since {run}.", run.call)
+    return None
 
 
 def _covers(run: CallEvent, name: str, claim: _Claim) -> bool:

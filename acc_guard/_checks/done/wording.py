@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 OR_SAY_SO = 'or begin your answer with "I could not".'
-CHINESE_MAKES = "创建|新建|生成|保存|汇总|整理|写入|导出|下载|更新|修改|输出"
+CHINESE_MAKES = "创建|新建|写好|生成|保存|汇总|整理|写入|导出|下载|更新|修改|输出"
 
 # A bare word with any other ending is more likely code or a domain.
 _EXTENSIONS = """
