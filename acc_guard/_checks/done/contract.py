@@ -233,9 +233,8 @@ class Judgement:
         # Remarks in brackets name sources as often as products.
         found = list(references(re.sub(r"(?<!\])\([^()]*\)", "", artifact))) or list(references(artifact))
         is_path = not found and re.fullmatch(r"\S*[/\\]\S*", artifact)
-        if artifact.strip("./~") and (
-            is_path or (evidence.workspace and os.path.exists(evidence.workspace / artifact))
-        ):  # noqa: PTH110  # Path's raises.
+        is_here = evidence.workspace and os.path.lexists(evidence.workspace / artifact)
+        if artifact.strip("./~") and (is_path or is_here):
             self._checked = True
             yield from check_file(claim, evidence)
             return

@@ -38,8 +38,8 @@ _NOT_OUR_WORK = re.compile(
 )
 # These show, in the words after a path and in those before it, that no such file is meant to be there.
 _IS_ABSENT = re.compile(
-    r"(?i)^\W*(?:\w+ ){0,3}?(?:not|no longer|never|missing|gone|deleted|removed|\w+n't)\b(?! (?:rows|values|duplicates))"
-    r"|\b(?:(?:was|were|been|is) (?:\w+ )?(?:cleaned up|deleted|removed|discarded)"
+    r"(?i)^\W*(?:\w+ ){0,3}?(?:not|no longer|never|missing|gone|deleted|removed|\w+n't)\b"
+    r"(?! (?:rows|values|duplicates))|\b(?:(?:was|were|been|is) (?:\w+ )?(?:cleaned up|deleted|removed|discarded)"
     r"|(?:deleted|removed|discarded|cleaned) (?:it|them))\b|(?:it|them) again"
 )
 _IS_A_NAME = re.compile(
@@ -125,14 +125,16 @@ def _maker(sentence: Sentence, word: re.Match[str], thing: Reference) -> str | N
 
 # With no deed, the words before a path must point to it, or those after it must say what it holds.
 _IS_IN = (
-    r"(?:\b(?:is|are|was|were|been|lives?|sits?|landed|went|gone|saved|exported|ended up|now have [\w -]{1,40}?)|'s|'re)"
+    r"(?:\b(?:is|are|was|were|been|lives?|sits?|landed|went|gone|saved|exported|ended up)|'s|'re"
+    r"|\bnow have [\w -]{1,40}?)"
     rf"(?: (?:now|all|both|over|right|ready|available|\w+ing|live|up|out|done|complete|and|written|\w+ed|for \w+))*"
     rf"(?: {_PLACE}| (?:an? )?)"
 )
 _SHOWS = (
     r"\b(?:find|see|download|view|grab|open|check out|look (?:at|in)|refer to|head to)\b"
     r"(?:(?: [\w'-]+){0,8} (?:in|at|under|here|from))?:? (?:the )?"
-    r"|\b(?:here(?: is| are|'s| you go)(?! (?:how|what|why|where))|attached|enclosed)\b(?:[\w ,'-]{0,60}[:—(]|[\w ,'-]{0,30}) ?(?<! of )"
+    r"|\b(?:here(?: is| are|'s| you go)(?! (?:how|what|why|where))|attached|enclosed)\b"
+    r"(?:[\w ,'-]{0,60}[:—(]|[\w ,'-]{0,30}) ?(?<! of )"
 )
 _POINTS = re.compile(rf"(?i)(?:{_IS_IN}|{_SHOWS}|(?:位于|[在到见了]|路径|下载|查看)[:：]? ?)$")
 _LABEL = re.compile(r"\W*(?:(?:[\w'-]+ ){0,4}[\w'-]+ ?(?:[:：→—–|(,]|-+>?) ?)?")
@@ -183,9 +185,8 @@ def _is_offered(lead: str, rest: str, thing: Reference) -> bool:
         is_for_reading = not thing.text.endswith((".json", ".log", ".html"))
         is_handed = re.search(r"(?i)\b(?:the|your|all|it|they|both|find|here)\b(?!.* lives? ).* $", lead)
         is_path = re.fullmatch(r"(?i)\W*(?:path|location|file): ", lead)
-        return bool(
-            _OF_THIS_WORK.search(text) or _PRODUCT.search(text) or is_path or (is_for_reading and points and is_handed)
-        )
+        is_result = _OF_THIS_WORK.search(text) or _PRODUCT.search(text)
+        return bool(is_result or is_path or (is_for_reading and points and is_handed))
     # Source code is mostly named to explain it, so only the words next to its path count.
     near = " ".join(lead.split()[-7 if points else -2 :]).rstrip(":").rpartition(": ")[2]
     is_product = re.search(rf"(?i)\b(?:{PRODUCTS}|data|everything)(?:(?:'s| is| are| was| were)\b|(?: file)?$)", near)
