@@ -1,20 +1,20 @@
 """Runs the cron check on a job, an update or a file of jobs, and records its failures."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from acc_guard import _clock
 from acc_guard._checks.cron.documents import one_job
 from acc_guard._checks.cron.history import Run, findings_in_history
-from acc_guard._checks.cron.job import Generation, Job, checked_generation, stripped_text
-from acc_guard._checks.cron.review import review
+from acc_guard._checks.cron.job import GENERATIONS, Generation, Job, stripped_text
+from acc_guard._checks.cron.review import Review, review
 from acc_guard._checks.cron.times import in_utc
+from acc_guard._checks.cron.updates import findings_in_update
 from acc_guard._dates import zoned
 from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
-from acc_guard._guard.checks import findings_of, record_verdict, run_check
+from acc_guard._guard.checks import findings_of, record_verdict
 from acc_guard._guard.core import Core
 from acc_guard._healing.task import TaskState
 from acc_guard._records.codec import Json
@@ -24,8 +24,7 @@ from acc_guard._records.verdict import Finding, Verdict, error
 _OF_THE_CALL = ("action", "job", "patch", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
 
 
-@dataclass(slots=True)
-class Inspection:
+class Inspection(NamedTuple):
     """Holds what the check has found in one job of a file."""
 
     verdict: Verdict
@@ -38,40 +37,32 @@ class Inspection:
 
 def check_cron(
     core: Core,
-    job: object,
+    given: object,
     *,
     strict: bool = False,
     generation: str | None = None,
     now: datetime | None = None,
     being_saved: bool = False,
+    stored: Callable[[], object] | None = None,
 ) -> Verdict:
+    """Check a job. With ``stored``, which returns the job as it is or None, check the job that a patch results in."""
     named, instant = checked_options(strict, generation), _instant(now)
 
     def find() -> Iterable[Finding]:
-        read = _read(job, instant, strict, named, being_saved=being_saved)
-        return [read] if isinstance(read, Finding) else review(read).findings
+        job = _read(given, instant, strict, named, being_saved=being_saved)
+        if isinstance(job, Finding):
+            return [job]
+        return findings_in_update(job, _found_by(stored)) if stored else review(job).findings
 
-    return run_check(core, "cron", find)
+    return record_verdict(core, Verdict("cron", findings_of(find)))
 
 
-def check_update(
-    core: Core, patch: object, find_stored: Callable[[], object], *, strict: bool, generation: Generation | None = None
-) -> Verdict:
-    """Check the job that results from a patch. ``find_stored`` returns the job as it is, or None."""
-    from acc_guard._checks.cron.updates import findings_in_update
-
-    def find() -> Iterable[Finding]:
-        read = _read(patch, _instant(None), strict, generation, being_saved=True)
-        if isinstance(read, Finding):
-            return [read]
-        try:
-            stored = None if (found := find_stored()) is None else one_job(found)
-        except Exception as fault:  # noqa: BLE001  # To refuse would keep a bad job from being disabled or mended.
-            log.warning("The job to update cannot be read: %s", classify_failure(fault).message)
-            stored = None
-        return findings_in_update(read, stored)
-
-    return run_check(core, "cron", find)
+def _found_by(stored: Callable[[], object]) -> Json | None:
+    try:
+        return None if (found := stored()) is None else one_job(found)
+    except Exception as fault:  # noqa: BLE001  # To refuse would keep a bad job from being disabled or mended.
+        log.warning("The job to update cannot be read: %s", classify_failure(fault).message)
+        return None
 
 
 def job_in_call(call: Mapping[str, Any]) -> object:
@@ -117,22 +108,24 @@ def inspect_jobs(
 def checked_options(strict: object, generation: object) -> Generation | None:
     if not isinstance(strict, bool):
         raise ConfigError(f"strict must be True or False, not {strict!r}")
-    return checked_generation(generation)
+    for each in (None, *GENERATIONS):
+        if generation == each:
+            return each
+    raise ConfigError(f"generation must be one of {', '.join(GENERATIONS)}, not {generation!r}")
 
 
 def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Inspection:
-    inspection = Inspection(Verdict("cron"), job)
+    reviewed, past = Review(()), list[Finding]()
 
     def find() -> Iterator[Finding]:
-        result = review(job)
-        inspection.corrected = result.corrected
-        yield from result.findings
-        past = tuple(findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else ""))
-        inspection.remaining = result.remaining + past
+        nonlocal reviewed
+        reviewed = review(job)
+        yield from reviewed.findings
+        past.extend(findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else ""))
         yield from past
 
-    inspection.verdict = Verdict("cron", findings_of(find))
-    return inspection
+    verdict = Verdict("cron", findings_of(find))
+    return Inspection(verdict, job, reviewed.corrected, (*reviewed.remaining, *past))
 
 
 def _read(

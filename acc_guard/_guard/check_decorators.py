@@ -1,14 +1,15 @@
 """Defines ``@guard_delivery`` and ``@guard_cron``, which run a step only after its check has passed.
 
-Both describe their check as a ``_Precondition``, and share the wrapper that enforces it.
+Each has a kind of ``_Precondition``, and they share the wrapper that enforces it.
 """
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypedDict, Unpack, overload
 
 from acc_guard._checks.cron.job import Generation
 from acc_guard._checks.delivery.inspection import findings_for_audit_error, findings_in_audit_answer
@@ -19,7 +20,7 @@ from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open, log
 from acc_guard._functions import signature_of
 from acc_guard._guard import function_calls, langchain_runs
-from acc_guard._guard.check_cron import check_cron, check_update, checked_options, job_in_call, job_named_in
+from acc_guard._guard.check_cron import check_cron, checked_options, job_in_call, job_named_in
 from acc_guard._guard.check_delivery import CheckedSend, ModelAudit
 from acc_guard._guard.checks import failure_of, findings_of, record_verdict
 from acc_guard._guard.core import Core
@@ -28,7 +29,7 @@ from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.guard import Guard
 from acc_guard._healing import task
-from acc_guard._healing.drivers import Flow, Invoke, Io, adrive, drive
+from acc_guard._healing.drivers import Flow, Invoke, adrive, drive, use_store
 from acc_guard._healing.target import CallResult, Outcome
 from acc_guard._llm import is_chat_model
 from acc_guard._records.call import MARK, Escalation
@@ -39,34 +40,37 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
 
-@dataclass(frozen=True, slots=True)
-class _Checked:
+class _Checked(NamedTuple):
     verdict: Verdict
     after_success: Callable[[], None] | None = None
     """It runs once the step has returned without failing, and may do I/O."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Precondition:
-    """Defines the check that a step must pass. Its callables must pickle, so that the guarded step does."""
+class _Precondition(ABC):
+    """Defines the check that a step must pass. It must pickle, so that the guarded step does."""
 
-    decorator: str
-    """Messages call the decorator by this name."""
-    option: str
+    decorator: ClassVar[str]
+    option: ClassVar[str]
     """This option of the decorator names the parameter to check."""
     parameter: str | None
-    check: Callable[[Core, Any, Mapping[str, Any]], _Checked]
-    """It takes the checked argument and all the arguments, defaults included, and runs off the event loop."""
+    guard: Guard | None
     notify: Callable[[Verdict], Any] | None = None
-    guard: Guard | None = None
+
+    def __call__(self, step: Any) -> Any:
+        """Wrap a function of any kind, or a LangChain tool."""
+        return decorate(step, self.decorator, lambda body, _: _wrap(body, self))
+
+    @abstractmethod
+    def check(self, core: Core, value: Any, arguments: Mapping[str, Any], *, can_await: bool) -> Any:
+        """Return a ``_Checked``, or an awaitable of one, for the checked argument. This runs off the event loop."""
+
+    def misfit(self, function: Any, *, can_await: bool) -> str | None:
+        """Return why the options do not suit the function, if they do not."""
+        return None
 
 
-def _guard_step(function: Any, precondition: Precondition) -> Any:
-    """Wrap a function of any kind, or a LangChain tool."""
-    return decorate(function, precondition.decorator, lambda body, _: _wrap(body, precondition))
-
-
-def _wrap(function: Any, precondition: Precondition) -> Any:
+def _wrap(function: Any, precondition: _Precondition) -> Any:
     step = _Step(function, precondition)
     wrapper = {
         "function": step.call,
@@ -78,23 +82,21 @@ def _wrap(function: Any, precondition: Precondition) -> Any:
 
 
 class _Step:
-    def __init__(self, function: Any, precondition: Precondition) -> None:
+    def __init__(self, function: Any, precondition: _Precondition) -> None:
         self._function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
-        self._precondition = precondition
-        self._name = name_of(self._function)
+        self._precondition, self._name = precondition, name_of(self._function)
+        self._can_await = kind_of(function) in ("coroutine", "async generator")
         binding = Binding(self._function)
         # `*files` may be the one, and then arrives as a tuple.
         names = [
             name for name in binding.signature.parameters if {name, f"*{name}"} & binding.parameters.properties.keys()
         ]
-        wanted, decorator = precondition.parameter, precondition.decorator
-        if (wanted is None and not names) or (wanted is not None and wanted not in names):
-            choices = ", ".join(names) or "none"
-            raise ConfigError(f"{decorator}: {precondition.option} must name a parameter of `{self._name}` ({choices})")
-        self._names = [wanted] if wanted else names
-        is_async = kind_of(function) in ("coroutine", "async generator")
-        if precondition.notify is not None and kind_of(precondition.notify) != "function" and not is_async:
-            raise ConfigError(f"{decorator}: notify is async, but `{self._name}` is not")
+        self._names = [name for name in names if precondition.parameter in (None, name)]
+        misfit = precondition.misfit(self._function, can_await=self._can_await)
+        if not (misfit or self._names):
+            misfit = f"{precondition.option} must name a parameter of `{self._name}` ({', '.join(names) or 'none'})"
+        if misfit:
+            raise ConfigError(f"{precondition.decorator}: {misfit}")
 
     def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         checked = drive(self._check(function, args, kwargs))
@@ -137,12 +139,10 @@ class _Step:
         arguments = {**kwargs, **bound.arguments}
         # A method's first parameter is bound already, whatever it is called.
         parameter = next(name for name in self._names if name in bound.arguments)
-        around, config = task.around(), langchain_runs.current_config()
-        around = langchain_runs.innermost_frame(config, around) if config else around
+        around = _frame()
         core = core_for(precondition.guard, around)
-        ran: Outcome = yield Invoke(
-            lambda: precondition.check(core, arguments[parameter], arguments), around, may_block=True
-        )
+        check = partial(precondition.check, core, arguments[parameter], arguments, can_await=self._can_await)
+        ran: Outcome = yield Invoke(check, around, may_block=True)
         if ran.error is not None:
             raise ran.error
         checked: _Checked = ran.value
@@ -154,9 +154,8 @@ class _Step:
                 told.value.close()
                 told = Outcome(error=TypeError("it returned a coroutine, which a step that is not async cannot await"))
             if told.error is not None:
-                log.warning(
-                    "The `notify` function of `%s` raised: %s", self._name, classify_failure(told.error).message
-                )
+                cause = classify_failure(told.error).message
+                log.warning("The `notify` function of `%s` raised: %s", self._name, cause)
         return checked
 
     def _with_warnings(self, result: Any, verdict: Verdict, instance: object) -> Any:
@@ -177,30 +176,26 @@ class _Step:
             next_action="Mend what the findings name, then call again.",
             failure=replace(failure_of(verdict, verdict.findings[0]), tool=self._name),
         )
-        error = CheckFailed(verdict)
-        call_result = CallResult(
-            outcome=Outcome(error=error), escalation=escalation, output=str(verdict), is_enforced=True
-        )
-        around, config = task.around(), langchain_runs.current_config()
-        if around := (langchain_runs.innermost_frame(config, around) if config else around):
-            around.inner = call_result
-        if config is not None:
+        outcome = Outcome(error=CheckFailed(verdict))
+        result = CallResult(outcome=outcome, escalation=escalation, output=str(verdict), is_enforced=True)
+        if around := _frame():
+            around.inner = result
+        if (config := langchain_runs.current_config()) is not None:
             with fail_open("answering the model"):
-                if (
-                    answer := function_calls.refusal_message(self._function, instance, call_result, around, config)
-                ) is not None:
+                answer = function_calls.refusal_message(self._function, instance, result, around, config)
+                if answer is not None:
                     return answer
-        raise call_result.as_exception()
+        raise result.as_exception()
+
+
+def _frame() -> task.Frame | None:
+    around, config = task.around(), langchain_runs.current_config()
+    return langchain_runs.innermost_frame(config, around) if config else around
 
 
 def _afterwards(checked: _Checked, result: object) -> Flow[None]:
-    def note() -> None:
-        with fail_open("noting a checked step"):
-            if checked.after_success is not None:
-                checked.after_success()
-
     if checked.after_success is not None and not is_failure(result):
-        yield Io(note)
+        yield from use_store("noting a checked step", checked.after_success)
 
 
 # @guard_cron
@@ -249,28 +244,27 @@ def guard_cron(
         raise ConfigError(f"guard_cron: job is a parameter's name, not a {type(job).__name__}")
     if stored is not None and not (callable(stored) and kind_of(stored) == "function"):
         raise ConfigError("guard_cron: stored must be a function, and not an async one")
-    check = partial(_check_job, strict, checked_options(strict, generation), stored)
-    precondition = Precondition(
-        decorator="guard_cron", option="job", parameter=job, check=check, guard=check_guard(guard)
-    )
-    return partial(_guard_step, precondition=precondition) if function is None else _guard_step(function, precondition)
+    named = checked_options(strict, generation)
+    check = _JobCheck(parameter=job, guard=check_guard(guard), strict=strict, generation=named, stored=stored)
+    return check if function is None else check(function)
 
 
-def _check_job(
-    strict: bool,
-    generation: Generation | None,
-    stored: Callable[[Mapping[str, Any]], object] | None,
-    core: Core,
-    job: object,
-    arguments: Mapping[str, Any],
-) -> _Checked:
-    call = arguments
-    if isinstance(job, Mapping) and "action" in job:  # The argument is a whole call of OpenClaw's tool.
-        call, job = job, job_in_call(job) if job["action"] == "update" else job
-    if call.get("action") == "update" or (stored and call.get("action") != "add"):
-        find = partial(stored, arguments) if stored else partial(job_named_in, call)
-        return _Checked(check_update(core, job, find, strict=strict, generation=generation))
-    return _Checked(check_cron(core, job, strict=strict, generation=generation, being_saved=True))
+@dataclass(frozen=True, kw_only=True)
+class _JobCheck(_Precondition):
+    decorator, option = "guard_cron", "job"
+    strict: bool
+    generation: Generation | None
+    stored: Callable[[Mapping[str, Any]], object] | None
+
+    def check(self, core: Core, value: Any, arguments: Mapping[str, Any], *, can_await: bool) -> _Checked:
+        call, stored = arguments, None
+        if isinstance(value, Mapping) and "action" in value:  # The argument is a whole call of OpenClaw's tool.
+            call, value = value, job_in_call(value) if value["action"] == "update" else value
+        if call.get("action") == "update" or (self.stored and call.get("action") != "add"):
+            stored = partial(self.stored, arguments) if self.stored else partial(job_named_in, call)
+        return _Checked(
+            check_cron(core, value, strict=self.strict, generation=self.generation, being_saved=True, stored=stored)
+        )
 
 
 # @guard_delivery
@@ -322,7 +316,8 @@ def guard_delivery(
     for option, text in (("artifact", artifact), ("method", method)):
         if text is not None and not (isinstance(text, str) and text.strip()):
             raise ConfigError(f"guard_delivery: {option} must be text")
-    model_audit = _model_audit(audit)
+    is_by_guard = isinstance(audit, str) and audit == "model"
+    model_audit = ModelAudit(audit, by_guard=is_by_guard) if is_by_guard or is_chat_model(audit) else None
     audit = None if model_audit else audit
     for option, given, others in (("notify", notify, ""), ("audit", audit, ', a LangChain chat model, or "model"')):
         if given is not None and not (callable(given) and binds(signature_of(given), ((None,), {}))):
@@ -330,61 +325,45 @@ def guard_delivery(
     if audit is not None and kind_of(audit) == "async generator":
         raise ConfigError("guard_delivery: an async audit must return its findings, not yield them")
     workspace = core_for(guard, None).workspace if check_guard(guard) else locate(None, None, None).workspace
-    check = _DeliveryCheck(load_policy(policy, workspace), method, audit, model_audit)
-
-    def wrap(body: Any, _: object) -> Any:
-        precondition = Precondition(
-            decorator="guard_delivery",
-            option="artifact",
-            parameter=artifact,
-            check=check.suiting(body),
-            notify=notify,
-            guard=guard,
-        )
-        return _guard_step(body, precondition)
-
-    def apply(step: Any) -> Any:
-        return decorate(step, "guard_delivery", wrap)
-
-    return apply if function is None else apply(function)
+    check = _DeliveryCheck(
+        parameter=artifact,
+        guard=guard,
+        notify=notify,
+        policy=load_policy(policy, workspace),
+        method=method,
+        audit=audit,
+        model_audit=model_audit,
+    )
+    return check if function is None else check(function)
 
 
-def _model_audit(audit: object) -> ModelAudit | None:
-    if isinstance(audit, str) and audit == "model":
-        return ModelAudit(by_guard=True)
-    return ModelAudit(audit, by_guard=False) if is_chat_model(audit) else None
-
-
-@dataclass(frozen=True)
-class _DeliveryCheck:
+@dataclass(frozen=True, kw_only=True)
+class _DeliveryCheck(_Precondition):
+    decorator, option = "guard_delivery", "artifact"
     policy: Policy
     method: str | None
     audit: Callable[[Any], Any] | None
     model_audit: ModelAudit | None
-    can_await: bool = False
 
-    def suiting(self, step: Any) -> "_DeliveryCheck":
-        """Return the check for this step. Raises ConfigError if the options do not suit it."""
-        function = step.__func__ if isinstance(step, classmethod | staticmethod) else step
-        can_await = kind_of(step) in ("coroutine", "async generator")
+    def misfit(self, function: Any, *, can_await: bool) -> str | None:
+        name = name_of(function)
+        if self.notify is not None and kind_of(self.notify) != "function" and not can_await:
+            return f"notify is async, but `{name}` is not"
         if self.audit is not None and kind_of(self.audit) == "coroutine" and not can_await:
-            raise ConfigError(f"guard_delivery: audit is async, but `{name_of(function)}` is not")
+            return f"audit is async, but `{name}` is not"
         if self.policy.methods and self.method is None and Binding(function).parameters.unknown({"method": None}):
-            raise ConfigError(
-                f"guard_delivery: the policy lists methods, so say how `{name_of(function)}` sends: method="
-            )
+            return f"the policy lists methods, so say how `{name}` sends: method="
         if self.method in signature_of(function).parameters:
-            raise ConfigError(
-                f'guard_delivery: method="{self.method}" is a parameter of `{name_of(function)}`, but method= takes '
-                "a way of sending, not a name. Call the parameter `method` to have its value checked, or else rename it"
+            return (
+                f'method="{self.method}" is a parameter of `{name}`, but method= takes a way of sending, not a name. '
+                "Call the parameter `method` to have its value checked, or else rename it"
             )
-        return replace(self, can_await=can_await)
+        return None
 
-    def __call__(self, core: Core, artifact: Any, arguments: Mapping[str, Any]) -> Any:
-        """Check the artifact. With an async audit the result is an awaitable, which the driver awaits on its loop."""
+    def check(self, core: Core, value: Any, arguments: Mapping[str, Any], *, can_await: bool) -> Any:
         methods = methods_of(self.method, arguments.get("method"))
         # The step's own open() knows nothing of the workspace.
-        send = CheckedSend(core, artifact, self.policy, methods, tries_workspace=False)
+        send = CheckedSend(core, value, self.policy, methods, tries_workspace=False)
         so_far = send.verdict(self.model_audit)
 
         def conclude(audited: list[Finding]) -> _Checked:
@@ -394,8 +373,8 @@ class _DeliveryCheck:
         if self.audit is None or not so_far.ok:
             return conclude([])
         try:
-            answer = self.audit(artifact)
-            if self.can_await and inspect.isawaitable(answer):
+            answer = self.audit(value)
+            if can_await and inspect.isawaitable(answer):
                 return _awaited(answer, conclude)
             audited = findings_in_audit_answer(answer)
         except Exception as raised:  # noqa: BLE001  # An audit that cannot run fails the check.

@@ -133,9 +133,9 @@ class ModelAudit:
     """Asks a given chat model, or else the guard's own models, whether a document is fit to send."""
 
     def __init__(self, chat_model: Any = None, *, by_guard: bool) -> None:
-        self._chat_model, self._by_guard = chat_model, by_guard
+        self._chat_model, self._by_guard = None if by_guard else chat_model, by_guard
         self._chains: dict[float, Models] = {}
-        self._warns_when_pickled = chat_model is not None
+        self._warns_when_pickled = not by_guard
 
     def findings(self, core: Core, items: Iterable[tuple[str, Path | bytes | Text]]) -> Iterator[Finding]:
         """Yield the objections.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from acc_guard import _faults
 from acc_guard._failures.classify import classify_failure
@@ -20,19 +19,15 @@ from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.verdict import Finding, Verdict, error
 
-Check = Literal["done", "delivery", "cron"]
-
 _MAX_TEXT = 600
 _MAX_FINDINGS = 200
 
 
-def run_check(core: Core, check: Check, find: Callable[[], Iterable[Finding]]) -> Verdict:
-    """Return the verdict on the findings, and record a failure. A ConfigError passes, as the caller's misuse."""
-    return record_verdict(core, Verdict(check, findings_of(find)))
-
-
 def findings_of(find: Callable[[], Iterable[Finding]]) -> tuple[Finding, ...]:
-    """Return the findings, redacted and with the errors first. A check that cannot run yields an error."""
+    """Return the findings, redacted and with the errors first. A check that cannot run yields an error.
+
+    A ConfigError passes, as the caller's misuse.
+    """
     found: list[Finding] = []
     try:
         found.extend(find())

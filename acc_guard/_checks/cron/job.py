@@ -16,7 +16,6 @@ from typing import Any, Literal, NamedTuple
 
 from acc_guard._checks.cron.times import Expression, from_ms, in_utc, instant_of, parse_expression, zone_of
 from acc_guard._failures.redact import redact
-from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Level
 
 Generation = Literal["g1", "g2", "g3"]
@@ -69,17 +68,6 @@ _NEWEST_KEYS = (*KEYS[""][""][2].split(), "configRevision", "scheduledToolPolicy
 def known_keys(part: str, kind: str, generation: Generation) -> list[str]:
     """Return the keys that a generation knows in this part, and none for a kind that it lacks."""
     return " ".join(KEYS[part].get(kind, ())[: GENERATIONS.index(generation) + 1]).split()
-
-
-def checked_generation(name: object) -> Generation | None:
-    for generation in (None, *GENERATIONS):
-        if name == generation:
-            return generation
-    raise ConfigError(f"generation must be one of {', '.join(GENERATIONS)}, not {name!r}")
-
-
-def _is_stored(job: Mapping[str, Any]) -> bool:
-    return any(job.get(key) is not None for key in ("id", "jobId", "state"))
 
 
 def part_of(job: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -174,7 +162,7 @@ class Job:
         # A model makes up an id readily, so a job on its way to the store needs a mark that only the store gives.
         if self.being_saved and all(self.given.get(key) is None for key in ("state", "createdAtMs")):
             return False
-        return _is_stored(self.given)
+        return any(self.given.get(key) is not None for key in ("id", "jobId", "state"))
 
     @property
     def id(self) -> str:

@@ -47,15 +47,13 @@ def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
     if params.get("action") not in ("add", "update"):
         return None
     from acc_guard._checks.cron.job import TURN_STRICT_OFF
-    from acc_guard._guard.check_cron import check_cron, check_update, job_in_call, job_named_in
+    from acc_guard._guard.check_cron import check_cron, job_in_call, job_named_in
 
     file = precheck.read_settings(paths)
     is_hidden = file.mentions("strict_cron") and "strict_cron" not in file.tables.get("openclaw", {})
     job, strict = job_in_call(params), core.settings.openclaw.strict_cron or is_hidden
-    if params["action"] == "update":
-        verdict = check_update(core, job, lambda: job_named_in(params), strict=strict)
-    else:
-        verdict = check_cron(core, job, strict=strict, being_saved=True)
+    stored = (lambda: job_named_in(params)) if params["action"] == "update" else None
+    verdict = check_cron(core, job, strict=strict, being_saved=True, stored=stored)
     findings = tuple(replace(each, remedy=each.remedy.replace(TURN_STRICT_OFF, _WAY_OUT)) for each in verdict.findings)
     return replace(verdict, findings=findings)
 
