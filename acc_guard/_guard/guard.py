@@ -256,8 +256,10 @@ class Guard:
         self._repository.catch_up()
         # Outside a task, it shows what a new conversation would see.
         scope = scopes.current(self._core.settings) or self._core.settings.scope or scope_of_conversation(new_id())
-        text = str(compose(self._repository.within(scope), max_chars, tools, agent=self._core.agent))
-        return would_brief(self._core, scope, text)
+        whole = compose(self._repository.within(scope), max_chars, tools, agent=self._core.agent)
+        if frame := task.around():
+            frame.task.reminders = whole.reminders
+        return would_brief(self._core, scope, str(whole))
 
     def check_done(
         self, answer: str | Mapping[str, Any], *, expects: Any = (), require_checklist: bool = False

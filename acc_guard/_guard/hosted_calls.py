@@ -26,6 +26,7 @@ from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, s
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.conversation import Past
+from acc_guard._memory import reminders
 
 # How the SDKs for Python, TypeScript and Go word it. A tool's own data fails validation under another name.
 _TURNED_AWAY = re.compile(
@@ -170,4 +171,15 @@ async def run_call(call: GuardedCall) -> CallResult:
 def running(call: GuardedCall) -> Flow[CallResult]:
     """Run a call, and return its result with the notes of all layers, since a decorator inside it adds none."""
     call_result = yield from heal(call)
-    return call_result if call_result.escalation else replace(call_result, notes=tuple(call.history.notes))
+    if call_result.escalation:
+        return call_result
+    return reminded(call, replace(call_result, notes=tuple(call.history.notes)))
+
+
+def reminded(call: GuardedCall, call_result: CallResult) -> CallResult:
+    """Add the instructions that name this call, and for which the briefing had no room."""
+    if call.task.reminders and not (call_result.escalation or call.settings.only_observes):
+        with fail_open("giving an instruction"):
+            if note := reminders.take(call.task.reminders, call.target.host_name or call.tool.name, call.command):
+                return replace(call_result, notes=(*call_result.notes, note))
+    return call_result

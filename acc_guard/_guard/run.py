@@ -172,8 +172,9 @@ class Run:
             text = ""
             with fail_open("writing the briefing"):
                 drivers.catch_up()
-                whole = str(compose(self.core.repository.within(self.scope), tools=names, agent=self.core.agent))
-                text = would_brief(self.core, self.scope, whole)
+                whole = compose(self.core.repository.within(self.scope), tools=names, agent=self.core.agent)
+                text = would_brief(self.core, self.scope, str(whole))
+                self.task.reminders.update(whole.reminders)
             self._briefings[names] = text
         return self._briefings.get(names, "")
 

@@ -164,6 +164,8 @@ class TaskState:
         self.host_marks: deque[object] = deque(maxlen=50)
         """Recent ids and objects of the host, by which it can find this task again."""
         self.met: dict[tuple[str, str, str], object] = {}
+        self.reminders: dict[str, Any] = {}
+        """The instructions for which its briefing had no room, until a call has named them."""
 
     def named_scope(self, settings: Settings) -> str | None:
         scope = self.scope or settings.scope

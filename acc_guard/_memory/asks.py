@@ -29,17 +29,21 @@ _DO_NOT = r"(?:do not|don'?t)\b"
 _FROM_NOW = (
     r"\b(?:from (?:now|here) on|going forward|in (?:the )?future(?=,|\W*$| (?:please|always|never|use|do))|henceforth"
     r"|next time|as a rule|any ?more|ever again|every time|at all times|no longer)\b"
+    r"|\bwherever (?:we can|you can|possible)\b"
     r"|以后|今后|往后|从现在[起开]始?|下次|一律"
 )
 _POLITE = r"(?:(?:please|pls|just|also|and|but|so|then|(?:remember|make sure|be sure)(?: to| that| you)?),? )*"
 _OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, )?"
 _OPENING = rf"{_POLITE}(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
 _ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
+_DUTY = re.compile(rf"{_OPENING}(?:you|we) (?:should|must) (?:{_VERB})")
+_EACH_TIME = re.compile(rf"\b(?:whenever|each time|any ?time) (?:you|i) (?!be\b|get\b){_VERB}")
+"""The occasion is something that the agent or the user does, so it is neither a program's event nor "when you can"."""
 _ALWAYS = re.compile(
     rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to "
     rf"|we (?=(?:always|never) {_VERB}))?"
     rf"(?:always|never(?:,? ever)?|{_DO_NOT} ever) (?=(?P<deed>.))"
-    r"|i (?:always |really |much )?prefer (?!not\b|the\b|your\b|option\b|\w+ing\b|to \w|mine\b)"
+    r"|i (?:always |really |much )?prefer (?!not\b|the\b|an?\b|your\b|option\b|\w+ing\b|to \w|mine\b)"
     r"|请?(?:记住,?)?你?(?:(?:永远|始终)(?=.*[要别用都先只])|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
 )
 _FROM_NOW_IN_CHINESE = re.compile(
@@ -59,7 +63,9 @@ _ONE_PICK = re.compile(
     r"\b(?:use|prefer) (?:[\d.:]+|[a-d]|(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|may"
     r"|june|july|august|september|october|november|december)(?:,| not | instead | over |\W*$)"
 )
-_SIDE = r"(?:`[^`]+`|[^\s,`]+(?: [^\s,`]+){0,3})"
+# A choice lasts if it is between kinds of thing. An article points at one thing, as in "the blue button".
+_NAME = r"(?!(?:the|an?|my|your|his|her|our|their|its)\b(?!-))[^\s,`]+"
+_SIDE = rf"(?:`[^`]+`|{_NAME}(?: {_NAME}){{0,3}})"
 _CHOICE = re.compile(
     rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
     rf"|[,;] {_DO_NOT} use) {_SIDE}|{_DO_NOT} use {_SIDE}[,;] use {_SIDE})\W*$"
@@ -107,6 +113,7 @@ _VALUE = re.compile(
     rf"(?<=\bin ){_LANGUAGE}|[中英日法德]文"
     r"|\b(?:than|after|before|over|under|above|below|within|most|least) \W?\d[\d.,:]*"
 )
+_DIRECTION = re.compile(r"\b(\w+) (?:to|into|from|with|than|before|after) (?=(?:the |an? )?(\w+))")
 
 
 class Ask(NamedTuple):
@@ -116,24 +123,32 @@ class Ask(NamedTuple):
     unwanted: frozenset[str]
     frame: str
     """The sentence's stems without its limit or language, or nothing if it names neither."""
+    directions: frozenset[tuple[str, str]]
+    """The stems on both sides of a word such as "to", which tell "euros to dollars" from "dollars to euros"."""
+
+    @property
+    def words(self) -> frozenset[str]:
+        return self.wanted | self.unwanted
 
     def is_same(self, other: "Ask") -> bool:
         """Return whether both ask for one thing, though one of them may leave a side unsaid."""
         sides = [(ours, theirs) for ours, theirs in zip(self[:2], other[:2], strict=True) if ours and theirs]
         return bool(sides) and all(ours == theirs for ours, theirs in sides)
 
-    def is_alike(self, other: "Ask") -> bool:
+    def repeats(self, other: "Ask") -> bool:
         """Return whether one says what the other does, in at most twice as many words."""
         sides = [sorted(two, key=len) for two in ((self.wanted, other.wanted), (self.unwanted, other.unwanted))]
         said = [(less, more) for less, more in sides if less]
-        return bool(said) and all(less <= more and len(more) <= 2 * len(less) for less, more in said)
+        is_alike = bool(said) and all(less <= more and len(more) <= 2 * len(less) for less, more in said)
+        return is_alike and not self.reverses(other)
 
     def reverses(self, other: "Ask") -> bool:
         """Return whether nobody could follow both."""
         is_crossed = any(a and a == b for a, b in ((self.wanted, other.unwanted), (self.unwanted, other.wanted)))
         is_other_choice = all((*self[:2], *other[:2])) and self.unwanted == other.unwanted
         has_other_value = bool(self.frame) and self.frame == other.frame
-        return is_crossed or ((is_other_choice or has_other_value) and not self.is_same(other))
+        is_turned = any(each[::-1] in other.directions - self.directions for each in self.directions)
+        return is_crossed or is_turned or ((is_other_choice or has_other_value) and not self.is_same(other))
 
 
 @lru_cache(maxsize=4096)
@@ -143,7 +158,8 @@ def ask_of(sentence: str) -> Ask:
         text = ("never " if allowed["lifts"] else "") + text[allowed.end() :]
     wanted, unwanted = map(_stems, _sides(text))
     frame = [sorted(_stems(side)) for side in _sides(_VALUE.sub(" ", text))] if _VALUE.search(text) else ""
-    return Ask(wanted, unwanted, str(frame))
+    directions = frozenset((stem(start), stem(end)) for start, end in _DIRECTION.findall(text))
+    return Ask(wanted, unwanted, str(frame), directions)
 
 
 def ruled_out(sentence: str) -> str:
@@ -166,7 +182,8 @@ def is_standing(sentence: str) -> bool:
         return is_lasting or re.search(r"\bagain\W*$", text) is not None
     if (always := _ALWAYS.match(text)) and always["deed"] and not _is_command(text[always.end() :]):
         return False
-    if always or (is_lasting and (_ORDER.match(text) or _FROM_NOW_IN_CHINESE.match(text))):
+    is_order = _ORDER.match(text) or _DUTY.match(text) or _FROM_NOW_IN_CHINESE.match(text)
+    if always or (is_order and (is_lasting or _EACH_TIME.search(text))):
         return not _POINTS.search(" ".join(_MARKERS.sub("", text).split()[:3]))
     # A choice between two names in the code is about the lines under review.
     return bool(_STOP.match(text) or _CHOICE.match(text)) and not (_POINTS.search(text) or _OF_CODE.search(sentence))
@@ -202,10 +219,12 @@ _RULES = re.compile(
     r"|^(?:any(?:one|body|thing)?|whoever) (?!.*\b(?:can|could|may|might|was|were|would|now|fine|welcome)\b)"
     r"|^(?:nothing|nobody|no one) (?:is|\w+[^a]s)\b.*\b(?:without|unless|until|before)\b"
     r"|\b(?:is|are) (?:(?:only )?to be|only ever) (?:\w+ed|sent|given|paid|made|done|kept|told|shown) \w"
+    # What is reserved for one person.
+    r"|\b(?:is|are) (?:for|up to) \w+(?: \w+)? (?:alone|only)\b|(?:^|[:;,] )only \w+(?: \w+)? may\b"
     r"|\b(?:no exceptions|without exception|under no circumstances|on no account)\b"
 )
 """Matches a rule that is worded as a statement."""
-_PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists)\b|喜欢|偏好")
+_PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists|would rather)\b|喜欢|偏好")
 _OF_OTHERS = re.compile(
     r"(?!.*\b(?:user|owner)\b).*?\b(?:(?:likes|dislikes|hates) \w+ing|(?:wants|expects) (?:an?|to))\b"
 )
@@ -234,21 +253,39 @@ def binds(sentence: str) -> bool:
     return bool(is_order or is_preference or is_rule or _BINDS.search(text))
 
 
+_SUBJECT = re.compile(r"(?:the|an?|our|your|my|this|these|there|we|he|she|they)\b(?!-)")
+_HAS_A_VERB = re.compile(
+    rf"(?:[^,]{{1,20}}, )?(?:{_STATES.pattern}|[^,;:]{{1,40}} (?:will|may|can|ha(?:ve|d))\b)|.*[已是有在]"
+)
+_OF_A_KIND = re.compile(
+    r"(?:\w+ ){1,4}(?:are (?:\w+ed|sent|paid|made|kept|written|given|shown)|goes)\b|an? |we (?!have|are)"
+)
+_RESTRICTS = re.compile(
+    r"\b(?:only|not|no|never|always|un(?:til|less)|without|before|after|if|when\w*|any\w*|every\w*|each|all|first"
+    r"|limit|at (?:most|least)|max\w*|min\w*)\b|n't\b|[不只才须先每]"
+)
+
+
+def is_statement(sentence: str) -> bool:
+    """Return whether a sentence has a subject, and so tells of something where an order or a question would ask."""
+    text = _folded(sentence)
+    is_order = _ALWAYS.match(text) or _DUTY.match(text) or (_ORDER.match(text) and not _STATES.match(text))
+    return bool(_SUBJECT.match(text) or _HAS_A_VERB.match(text)) and not (is_order or text.endswith("?"))
+
+
+def is_plain_fact(sentence: str) -> bool:
+    """Return whether a statement only says how one thing is. A rule restricts something, or covers a kind of case."""
+    text = _folded(sentence)
+    is_general = _OF_A_KIND.match(text) and not text.startswith(("the ", "our ", "my "))
+    return is_statement(sentence) and not (is_general or _RESTRICTS.search(text))
+
+
 def says_from_now_on(sentence: str) -> bool:
     return re.search(_FROM_NOW, _folded(sentence)) is not None
 
 
 def is_emphatic(sentence: str) -> bool:
     return _BINDS.search(_folded(sentence)) is not None
-
-
-def sentences(text: str) -> list[str]:
-    """Split a line into its sentences. Code and quotations stay whole."""
-    found = re.findall(
-        r"""(?:`[^`]*`|"[^"]*"|“[^”]*”|\b(?:e\.g|i\.e|etc|vs)\.|[^.!?。\uff01\uff1f]|[.!?](?=[^\s.!?]))+[.!?。\uff01\uff1f]*""",
-        text,
-    )
-    return [sentence for each in found if (sentence := each.strip())]
 
 
 def _may_ask(sentence: str) -> bool:

@@ -8,15 +8,16 @@ further instructions. Anybody may have written an error's text, so that text is 
 """
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 
 from acc_guard import _clock
 from acc_guard._failures import escape
 from acc_guard._memory import instructions
 from acc_guard._memory.lessons import MAX_LESSONS, lessons_among, may_be_lesson
 from acc_guard._memory.patterns import PER_TOOL
+from acc_guard._memory.reminders import Reminder, names_in
 from acc_guard._memory.repository import Repository
 from acc_guard._records.call import MARK
 from acc_guard._records.codec import OWNER, is_of_conversation
@@ -72,6 +73,8 @@ class Line:
 class Briefing:
     items: list[Line]
     complete: bool = True
+    reminders: dict[str, Reminder] = field(default_factory=dict)
+    """The instructions and preventions that did not fit and name a tool or a command, by their ids."""
 
     def __str__(self) -> str:
         lines = []
@@ -96,8 +99,9 @@ def compose(
     limit = repository.settings.briefing.max_chars if max_chars is None else max_chars
     items: list[Line] = []
     complete, misses = True, 0
-    told = _instructions(repository, agent, is_shown)
-    for item in _candidates(repository, None if tools is None else {*tools, *_OF_NO_TOOL}, told):
+    concerned = None if tools is None else {*tools, *_OF_NO_TOOL}
+    written = list(_instructions(repository, agent, is_shown)), list(_preventions(repository, concerned))
+    for item in _candidates(repository, concerned, *written):
         if any(item.text == old.text or (item.section == "rules" and item.rule == old.rule) for old in items):
             continue
         # A pattern's item states its rule, which then needs no line of its own.
@@ -108,10 +112,12 @@ def compose(
         complete, misses = False, misses + 1
         if misses >= _MISSES:
             break
-    return Briefing(items, complete)
+    said = {item.text for item in items}
+    left = (Reminder(each.id, each.text, names_in(each.text)) for each in chain(*written) if each.text not in said)
+    return Briefing(items, complete, {each.id: each for each in left if each.names})
 
 
-def _candidates(repository: Repository, tools: Collection[str | None] | None, told: Iterator[Line]) -> Iterator[Line]:
+def _candidates(repository: Repository, tools: Collection[str | None] | None, *written: list[Line]) -> Iterator[Line]:
     """Yield the lines, best first. The kinds take turns, so that none crowds another out."""
     best = repository.shortlist.best(tools, _clock.current.now())
     # The shortlist is made of the shared records, so a scope adds those that only its own words make worth a line.
@@ -122,13 +128,12 @@ def _candidates(repository: Repository, tools: Collection[str | None] | None, to
         for section, severity in (("critical", Severity.CRITICAL), ("warnings", Severity.WARNING))
     )
     rules = sorted((rule for rule in repository.rule_table.all() if _concerns(rule, tools)), key=_urgency)
-    written = told, _preventions(repository, tools)
-    for turn in zip_longest(critical, map(_of_rule, rules), *(islice(each, _BEFORE_LESSONS) for each in written)):
+    for turn in zip_longest(critical, map(_of_rule, rules), *(each[:_BEFORE_LESSONS] for each in written)):
         yield from filter(None, turn)
     # A warning's rule has had its turn.
     yield from (item for item in warnings if item.rule is None)
     yield from _lessons(repository, tools)
-    yield from filter(None, chain.from_iterable(zip_longest(*written)))
+    yield from filter(None, chain.from_iterable(zip_longest(*(each[_BEFORE_LESSONS:] for each in written))))
 
 
 def _lessons(repository: Repository, tools: Collection[str | None] | None) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from datetime import timedelta
 from itertools import islice
 
 from acc_guard import _clock
-from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, tables, topics
+from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, synonyms, tables, topics
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.changes import changes
 from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
@@ -56,6 +56,7 @@ def evolve(memory: AgentRecords, *, only: Iterable[str] | None = None) -> Evolut
         forgotten, asked = agent_records.forgotten_ids(memory), Counter[str]() if memory.asked is None else memory.asked
         for each in (replace(each, asked=asked) for each in memory.each() if not _is_over(each)):
             new["graded"] += notes.regrade(each)
+            synonyms.join_requests(each)
             facts, episodes = _evolve_all(each)
             new.update(facts.counts, links=palace.link_items(each))
             removal.remove_forgotten_since(each, (*episodes, *facts.all.values()), forgotten)

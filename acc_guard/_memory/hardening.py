@@ -12,8 +12,10 @@ from typing import Any
 from acc_guard import _clock
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import asks
+from acc_guard._memory.reminders import PROGRAM
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.rules import fault_of
+from acc_guard._memory.sentences import sentences
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import TIERS, Fix
@@ -150,13 +152,9 @@ def rule_from(id_: str, text: str, condition: Condition | None) -> Rule:
     return Rule(id=rule_id(id_), text=as_wording(text), condition=condition, created_at=_clock.current.now())
 
 
-_PROGRAM = (
-    r"(?:npm|npx|pnpm|yarn|bun|pip3?|pipenv|poetry|conda|uv|brew|apt(?:-get)?|sudo|rm|curl|wget|grep|sed|rsync|scp|ssh"
-    r"|git|gh|docker|podman|kubectl|helm|terraform|aws|gcloud|cargo|mvn|gradle|pytest|jest|psql|chmod)"
-)
 _NAMED = re.compile(
     r"(?i:(?:ever )?(?P<verb>use|using|run|running|call|execute|pass|用)? ?)"
-    rf"(?:`(?P<code>[^`]+)`|(?P<bare>{_PROGRAM}(?: [a-z]+)??(?: -[\w=-]+)*)"
+    rf"(?:`(?P<code>[^`]+)`|(?P<bare>{PROGRAM}(?: [a-z]+)??(?: -[\w=-]+)*)"
     r"|(?P<value>(?=\S*[\d_./@-]\w)[\w./@:-]{4,}\w))"
     r"(?i:(?: again| any ?more| here| directly| from now on| in this \w+)*)"
     r"(?P<rest> +(?:on|in|for|to|with|without|unless|until|before|after|when|if|against)\b.*)?[.!。\s]*"
@@ -170,7 +168,7 @@ def drafted_condition(text: str) -> Condition | None:
     It blocks only a command that is ruled out everywhere. A value may also be in a call that searches for it, and no
     condition can test an "unless", so those warn.
     """
-    first = next((each for each in asks.sentences(text) if asks.ruled_out(each)), "")
+    first = next((each for each in sentences(text) if asks.ruled_out(each)), "")
     if needed := _WITH_A_FLAG.search(text):
         lacking = {"not": {"pattern": re.escape(needed["flag"])}}
         condition = Condition(
@@ -194,9 +192,7 @@ def _bare(sentence: str) -> str:
 
 
 def _is_command(code: str, verb: str) -> bool:
-    return verb.lower() in ("run", "running", "execute") or bool(
-        re.match(rf"{_PROGRAM}(?: |$)|[a-z]+ (?:\w+ )?-", code)
-    )
+    return verb.lower() in ("run", "running", "execute") or bool(re.match(rf"{PROGRAM}(?: |$)|[a-z]+ (?:\w+ )?-", code))
 
 
 def as_wording(text: str) -> str:

@@ -16,6 +16,7 @@ from acc_guard import _clock
 from acc_guard._failures.redact import printable
 from acc_guard._memory import asks, tables
 from acc_guard._memory.repository import Repository
+from acc_guard._memory.sentences import sentences
 from acc_guard._records.codec import OWNER, digest, words_in
 from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.instruction import Instruction
@@ -24,6 +25,8 @@ from acc_guard._records.pattern import Rule
 _MAX_SAID_ONCE = 300
 _MAX_SOURCES = 50
 _MAX_IN_A_FILE = 200
+_LENT = "like/"
+"""This opens a source that has asked for the same in other words."""
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Group:
 
     @property
     def corrections(self) -> int:
-        return len({id_ for each in self.tellings if not each.file for id_ in each.sources})
+        return len({id_.removeprefix(_LENT) for each in self.tellings if not each.file for id_ in each.sources})
 
     @property
     def holds(self) -> bool:
@@ -70,12 +73,11 @@ def grouped(instructions: Iterable[Instruction]) -> list[Group]:
     by_word = defaultdict[str, set[int]](set)
     for number, new in enumerate(sorted(instructions, key=lambda each: (each.at, each.id))):
         ask = asks.ask_of(new.text)
-        words = ask.wanted | ask.unwanted
-        near = sorted({key for word in words for key in by_word[word]} & groups.keys())
+        near = sorted({key for word in ask.words for key in by_word[word]} & groups.keys())
         home = next((key for key in near if _repeats(new, groups[key])), number)
         group = groups.setdefault(home, Group([]))
         group.tellings.append(new)
-        for word in words:
+        for word in ask.words:
             by_word[word].add(home)
         for key in near if group.holds else ():
             old = groups[key].said
@@ -89,8 +91,7 @@ def grouped(instructions: Iterable[Instruction]) -> list[Group]:
 def _repeats(new: Instruction, group: Group) -> bool:
     ask, old = asks.ask_of(new.text), asks.ask_of(group.said.text)
     # "Never push" and "Never push on Fridays" must both stay, so two that hold by themselves have to be equal.
-    is_like = ask.is_same(old) or (not (new.standing and group.said.standing) and ask.is_alike(old))
-    return is_like and not ask.reverses(old)
+    return ask.repeats(old) and (ask.is_same(old) or not (new.standing and group.said.standing))
 
 
 def group_of(instruction: Instruction, among: Iterable[Instruction]) -> list[Instruction]:
@@ -113,13 +114,13 @@ def erase(repository: Repository, instruction: Instruction) -> None:
 # What users say.
 
 
-def note_said(repository: Repository, sentences: Iterable[str], at: datetime | None, correction: str = "") -> list[str]:
+def note_said(repository: Repository, said: Iterable[str], at: datetime | None, correction: str = "") -> list[str]:
     """Store a message's standing sentences, and its requests too if it is the ``correction`` with this id.
 
     Return their ids. A message with no time may be an old one that is read again, so it renews nothing.
     """
     ids, now = [], _clock.current.now()
-    for place, sentence in enumerate(sentences):
+    for place, sentence in enumerate(said):
         is_standing = asks.is_standing(sentence)
         if not (is_standing or (correction and asks.is_request(sentence))):
             continue
@@ -147,12 +148,33 @@ def take_back(repository: Repository, correction: str) -> None:
     """Undo the requests of a message that has turned out to be no correction."""
 
     def change(old: Instruction | None) -> Instruction | None:
-        rest = tuple(id_ for id_ in old.sources if id_ != correction) if old else ()
-        return replace(old, sources=rest) if old and (rest or old.standing) else None
+        rest = tuple(id_ for id_ in old.sources if id_.removeprefix(_LENT) != correction) if old else ()
+        is_said = any(not id_.startswith(_LENT) for id_ in rest)
+        return replace(old, sources=rest) if old and (is_said or old.standing) else None
 
     for each in stored(repository):
-        if correction in each.sources:
+        if not {correction, _LENT + correction}.isdisjoint(each.sources):
             repository.instructions.update(tables.INSTRUCTIONS + each.id, change)
+
+
+def said_once(repository: Repository) -> list[Instruction]:
+    """Return the scope's requests that wait for a second telling, oldest first."""
+    groups = grouped(each for each in stored(repository) if each.scope == repository.scope)
+    lent = {id_ for group in groups for each in group.tellings for id_ in each.sources if id_.startswith(_LENT)}
+    once = (group.said for group in groups if not group.holds)
+    return sorted((each for each in once if lent.isdisjoint(_as_lent(each))), key=lambda each: each.at)
+
+
+def second(repository: Repository, request: Instruction, earlier: Instruction) -> None:
+    """Count an earlier request's correction for this one too."""
+    seconded = replace(request, sources=_as_lent(earlier))
+    repository.instructions.update(
+        tables.INSTRUCTIONS + request.id, lambda old: old and _said_again(seconded, old, is_dated=False)
+    )
+
+
+def _as_lent(request: Instruction) -> tuple[str, ...]:
+    return tuple(_LENT + id_ for id_ in request.sources)
 
 
 def _drop_oldest_one_offs(repository: Repository) -> None:
@@ -167,7 +189,8 @@ def _drop_oldest_one_offs(repository: Repository) -> None:
 
 _OF_INSTRUCTIONS = re.compile(
     r"(?i)\b(?:instructions?|rules?|guidelines?|polic(?:y|ies)|conventions?|preferences?|feedback|boundaries|always"
-    r"|never|don'?ts|working with|how (?:to|we) work|working (?:style|agreements?))\b|规则|规范|偏好|原则|约定"
+    r"|never|don'?ts|(?:working|dealing) with|how (?:to|we) work|working (?:style|agreements?))\b"
+    r"|规则|规范|偏好|原则|约定"
 )
 _NOT_IN_FORCE = re.compile(
     r"(?i)\b(?:(?<!how )(?<!what )(?<!not )to[- ]?dos?"
@@ -233,10 +256,11 @@ def _written_in(heading: str, body: str) -> Iterator[str]:
         if entry.endswith(":") or (_BOLD.fullmatch(block.strip()) and not asks.binds(entry)):
             title = entry
         elif entry and not _NO_ENTRY.match(entry) and not _NOT_IN_FORCE.search(f"{heading} {title}"):
-            binding = [each for each in asks.sentences(entry) if asks.binds(each)]
+            binding = [each for each in sentences(entry) if asks.binds(each)]
             # Without "Never" or "Before a release", an entry would say something else.
             lead = f"{title.rstrip(':')}: " if (qualifies := _QUALIFIES.match(title)) else ""
             text = entry if len(entry) <= asks.MAX_CHARS else " ".join(binding)
-            is_wanted = binding or _OF_INSTRUCTIONS.search(title) or (qualifies and qualifies["orders"])
+            is_listed = _OF_INSTRUCTIONS.search(title) or (qualifies and qualifies["orders"])
+            is_wanted = binding or (is_listed and not all(map(asks.is_plain_fact, sentences(entry))))
             if is_wanted and 0 < len(text) <= asks.MAX_CHARS:
                 yield lead + text

@@ -1,14 +1,19 @@
 """Picks out of a message the sentences that its author addresses to the agent.
 
 Whoever wrote a pasted mail or page must not give the agent instructions, and a paste need not be marked. So reading
-stops at the first sign of one, and a message that asks about a text gives nothing.
+stops at the first sign of one, and a message that asks about a text gives nothing. An unmarked paste shows by what
+surrounds its order: a user's own words are about the user or this conversation, and a text is about its own subject.
 """
 
 import re
+from functools import reduce
 
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import asks
+from acc_guard._memory.sentences import sentences
+from acc_guard._transcripts.corrections import judge
 from acc_guard._transcripts.corrections.cues import is_pasted
+from acc_guard._words import stem, terms
 
 REPLY = re.compile(r"(?i)\W*(?:(?:yes|ok|please)\W+)*(?P<verb>enforce|drop) `?(?P<id>[0-9a-f]{12})[`.!\s]*")
 """A whole message by which a person acts on an instruction."""
@@ -51,12 +56,44 @@ _LEAD = re.compile(
 )
 _MAY_LEAD = re.compile(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
 _LABEL = re.compile(r"[:\uff1a](?:\s|$)|\uff1a")
+_OF_US = re.compile(
+    r"(?i)\b(?:i|me|my|here|th(?:is|e) (?:repo\w*|project|codebase|team))\b|^(?:it|that|we use)\b|我(?!们)|这个项目"
+    r"|^you (?!have (?:won|been)|are\b|will\b|may\b|can\b)|^.{0,20}\b(?:good|great|fine|perfect|nice)\W*$"
+)
+"""The sentence speaks of the user, the agent or their work."""
 _CODE_OR_WORD = re.compile(r'`[^`]*`|(?<=\s)["“][^"”]{1,30}["”]')
 _QUOTATION = re.compile(r"""["“”「『«]|(?<!\w)['\u2018][^'\u2019]{31}|^['\u2018]""")
 
 
 def own_sentences(message: str, assistant_text: str = "") -> list[str]:
     """Return the sentences without their secrets, and without an opening such as "No, I told you:"."""
+    said = _unmarked(message, assistant_text)
+    wishes = [each for each in said if asks.is_standing(each)]
+    if not wishes or not _reads_as_a_text(said, wishes, assistant_text):
+        return said
+    # A correction is about the agent's work, whatever else it tells of. A bare "never" must not pass for one.
+    rest = reduce(lambda text, wish: text.replace(wish, ""), wishes, message)
+    is_correction = assistant_text and judge(assistant_text, rest).verdict == "correction"
+    return said if is_correction else [each for each in said if each not in wishes]
+
+
+def _reads_as_a_text(said: list[str], wishes: list[str], assistant_text: str) -> bool:
+    """Return whether the message tells of something else before its first wish, or gives more than a reason each."""
+    known = set(map(stem, terms(assistant_text)))
+
+    def is_foreign(sentence: str) -> bool:
+        words = asks.ask_of(sentence).words
+        is_tied = _OF_US.search(sentence) or 2 * len(words & known) >= len(words)
+        return sentence not in wishes and asks.is_statement(sentence) and not is_tied
+
+    foreign = [place for place, each in enumerate(said) if is_foreign(each)]
+    # A firm writes of "our" staff and "your" account.
+    is_to_a_customer = all(re.search(rf"(?i)\b{word}\b", " ".join(said)) for word in ("(?:our|we|us)", "your"))
+    return bool(foreign) and (foreign[0] < said.index(wishes[0]) or len(foreign) > len(wishes) or is_to_a_customer)
+
+
+def _unmarked(message: str, assistant_text: str) -> list[str]:
+    """Return the sentences before the first mark of somebody else's words."""
     if len(message) > _MAX_MESSAGE:
         message = message.strip().partition("\n")[0]
     if len(message) > _MAX_MESSAGE or _ABOUT_A_TEXT.search(message) or _JOKES.search(message):
@@ -66,7 +103,7 @@ def own_sentences(message: str, assistant_text: str = "") -> list[str]:
     for line in filter(str.strip, redact(message).split("\n")):
         if _STARTS_A_PASTE.search(line) or is_pasted(line, assistant_text):
             break
-        for whole in asks.sentences(printable(_without_lead(line.strip()))):
+        for whole in sentences(printable(_without_lead(line.strip()))):
             sentence = _MAY_LEAD.sub("From now on, ", _without_lead(whole)).strip()
             bare = _CODE_OR_WORD.sub("", sentence)
             opening, *rest = _LABEL.split(bare, maxsplit=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._store.database import make_folders
-from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, short_digest
+from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, reminding, short_digest
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
@@ -181,6 +181,7 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
 def _before(event: Json, paths: HookPaths) -> Json:
     tool = field(event, "tool_name", str)
     warning = lessons.forewarning(paths, tool, field(event, "tool_input", dict)) if tool in _SHELLS else ""
+    warning = f"{warning}\n{reminding.reminder(paths, tool, field(event, 'tool_input', dict))}".strip()
     if not (precheck.may_object(paths, tool) or _may_write(event, paths)):
         return _context(event, warning)
     from acc_guard.integrations._hooks import calls, opening

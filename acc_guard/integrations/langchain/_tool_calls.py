@@ -22,7 +22,7 @@ from acc_guard._guard.core import Core
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.function_calls import Guarded, as_known_to_model, guarded_of
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.hosted_calls import repaired
+from acc_guard._guard.hosted_calls import reminded, repaired
 from acc_guard._guard.langchain_messages import (
     blocked_reply,
     error_message,
@@ -227,7 +227,7 @@ def _open(
 
 
 def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult) -> Any:
-    outcome = call_result.outcome
+    outcome, call_result = call_result.outcome, reminded(call, call_result)
     if outcome and outcome.error is None and not (call_result.escalation or call_result.notes):
         return outcome.value
     name, call_id = request.tool_call["name"], request.tool_call["id"] or ""

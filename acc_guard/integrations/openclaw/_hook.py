@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress
+from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, reminding
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
@@ -162,6 +162,7 @@ def _protected(paths: HookPaths) -> Json:
 def _before(event: Json, paths: HookPaths) -> Json:
     tool = field(event, "toolName", str)
     warning = lessons.forewarning(paths, tool, field(event, "params", dict)) if tool == "exec" else ""
+    warning = f"{warning}\n{reminding.reminder(paths, tool, field(event, 'params', dict))}".strip()
     if tool not in _CHECKED and not (precheck.may_object(paths, tool) or _may_write(event, paths)):
         return {"notes": warning} if warning else {}
     from acc_guard.integrations._hooks import calls, opening

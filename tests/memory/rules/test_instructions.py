@@ -1,6 +1,7 @@
 """What users say and write reaches the briefing, and can be enforced."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,12 @@ def the_id(cli, *options):
         ("Remember that we always run `make fmt` first.", "We always run `make fmt` first."),
         ("Never, ever touch the prod database.", None),
         ("Always sanitize inputs.", None),
+        ("Never deploy on Fridays. Nobody is around at weekends.", "Never deploy on Fridays."),
+        ("I'm vegetarian. Never suggest meat.", "Never suggest meat."),
+        ("The report is plain text. Always send tables.", "Always send tables."),
+        ("That's wrong, the bank has moved. Always check the address.", "Always check the address."),
+        ("Whenever you change a schema, add a migration.", None),
+        ("We should be using typed ids wherever we can.", None),
         ("Write a test. And from now on, run the linter first.", "And from now on, run the linter first."),
         ("以后都用中文回答。", None),
         ("不对，用 pnpm，不要用 npm。", "用 pnpm，不要用 npm。"),
@@ -64,6 +71,15 @@ def test_a_preference_is_briefed_after_one_telling(cli, message, line):
         "That's wrong. Don't commit yet.",
         "That's wrong, the tests are still failing.",
         "Never mind.",
+        "I prefer a darker shade.",
+        "Our bank details have changed. From now on, send payments to account 4471.",
+        "Your parcel is waiting at the depot. Always bring photo ID.",
+        "Never share your PIN. Our staff will never ask for it.",
+        "Always lock the gate. The bins go out on Monday. The code is 4411.",
+        "A programmer walks into a bar. Always blame the cache.",
+        "我们的账户已变更。以后请汇款到新账户。",
+        "Whenever you get a chance, send the invoice.",
+        "Whenever the user clicks save, show a toast.",
         "I prefer walking to work.",
         "It always fails on Mondays.",
         "Always fails on Mondays.",
@@ -120,6 +136,53 @@ def test_a_correction_is_briefed_once_it_is_given_twice(cli, first, second, word
 
 
 @pytest.mark.parametrize(
+    "message",
+    ["Use the blue button, not the red.", "Use my work address, not my own.", "Use a dropdown instead of a checkbox."],
+)
+def test_a_choice_between_particular_things_is_no_preference(cli, message):
+    assert briefed(cli, message) == []
+
+
+class WordVectors:
+    """Embeds as real models do, in which opposites are near each other too."""
+
+    PAIRS = (("film", "movie", 0.9), ("cheap", "expensive", 0.8), ("early", "late", 0.7), ("bigger", "smaller", 0.9))
+
+    def embed_documents(self, texts):
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text):
+        vector = [0.0] * 1000
+        for place, (one, other, cosine) in enumerate(self.PAIRS):
+            if text in (one, other):
+                vector[2 * place : 2 * place + 2] = (1, 0) if text == one else (cosine, (1 - cosine**2) ** 0.5)
+                return vector
+        vector[10 + zlib.crc32(text.encode()) % 990] = 1
+        return vector
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_joined"),
+    [
+        ("Add the year to each film.", "Add the year to every movie.", True),
+        ("Book the early train.", "Book the late train.", False),
+        ("Make the logo bigger.", "Make the logo smaller.", False),
+        ("Use the film, not the book.", "Use the book, not the movie.", False),
+        ("Convert the film to text.", "Convert the text to a movie.", False),
+        ("Add the year to each film.", "Don't add the year to a movie.", False),
+    ],
+)
+def test_embeddings_join_synonyms_and_never_opposites(cli, first, second, is_joined):
+    assert briefed(cli, f"That's wrong. {first}", f"That's wrong. {second}") == []
+    for _ in range(2):
+        Guard(embeddings=WordVectors()).memory.evolve()
+    assert briefed(cli) == [second] * is_joined
+    cli.json("mine", "review", "--reject", cli.json("mine", "review", "--all")["turns"][-1]["id"])
+    assert briefed(cli) == []
+    assert second not in [record.get("text") for record in cli.records()]
+
+
+@pytest.mark.parametrize(
     ("older", "newer", "left"),
     [
         ("Use pnpm, not npm.", "Use npm, not pnpm.", [1]),
@@ -127,6 +190,7 @@ def test_a_correction_is_briefed_once_it_is_given_twice(cli, first, second, word
         ("Always add type hints.", "Don't add type hints anymore.", [1]),
         ("Always answer in French.", "From now on answer in German.", [1]),
         ("Never refund more than $80.", "Never refund more than $200.", [1]),
+        ("Always convert euros to dollars.", "Always convert dollars to euros.", [1]),
         ("Never use npm.", "You can use npm again.", []),
         ("Use pnpm, not npm.", "No, that's wrong. Use npm.", [0]),
         ("Always run lint before a commit.", "Always run tests before a commit.", [1, 0]),
@@ -294,6 +358,9 @@ def test_a_files_instructions_follow_the_file(cli):
         ("Any complaint about safety goes to Ann at once.", True),
         ("Nothing leaves the yard without a docket.", True),
         ("Contracts are signed by Ann, not by me.", True),
+        ("Only the treasurer may move money.", True),
+        ("Discounts are up to Ann alone.", True),
+        ("Ann would rather have a call than a mail.", True),
         ("Keys are to be returned by five.", True),
         ("Check that the backup is complete.", True),
         ("The owner wants a summary on Fridays.", True),
@@ -304,6 +371,79 @@ def test_only_what_a_file_asks_of_the_agent_is_briefed(cli, entry, is_briefed):
     Path("MEMORY.md").write_text(f"## Work\n\n- {entry}\n")
     cli.json("import", ".")
     assert len(briefed(cli)) == is_briefed
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_briefed"),
+    [
+        ("The office is on the third floor.", False),
+        ("Marta is the bookkeeper.", False),
+        ("We have two vans.", False),
+        ("办公室在三楼。", False),
+        ("Dates in ISO format.", True),
+        ("Quotes are checked by a second person.", True),
+        ("The owner signs every contract.", True),
+    ],
+)
+def test_a_heading_makes_no_instruction_of_a_plain_fact(cli, entry, is_briefed):
+    Path("MEMORY.md").write_text(f"## Rules\n\n- {entry}\n", encoding="utf-8")
+    cli.json("import", ".")
+    assert len(briefed(cli)) == is_briefed
+
+
+_PLAN, _REFUND = "Run `terraform plan` with `-lock=false`.", "Check the order's total before issue_refund."
+
+
+@pytest.fixture
+def crowded(cli):
+    """Give the store more instructions than the briefing holds."""
+    urgent = [f"Never park van {number} in front of the loading bay." for number in range(100, 160)]
+    Path("MEMORY.md").write_text("".join(f"- {each}\n" for each in (*urgent, _PLAN, _REFUND)))
+    cli.json("import", ".")
+    Path("acc-guard.toml").write_text("[briefing]\nmax_chars = 200\n")
+    assert {_PLAN, _REFUND}.isdisjoint(briefed(cli))
+
+
+@pytest.mark.usefixtures("crowded")
+@pytest.mark.parametrize(
+    ("scope", "mode", "is_told"), [("owner", "act", True), ("alice", "act", False), ("owner", "observe", False)]
+)
+def test_what_the_briefing_had_no_room_for_stands_beside_its_first_call(scope, mode, is_told):
+    guard = Guard(config={"mode": mode})
+    with guard.task(scope=scope) as task:
+        guard.briefing()
+        call = task.wrap({"shell": lambda command: "ok", "issue_refund": lambda order: "ok"})
+        commands = ("echo terraform plan", "terraform fmt", "cd infra && terraform plan", "terraform plan -no-color")
+        assert [_PLAN in call("shell", {"command": each}).text for each in commands] == [False, False, is_told, False]
+        assert (_REFUND in call("issue_refund", {"order": 7}).text) == is_told
+
+
+@pytest.mark.usefixtures("crowded")
+def test_an_agent_reads_it_in_the_result():
+    def issue_refund(order: int) -> str:
+        """Refund an order."""
+        return "ok"
+
+    agent = create_agent(
+        Model([{"name": "issue_refund", "args": {"order": 7}}]), [issue_refund], middleware=[GuardMiddleware()]
+    )
+    [result] = (each for each in agent.invoke({"messages": [("user", "Go.")]})["messages"] if each.type == "tool")
+    assert _REFUND in result.text
+
+
+@pytest.mark.usefixtures("crowded")
+def test_a_hook_gives_it_before_the_call_unless_it_has_been_forgotten(cli, tmp_path):
+    session = ClaudeSession(cli, tmp_path)
+
+    def before(tool, **arguments):
+        reply = session.send("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id="call")
+        return reply.get("additionalContext", "")
+
+    session.send("SessionStart", source="startup")
+    commands = ("cat plan", "terraform plan", "terraform plan")
+    assert [_PLAN in before("Bash", command=each) for each in commands] == [False, True, False]
+    cli.json("forget", next(each["id"] for each in cli.json("rules")["instructions"] if each["text"] == _REFUND))
+    assert before("mcp__shop__issue_refund") == ""
 
 
 @pytest.mark.parametrize("command", [("import",), ("sync",), ("memory", "watch", "--once")])
