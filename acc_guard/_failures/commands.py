@@ -6,10 +6,11 @@ after a command that succeeded, so it does without the classifier.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from acc_guard._failures.error_texts import exit_code_stated_by, is_error_text
 from acc_guard._failures.pipes import may_hide_mistake
 from acc_guard._shell.invocations import Invocation, invocations, program_of
 from acc_guard._shell.roles import Named, Role, named
@@ -37,6 +38,8 @@ class Reading(NamedTuple):
     """The line says that a program or a module is absent, whatever it was asked to do."""
     is_lost: bool = False
     """Only the exit code says that a request has left, and that its outcome is unknown."""
+    is_unsent: bool = False
+    """Only the exit code says that no request has left."""
 
 
 _MAX_OUTPUT = 8000
@@ -46,10 +49,6 @@ _MAX_WORDS = 100
 _STOPPED = (124, 130, 137, 143, -2, -9, -15)
 _WORK = (Role.TEST, Role.CHECK, Role.SCRIPT)
 
-_EXIT_LINE = (
-    r"(?i)\W*(?:(?:the )?(?:command|process) (?:exited|failed|finished) with (?:exit )?(?:code|status)"
-    r"|exit(?:ed with)?[ _](?:code|status)|return ?code)\W+(-?\d{1,10})\W*"
-)
 _NO_PROGRAM = (
     r"command not found: (\S+)$|(?:^|: )([^\s:]+): (?:command )?not found$|'(\S+)' is not recognized as"
     r"|^(?:\S*sh|\(eval\)):(?:\d+:)? (?:no such file or directory|permission denied): (\S+)$"
@@ -89,6 +88,8 @@ _ANSWERS = (
 )
 # `curl --silent` ends with these when its request may have arrived. With `--fail`, 22 stands for any error status.
 _LOST_BY_CURL = (16, 18, 22, 28, 52, 55, 56, 92)
+# And with these before it has sent anything: a bad address or option, no host, no connection, no trust.
+_UNSENT_BY_CURL = (1, 2, 3, 5, 6, 7, 35, 58, 60, 77)
 # These do not fail without saying why.
 _ONLY_SHOWS = r"echo|printf|cat|ls|nl|head|tail|wc|sort|uniq|cut|sed|find|pwd|sleep|true|set|done|fi"
 
@@ -117,7 +118,8 @@ def read_failure(command: str, output: str, code: int | None, *, is_inferred: bo
     if code in _LOST_BY_CURL and not complaint and any(step.program == "curl" for step in deciding):
         return Reading(Ending.FEEDBACK, is_lost=True)
     if (code is not None and not lines) or _lists_checks(deciding, lines):
-        return Reading(Ending.FEEDBACK)
+        is_unsent = code in _UNSENT_BY_CURL and [step.program for step in _acting(deciding)] == ["curl"]
+        return Reading(Ending.FEEDBACK, is_unsent=is_unsent)
     if re.search(_FINDINGS, "\n".join(lines)):
         # Any program may run checks, as a commit does. But an upload counts failures too, and a host has a port.
         is_work = any(named(step).role in _WORK for step in steps) or re.search(_OF_TESTS, "\n".join(lines))
@@ -162,6 +164,26 @@ def hidden_mistake(command: str, output: str) -> Reading | None:
     return Reading(Ending.OTHER, git, lines[0]) if git and lines and lines[0].startswith("fatal: ") else None
 
 
+def shows_hidden_failure(command: str, output: str, writers: Container[str]) -> bool:
+    """Return whether the output says that one of these programs has failed, behind `||`, `|` or `;`."""
+    steps, lines = invocations(command)[-_MAX_STEPS:], _lines_of(output)[0]
+    hidden = [step for step in steps if step.program in writers and step not in _deciding(steps)]
+    if not hidden:
+        return False
+    if (complaint := _complaint(hidden, lines)) and is_error_text(complaint.line):
+        return True
+    # An error with no name before it is the writer's only if no other step can have printed it.
+    echoed = {" ".join(step.arguments) for step in steps if step.program in ("echo", "printf")}
+    own = [line for line in lines if line not in echoed and not line.startswith("hint:")]
+    return _acting(steps) == hidden and any(map(is_error_text, ["\n".join(own), *own[-1:]]))
+
+
+def is_silent_exit(output: str, code: int | None) -> bool:
+    """Return whether a program has failed without a word, so that nothing says how far it got."""
+    lines, stated = _lines_of(output)
+    return not lines and bool(code or stated)
+
+
 def steps_that_worked(command: str, output: str, *, has_failed: bool) -> Iterator[tuple[Invocation, bool]]:
     """Yield the steps that got to their work, each with whether it is also known to have succeeded."""
     steps, lines = invocations(command)[-_MAX_STEPS:], _lines_of(output)[0]
@@ -183,8 +205,8 @@ def _lines_of(output: str) -> tuple[list[str], int | None]:
     lines = [line.rstrip()[:_MAX_LINE] for line in re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", output).splitlines()]
     lines, code = [line for line in lines if line and line != "(no output)"], None
     for place in (-1, 0):
-        if lines and (found := re.fullmatch(_EXIT_LINE, lines[place])):
-            code = int(found[1])
+        if lines and (stated := exit_code_stated_by(lines[place])) is not None:
+            code = stated
             del lines[place]
     return [line for line in lines if not line.startswith("CalledProcessError: Command ")], code
 
@@ -199,6 +221,10 @@ def _deciding(steps: Sequence[Invocation]) -> list[Invocation]:
         if step.then != "|":
             found.append(step)
     return found
+
+
+def _acting(steps: Sequence[Invocation]) -> list[Invocation]:
+    return [step for step in steps if not re.fullmatch(rf"{_ONLY_SHOWS}|[efz]?grep|rg|tee|:", step.program)]
 
 
 def _is_answer(deciding: Sequence[Invocation], code: int | None) -> bool:
@@ -219,8 +245,7 @@ def _is_only_shown(steps: Sequence[Invocation], lines: Sequence[str]) -> bool:
     """Return whether the command has printed the text itself, or has shown it from a file."""
     if lines and any(step.program in ("echo", "printf") and lines[-1] in step.arguments for step in steps):
         return True
-    shows = all(re.fullmatch(rf"{_ONLY_SHOWS}|[efz]?grep|rg", step.program) for step in steps)
-    return shows and not (_complaint(steps, lines) or _blamed_step(steps, lines))
+    return not (_acting(steps) or _complaint(steps, lines) or _blamed_step(steps, lines))
 
 
 def _blamed_step(steps: Sequence[Invocation], lines: Sequence[str]) -> Reading | None:

@@ -169,11 +169,17 @@ def _trimmed(text: str) -> str:
     return (clean(text) if "\x1b" in text else text).strip()
 
 
+def exit_code_stated_by(line: str) -> int | None:
+    """Return the exit code, if the line is one that a host puts before or after a command's output."""
+    found = _any_of(_EXIT).fullmatch(line.strip())
+    return int(found[1]) if found else None
+
+
 def _exit_code(head: str, tail: str) -> int | None:
-    exit_line = _any_of(_EXIT).fullmatch
-    found = exit_line(tail.rpartition("\n")[2].strip()) or exit_line(head.partition("\n")[0].strip())
-    if found is None and head.startswith("CompletedProcess("):
-        found = _any_of(_PROCESS).match(head)
+    for line in (tail.rpartition("\n")[2], head.partition("\n")[0]):
+        if (code := exit_code_stated_by(line)) is not None:
+            return code
+    found = _any_of(_PROCESS).match(head) if head.startswith("CompletedProcess(") else None
     return int(found[1]) if found else None
 
 

@@ -7,6 +7,7 @@ plays no part: a 503 that says "rate limit" may still have charged the card.
 import re
 
 from acc_guard._failures import loose_rules, stated_rules
+from acc_guard._failures.commands import is_silent_exit
 from acc_guard._failures.evidence import READING, Evidence, gather
 from acc_guard._failures.phrases import prose, search, statuses_in, without, without_echoes
 from acc_guard._failures.rules import ABOUT_THE_CALL, NETWORK_TOPIC, rule_for
@@ -250,6 +251,8 @@ def _broke_by_accident(evidence: Evidence) -> bool:
     message = unwrapped(text)[1]
     if any(400 <= status < 500 for status in evidence.statuses or statuses_in(without_echoes(text))):
         return False
+    if is_silent_exit(text, evidence.exit_code):
+        return True
     whole = clean(clip("\n".join([text, *evidence.chain[1:]]), _WINDOW))
     if search(_UNREADABLE_REPLY, prose(without_echoes(whole))) or re.search(_RESULT_MODEL, whole):
         return True

@@ -5,13 +5,14 @@ import re
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from inspect import Parameter, Signature
 from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
 
 from acc_guard._functions import signature_of
 from acc_guard._guard.default import check_guard
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.langchain_tools import hints_of, is_tool, unwrapped
+from acc_guard._guard.langchain_tools import hints_of, is_tool, layers_of, unwrapped
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._records.effect import Effect
@@ -110,6 +111,7 @@ class Binding:
                 "additionalProperties": any(p.kind is Parameter.VAR_KEYWORD for p in listed),
             },
             defaults={p.name: p.default for p in visible if p.default is not Parameter.empty},
+            bound={k: v for layer in layers_of(function) if type(layer) is partial for k, v in layer.keywords.items()},
         )
 
     def unpack(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -54,7 +54,9 @@ class _Binding(Binding):
         whole = self.parameters
         offered = {name: schema for name, schema in whole.properties.items() if name not in self.fixed}
         # The defaults stay whole, since `key` and `verify` may take a fixed value.
-        self.parameters = Parameters({**whole.schema, "properties": offered}, defaults=whole.defaults)
+        self.parameters = Parameters(
+            {**whole.schema, "properties": offered}, defaults=whole.defaults, bound=whole.bound
+        )
 
 
 class _FunctionCall(HostedCall):

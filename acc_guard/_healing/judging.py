@@ -69,11 +69,9 @@ def _diagnosis(call: GuardedCall, outcome: Outcome, arguments: Arguments) -> tup
     target, name = call.target, call.tool.name
     raw, command = target.diagnose(outcome, arguments), call.command
     if raw is None:
-        if command is None or "|" not in command or target.has_own_test or target.expects_inner_call:
+        if command is None or target.has_own_test or target.expects_inner_call:
             return None, None
-        content = target.content(outcome.value)
-        hidden = commands.hidden_mistake(command, text_in(content))
-        return hidden and RawFailure(content), hidden
+        return _behind_success(call, command, target.content(outcome.value))
     if raw.is_inferred and (
         echoes_argument(raw.evidence, arguments) or was_read(name, raw.evidence, arguments, call.call_effect.effect)
     ):
@@ -91,6 +89,16 @@ def _diagnosis(call: GuardedCall, outcome: Outcome, arguments: Arguments) -> tup
     if is_answer and not (raw.is_inferred and WriteAttempt(call, arguments).outside):
         return None, None
     return raw, reading
+
+
+def _behind_success(call: GuardedCall, command: str, content: object) -> tuple[RawFailure | None, Reading | None]:
+    """Return the failure of a step whose exit code a later step has replaced: a mistake, or that of a write."""
+    if "|" in command and (mistake := commands.hidden_mistake(command, text_in(content))):
+        return RawFailure(content), mistake
+    writers = {step.program for step in call.attempt.outside} if call.attempt else ()
+    if writers and commands.shows_hidden_failure(command, text_in(content), writers):
+        return RawFailure(content, is_inferred=True), Reading(Ending.ANSWER)
+    return None, None
 
 
 def judge(
@@ -129,7 +137,7 @@ def judge(
         outcome=outcome,
         arguments=arguments,
         failure=replace(
-            failure, tool=_counted_under(failure, call), reach=_reach(raw, whole or failure, call, arguments)
+            failure, tool=_counted_under(failure, call), reach=_reach(raw, whole or failure, call, arguments, reading)
         ),
         reading=reading if whole else None,
         whole_signature=whole.signature if whole else "",
@@ -151,15 +159,17 @@ def _counted_under(failure: Failure, call: GuardedCall) -> str:
     return NO_TOOL if failure.cause in (UNKNOWN_TOOL, "cut_off_call") else tool.name
 
 
-def _reach(raw: RawFailure, failure: Failure, call: GuardedCall, arguments: Arguments) -> Reach:
+def _reach(
+    raw: RawFailure, failure: Failure, call: GuardedCall, arguments: Arguments, reading: Reading | None
+) -> Reach:
     """Return how far the whole call got. The error speaks of one request, and a call may make several."""
     if raw.invalid:
         return Reach.REJECTED
     call_effect = effect_of_call(call.tool, arguments, call.settings, failure.method)
     if failure.reach is not Reach.REJECTED and not call_effect.effect.repeatable:
         attempt = call.attempt or WriteAttempt(call, arguments)
-        shows_writing = not call_effect.assumed or bool(attempt.outside)
-        is_lost = failure.reach is Reach.UNKNOWN or (shows_writing and is_unreadable(raw.evidence))
+        may_have_sent = (not call_effect.assumed or bool(attempt.outside)) and not (reading and reading.is_unsent)
+        is_lost = failure.reach is Reach.UNKNOWN or (may_have_sent and is_unreadable(raw.evidence))
         if attempt.call_effect.assumed and not attempt.outside and failure.cause == RATE.cause:
             # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
             is_lost = False

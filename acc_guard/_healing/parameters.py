@@ -30,8 +30,12 @@ _PLAIN = (str, int, float, bool)
 class Parameters:
     """Holds what a tool accepts, as a JSON Schema."""
 
-    def __init__(self, schema: Mapping[str, Any], *, defaults: Arguments | None = None) -> None:
+    def __init__(
+        self, schema: Mapping[str, Any], *, defaults: Arguments | None = None, bound: Arguments | None = None
+    ) -> None:
         self.schema = schema
+        self.bound = {name: value for name, value in (bound or {}).items() if type(value) in _PLAIN}
+        """The plain values that the program has fixed with ``functools.partial``."""
         self.properties: Mapping[str, Any] = {
             name: spec if isinstance(spec, Mapping) else {} for name, spec in (schema.get("properties") or {}).items()
         }
@@ -46,7 +50,7 @@ class Parameters:
     @cached_property
     def shape(self) -> dict[str, str]:
         """Return the names and coarse types, which are equal for a Python signature and a host's schema of it."""
-        return {name: _type_of(spec) for name, spec in self.properties.items()}
+        return {name: _type_of(spec, self.schema) for name, spec in self.properties.items()}
 
     def changed_since(self, shape: Mapping[str, str] | None) -> bool:
         if shape is None:
@@ -68,16 +72,14 @@ class Parameters:
         return found
 
     def _object_schema(self, spec: Mapping[str, Any]) -> Mapping[str, Any] | None:
-        options = [option for option in spec.get("anyOf", [spec]) if option != {"type": "null"}]
-        if len(options) != 1 or not isinstance(only := options[0], Mapping):
-            return None
-        found = self.schema.get("$defs", {}).get(str(only.get("$ref")).removeprefix("#/$defs/"), only)
-        return found if isinstance(found, Mapping) and found.get("properties") else None
+        options = _options(spec, self.schema)
+        return options[0] if len(options) == 1 and options[0].get("properties") else None
 
     def _describe(self, name: str) -> str:
         model = self._object_schema(self.properties[name])
         kind = f"object of {', '.join(map(quote, list(model['properties'])[:20]))}" if model else self.shape[name]
-        return f"{quote(name)} ({kind}{', required' if name in self.required else ''})"
+        notes = [note for note in (kind, name in self.required and "required") if note and note != _ANY]
+        return f"{quote(name)} ({', '.join(notes)})" if notes else quote(name)
 
     def without_defaults(self, arguments: Arguments) -> Arguments:
         """Return the arguments that differ from their defaults. Some hosts fill defaults in, and some do not."""
@@ -194,9 +196,19 @@ def quote(name: object) -> str:
     return "`" + printable(str(name)[:60]).replace("`", "'") + "`"
 
 
-def _type_of(spec: Mapping[str, Any]) -> str:
-    options = spec.get("anyOf", [spec])
-    listed = [option.get("type", _ANY) if isinstance(option, Mapping) else _ANY for option in options]
+def _options(spec: object, root: Mapping[str, Any], depth: int = _MAX_DEPTH) -> list[Mapping[str, Any]]:
+    """Return the schemas that a value may fit, behind unions and references. That of null is left out."""
+    if not depth or not isinstance(spec, Mapping):
+        return [{}]
+    if "anyOf" in spec:
+        return [each for option in spec["anyOf"] for each in _options(option, root, depth - 1)]
+    if defined := root.get("$defs", {}).get(str(spec.get("$ref")).removeprefix("#/$defs/")):
+        return _options(defined, root, depth - 1)
+    return [] if spec.get("type") == "null" else [spec]
+
+
+def _type_of(spec: Mapping[str, Any], root: Mapping[str, Any], depth: int = _MAX_DEPTH) -> str:
+    listed = [option.get("type", _ANY) for option in _options(spec, root, depth)]
     kinds = {kind for entry in listed for kind in (entry if isinstance(entry, list) else [entry])} - {"null"}
     return _ANY if _ANY in kinds or not kinds else " or ".join(sorted(kinds))
 
@@ -210,11 +222,12 @@ def _within_optional(error: "ValidationError") -> "list[ValidationError]":
 
 
 def _explain(error: "ValidationError") -> str:
+    """Say what is wrong with a value. These words make a signature, so they are a stored format."""
     place = quote(".".join(part for part in error.absolute_path if isinstance(part, str)))
     schema = error.schema if isinstance(error.schema, Mapping) else {}
     rule = error.validator_value
-    if error.validator in ("type", "anyOf") and _type_of(schema) != _ANY:
-        return f"{place} must be {_type_of(schema)}"
+    if error.validator in ("type", "anyOf") and (kind := _type_of(schema, {}, depth=2)) != _ANY:
+        return f"{place} must be {kind}"
     if error.validator == "required" and isinstance(rule, list) and isinstance(error.instance, Mapping):
         return f"{place} lacks {', '.join(quote(name) for name in rule if name not in error.instance)}"
     shown = printable(json.dumps(rule, ensure_ascii=False, default=str)[:200])
@@ -414,13 +427,9 @@ def _only_fit(value: object, schema: Any, parameters: Parameters) -> Any:
     return fitting[0] if fitting and all(other == fitting[0] for other in fitting) else None
 
 
-def _choices(schema: Any, root: Mapping[str, Any], depth: int = 3) -> Iterator[str]:
-    if not depth or not isinstance(schema, Mapping):
-        return
-    yield from (choice for choice in (*schema.get("enum", ()), schema.get("const")) if isinstance(choice, str))
-    defined = root.get("$defs", {}).get(str(schema.get("$ref")).removeprefix("#/$defs/"))
-    for option in (*schema.get("anyOf", ()), defined):
-        yield from _choices(option, root, depth - 1)
+def _choices(schema: object, root: Mapping[str, Any]) -> list[str]:
+    named = (each for option in _options(schema, root) for each in (*option.get("enum", ()), option.get("const")))
+    return [choice for choice in named if isinstance(choice, str)]
 
 
 def _replaced(container: Any, path: Sequence[Any], value: object) -> Any:

@@ -1,9 +1,9 @@
 """Notices a run whose calls no longer bring anything new. A hook loads this after every call, so it imports little.
 
 A call is stale if the task has made it before with the same result. So is a read with other options that only gets a
-long result again, or a reworded search that gets the same answer. Any result for another target is news: thirty files
-may hold one licence. Waiting for a job, pressing a key, taking the next item and whatever is declared `repeatable` are
-never stale.
+long result again, or a reworded search that finds the same again. Any result for another target is news: thirty files
+may hold one licence, and thirty questions may have no answer. Waiting for a job, pressing a key, taking the next item
+and whatever is declared `repeatable` are never stale.
 """
 
 import re
@@ -26,6 +26,8 @@ _UNFINISHED = (
     r"\b|\b(?:done|ready|finished|completed?)\W{1,4}false"
     r"|\d ?%|进行中|处理中|排队"
 )
+_MAX_EMPTY_ANSWER = 300
+_FOUND_NOTHING = r"(?i)\A\W*\w*\W*\Z|\b(?:no|not|none|nothing|empty|zero)\b|n't\b|(?<![\w.])0(?![\w.])|\[\]|[没未无]"
 NAMES_A_TARGET = r"(?i)(?:^|_)(?:id|path|file|name|key|url|uri)s?$|(?-i:Id|Path|Name)s?$"
 _QUERIES = ("q", "query", "search", "question", "keywords", "search_query")
 
@@ -112,5 +114,7 @@ def _is_stale(call: Described, *, is_varied: bool) -> bool:
         may_work_unseen = kind_of(call.tool, call.arguments) is Kind.OTHER and not call.arguments
         is_taking = not command and bool(re.search(_TAKES_THE_NEXT, call.tool))
         return effects.infer(call.tool, call.arguments) is Effect.READ or not (may_work_unseen or is_taking)
+    if len(call.result) <= _MAX_EMPTY_ANSWER and re.search(_FOUND_NOTHING, call.result):
+        return False
     is_telling = len(call.result) >= _LONG_RESULT or any(name in call.arguments for name in _QUERIES)
     return is_telling and effects.infer(call.tool, call.arguments) is Effect.READ

@@ -1,6 +1,7 @@
 """What the guard makes of a shell command's end: an answer, feedback or a mistake, and the lesson of a mended one."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -285,3 +286,50 @@ def test_a_write_that_times_out_is_held_although_the_command_hides_its_exit_code
         for _ in range(2):
             shell(f"curl -X POST http://localhost/pay -d order=17 {ending}")
     assert (len(sent), [write.state for write in box.guard.writes()]) == (1, ["unknown"])
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "states"),
+    [
+        ("./deploy.sh prod", 1, ["unknown"]),
+        ("./deploy.sh prod && curl -sf https://shop.example/health", 7, ["unknown"]),
+        ("echo a=1 | curl -s -d @- https://bank.example/pay", 7, ["rejected"]),
+        ("./build.sh", 1, []),
+    ],
+)
+def test_a_command_that_fails_without_a_word_may_have_written(box, conversation, command, code, states):
+    conversation((command, "", code))
+    assert [write.state for write in box.guard.writes()] == states
+
+
+def test_a_tool_whose_program_fails_without_a_word_is_held(box):
+    @self_heal(on_failure="return")
+    def deploy_site():
+        subprocess.run([sys.executable, "-c", "raise SystemExit(1)"], check=True, capture_output=True)
+
+    with box.guard.task():
+        deploy_site()
+    assert [write.state for write in box.guard.writes()] == ["unknown"]
+
+
+PAY = "curl -sS https://bank.example/pay -d order=17"
+NOT_PUSHED = "To a.example:b\n ! [rejected] main\nerror: failed to push some refs\nhint: Pull first."
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "state"),
+    [
+        (f"{PAY} || true", "curl: (28) Operation timed out after 5001 milliseconds", "unknown"),
+        (f"{PAY}; echo done", "curl: (52) Empty reply from server\ndone", "unknown"),
+        (f"make; {PAY} || true", "built\ncurl: (7) Failed to connect to bank.example port 443", "rejected"),
+        ("git push || echo failed", f"{NOT_PUSHED}\nfailed", "rejected"),
+        ("python deploy.py || true", traceback("TimeoutError: timed out"), "unknown"),
+        (f"{PAY} || true", '{"paid": true}', "done"),
+        (f"rm old || true; {PAY}", "rm: cannot remove 'old': No such file or directory", "done"),
+        ("git push; ./check.sh || true", "Error: no tag", "done"),
+        ("./deploy.sh || true", "Error: busy, trying again\nDeployed successfully", "done"),
+    ],
+)
+def test_a_write_whose_exit_code_is_hidden_is_judged_by_its_output(box, conversation, command, output, state):
+    conversation((command, output, 0))
+    assert [write.state for write in box.guard.writes()] == [state]

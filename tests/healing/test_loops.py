@@ -142,3 +142,23 @@ def test_a_task_with_a_held_write_is_forgotten_last(box):
         box.guard.task(id=str(number))
     with box.guard.task(id="payment"):
         assert escalation_of(pay).refused
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_loop"),
+    [([], False), ("No results found.", False), ({"status": "ok", "hits": []}, False), ("See the refund page.", True)],
+)
+def test_many_searches_are_a_loop_only_if_they_keep_finding_the_same(box, answer, is_loop):
+    with box.guard.task() as task:
+        call = task.wrap({"search": lambda query: answer})
+        for number in range(40):
+            call("search", {"query": f"invoices of customer {number}"})
+    assert (call.blocked is not None) is is_loop
+
+
+def test_the_same_empty_search_is_a_loop(box):
+    with box.guard.task() as task:
+        call = task.wrap({"search": lambda query: []})
+        for _ in range(40):
+            call("search", {"query": "invoices of Acme"})
+    assert call.blocked

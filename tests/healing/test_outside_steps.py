@@ -197,7 +197,7 @@ def test_an_edit_of_a_script_keeps_its_form(tmp_path):
     script.write_text("charge()\n")
     before = steps("python job.py", tmp_path)
     script.write_text("# This charges the card.\ncharge()\n")
-    assert steps(f"python3 {script}", tmp_path) == before != []
+    assert [step.form for step in steps(f"python3 {script}", tmp_path)] == [step.form for step in before] != []
 
 
 def test_a_payload_in_a_file_is_part_of_the_form(tmp_path):

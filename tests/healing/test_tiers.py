@@ -281,3 +281,12 @@ def test_an_episode_tells_the_whole_cycle(heal, box):
     assert [(attempt.ok, DENIED in attempt.error) for attempt in episode.attempts] == [(False, True), (True, False)]
     assert episode.rule.endswith("Use the fallback `from_cache`.")
     assert episode.evidence == "Attempt 2 returned a value of type str and length 17."
+
+
+def test_the_model_is_told_the_type_of_an_optional_parameter(box):
+    def search(query: str, limit: int | None = None, tags: list[str] | None = None, extra=None):
+        return []
+
+    with box.guard.task() as task:
+        reply = task.wrap({"search": search})("search", {})
+    assert "`query` (string, required), `limit` (integer), `tags` (array), `extra`." in reply.text

@@ -32,6 +32,8 @@ class OutsideStep(NamedTuple):
     script: str | None = None
     is_inside_script: bool = False
     """Only the text of the script shows the effect, and not the command that starts it."""
+    program: str = ""
+    """The program of the command line that runs it."""
 
 
 class _Reading(NamedTuple):
@@ -46,6 +48,7 @@ class _Reading(NamedTuple):
     fields: _Fields
     script: str | None = None
     is_inside_script: bool = False
+    program: str = ""
 
 
 def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[OutsideStep]:
@@ -74,7 +77,7 @@ def _step(reading: _Reading) -> OutsideStep:
             values[f"{key}.{len(values)}"] = value
     words = dict.fromkeys(word for word in words_of(reading.about[:_MAX_LINE]) if word.isalpha() and len(word) > 1)
     form = json.dumps([reading.what, [_number(each) for each in reading.operands], sorted(fixed)], ensure_ascii=False)
-    return OutsideStep(form, tuple(words), values, reading.script, reading.is_inside_script)
+    return OutsideStep(form, tuple(words), values, reading.script, reading.is_inside_script, reading.program)
 
 
 def _number(value: str) -> str:
@@ -109,7 +112,8 @@ def _of_shell(text: str, session: Shell, *, nested: bool = False) -> Iterator[_R
         if run.host and not found and _effect(run) in _CHANGES:
             found = [_Reading(True, run.program, run.program, *_split_options(run.arguments))]
         for reading in found:
-            yield reading._replace(fields=[*reading.fields, ("host", run.host)]) if run.host else reading
+            fields = [*reading.fields, ("host", run.host)] if run.host else reading.fields
+            yield reading._replace(fields=fields, program=run.program)
 
 
 def _is_dry_run(word: str) -> bool:

@@ -116,9 +116,12 @@ class WriteAttempt:
     def subject_of(self, arguments: Arguments) -> Subject:
         target, parameters = self.call.target, self.tool.parameters
         own = target.as_written(arguments)
+        if parameters is None:
+            return subject_of(self.tool.name, own, self.without_secrets)
         # Hosts differ in whether they fill in defaults.
-        own = parameters.with_defaults(own) if parameters else own
-        return subject_of(self.tool.name, own, self.without_secrets)
+        whole = {**parameters.bound, **parameters.with_defaults(own)}
+        bound = [name for name, value in parameters.bound.items() if whole[name] == value]
+        return subject_of(self.tool.name, whole, self.without_secrets, bound)
 
     @cached_property
     def key(self) -> str | None:

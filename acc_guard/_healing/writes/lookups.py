@@ -20,7 +20,7 @@ from acc_guard._healing.effects import names, outside
 from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, table, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import CallEffect, Tool
-from acc_guard._healing.writes.subject import is_id, role_of, tokens_of
+from acc_guard._healing.writes.subject import AMOUNTS, is_id, role_of, tokens_of
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.effect import Effect
 from acc_guard._words import stem
@@ -49,8 +49,7 @@ _NOT_YET = table("due open outstanding unpaid unsent")
 _SUCCESSES = table(
     "completed confirmed delivered exists found issued processed processing settled succeeded successful"
 )
-_AMOUNTS = table("amount cents price qty quantity sum total value")
-_STATE_WORDS = _DENIALS | _NOT_YET | _SUCCESSES | _AMOUNTS | table("balance count pending state status")
+_STATE_WORDS = _DENIALS | _NOT_YET | _SUCCESSES | AMOUNTS | table("balance count pending state status")
 _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
 )
@@ -304,7 +303,7 @@ class _Recognizer:
             return True
         values = [("".join(path[-1:]), value) for path, value in leaves({"": entry})]
         if self._amounts:
-            own = {word for name in self._write.amounts for word in words_of(name)} | _AMOUNTS
+            own = {word for name in self._write.amounts for word in words_of(name)} | AMOUNTS
             stated = [n for name, v in values if own.intersection(words_of(name)) for n in _numbers(v)]
             # A small whole number in a sentence is more likely a count.
             stated += [n for name, v in values if not name for n in _numbers(v) if len(str(n)) > 2]

@@ -6,7 +6,7 @@ another write, while free *text* and *options* do not.
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
@@ -39,6 +39,11 @@ _TARGETS = table("""
     account address cc channel chat cmd code command customer email id ids invoice key name no number order path
     phone query recipient recipients ref reference room sku sql statement tag ticket to url user version
 """)
+AMOUNTS = table("amount cents price qty quantity sum total value")
+# A program binds these to its tools anew for each turn, so they say nothing about a write.
+_PER_TURN = re.compile(
+    r"\b(?:turn|step|iteration|trace|span|correlation|nonce|timestamp|now|(?:request|run|call) id)\b"
+)
 # A model that repeats a write often makes up a new one of these.
 _ONE_TIME = re.compile(r"idempoten|client (request )?token|^(x )?(request|trace|correlation) id$|timeout")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
@@ -74,11 +79,19 @@ class _Opaque(str):
     """Stands for an object that has no value of its own to compare."""
 
 
-def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str], str] = redact) -> Subject:
-    """Hash and summarise a call's arguments, and sort them by their roles."""
+def subject_of(
+    tool: str, arguments: Arguments, without_secrets: Callable[[str], str] = redact, bound: Container[str] = ()
+) -> Subject:
+    """Hash and summarise a call's arguments, and sort them by their roles.
+
+    A value that the program has ``bound`` may change from turn to turn, so it takes a call past a hold only if its
+    name says that it is a target or an amount.
+    """
     subject, shown = Subject(), []
     whole, plain, rest = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
     for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
+        if path in bound and _is_per_turn(name, tool):
+            continue
         safe = text = _text(value)
         if is_secret_name(name) and not isinstance(value, bool):
             safe = REDACTED
@@ -95,6 +108,8 @@ def subject_of(tool: str, arguments: Arguments, without_secrets: Callable[[str],
         else:
             plain.update(line)
         role = role_of(name, value, tool)
+        if path in bound and not (_TARGETS | AMOUNTS).intersection(words_of(name)[-1:]):
+            role = "option"
         if count >= _MAX_DESCRIBED:
             rest.update(line if role in ("target", "amount") else b"")
             subject.targets["..."] = rest.hexdigest()[:12]
@@ -181,6 +196,8 @@ def origin_of(function: object, receiver: object) -> list[str]:
     cells = getattr(function, "__closure__", None) or ()
     names = getattr(getattr(function, "__code__", None), "co_freevars", ())
     level: list[tuple[str, object]] = [("", receiver), *getattr(function, "keywords", {}).items()]
+    # The texts and numbers among those keywords are part of the subject.
+    level = [(name, value) for name, value in level if not (name and type(value) in _SCALARS)]
     level += [("id", value) for value in getattr(function, "args", ())]
     level += [(name, cell.cell_contents) for name, cell in zip(names, cells, strict=False) if "empty" not in repr(cell)]
     found = [getattr(function, "__qualname__", ""), type(receiver).__qualname__]
@@ -188,12 +205,18 @@ def origin_of(function: object, receiver: object) -> list[str]:
         found += [
             f"{name}={redact(str(value), limit=200)}"
             for name, value in level
-            if not is_secret_name(name)
+            if not (is_secret_name(name) or _is_per_turn(name, found[0]))
             and (isinstance(value, str | PurePath) or (type(value) is int and role_of(name, value) == "target"))
         ]
         objects = [value for _, value in level if not callable(value) and type(value).__name__ != "module"]
         level = [item for value in objects for item in list(getattr(value, "__dict__", {}).items())[:30]][:100]
     return found
+
+
+def _is_per_turn(name: str, tool: str) -> bool:
+    """Return whether a bound value only names the turn. In `approve_request`, `request_id` names the item."""
+    found = _PER_TURN.search(" ".join(words_of(name[-100:])))
+    return found is not None and found[0].partition(" ")[0] not in words_of(tool.rpartition(".")[2])[1:]
 
 
 @lru_cache(maxsize=2048)
