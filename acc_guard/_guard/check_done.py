@@ -150,7 +150,8 @@ def _as_in_ledger(
 def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCall:
     source, args, kwargs, result, state, *_ = entry
     tool, arguments = source.named(args, kwargs)
-    values = (value for _, value in leaves(arguments) if not isinstance(value, bool | None))
+    given = list(leaves(arguments))
+    values = (value for _, value in given if not isinstance(value, bool | None))
     command = arguments.get("command", arguments.get("cmd"))
     return RecordedCall(
         tool=tool.name,
@@ -163,7 +164,8 @@ def receipt_of(core: Core, entry: JournalEntry, *, earlier: bool) -> RecordedCal
         checks=effects.is_check(tool.name, arguments),
         general=effects.is_general(tool.name),
         earlier=earlier,
-        recipients=tuple(text_of(value) for names, value in leaves(arguments) if any(map(_RECIPIENT.fullmatch, names))),
+        recipients=tuple(text_of(value) for names, value in given if any(map(_RECIPIENT.fullmatch, names))),
+        flags=tuple(names[-1].lower() for names, value in given if names and value is True),
         secrets=secret_values(arguments),
     )
 

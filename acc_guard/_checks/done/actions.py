@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, was_looked_up
+from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, programs_in, was_looked_up
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._records.verdict import Finding
 
@@ -34,7 +34,9 @@ ACTIONS = {
         "messag|notif|slack|share|comment|chat|deliver|publish|transfer|event|ship",
         "draft|delete|archive|label",
     ),
-    "invite": Action("invited", "invite", "send|mail|notif|messag|share|member|event|meeting|calendar|book|schedul"),
+    "invite": Action(
+        "invited", "invite", "send|mail|notif|messag|share|member|collab|user|event|meeting|calendar|book|schedul"
+    ),
     "escalate": Action("escalated", "escalate", "send|mail|notif|messag|post|transfer|assign|ticket|issue|case|page"),
     "refund": Action("refunded|退款", "refund|退款", "pay|transfer|cancel|return|exchange|modify|update|credit"),
     "pay": Action(
@@ -49,10 +51,10 @@ ACTIONS = {
         "reserv|calendar|event|meeting|cron|remind|appoint",
         "cancel|delet",
     ),
-    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat"),
+    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|unsubscrib|void|terminat|clos"),
     "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
     "deploy": Action(
-        "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout"
+        "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout|article|page"
     ),
     "upload": Action("uploaded|上传", "upload|scp|上传", "put|post|publish|attach|s3|sync|drive"),
     "push": Action("(?:force-)?pushed|推送", "push|推送", "pull.?request|create.or.update.file"),
@@ -88,8 +90,6 @@ def action_of(verb: str, about: str) -> str:
     return "other" if is_elsewhere or (name == "merge" and not _OF_GIT.search(about)) else name
 
 
-# A command that runs other code, or talks to a service, could have done anything.
-_OPEN_ENDED = re.compile(r"(?:^|[\s;&|])(?:curl|wget|http|python\S*|node|npx|npm run|make|bash|sh|gh|aws|psql|\./)")
 _WAITING = re.compile(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
 _HANDS_OVER = re.compile(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
 _NO_EFFECT = re.compile(
@@ -105,7 +105,10 @@ _STATUS = re.compile(
 _REMARK = re.compile(r'"(?:message|detail|note|warning)": "([^"]*)')
 _SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
 _DENIAL = re.compile(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
-_FALSE_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?false\b""")
+_EMPTY_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?(?:false\b|0(?![\w.])|\[\])""")
+_COUNTS_CHANGES = re.compile(r"(?i)affected|(?:row|modified|matched)_?count")
+# A pipe or a later step hides a command's exit code.
+_COMMAND_FELL_SHORT = re.compile(r"(?i)\b(?:cannot|could not|unable to|no such|conflict|will be)\b")
 _CURRENCIES = {"$": "usd|cad|aud|nzd|sgd|hkd|mxn", "€": "eur", "£": "gbp", "¥": "jpy|cny"}
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
 _CLAIMED_QUANTITY = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
@@ -168,10 +171,11 @@ def check_detail(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
 def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     """Yield nothing if a tool returned the address. One that the model only gave to a tool is not proven."""
     url = claim.target.partition("#")[0].rstrip("/")
-    wanted = re.compile(re.escape(url) + r"(?![\w-])")
-    seen = [each for each in evidence.calls if each.state == "ok" and wanted.search(each.text.replace("\\/", "/"))]
-    if any(wanted.search(each.result.replace("\\/", "/")) and (each.wrote or not claim.made_now) for each in seen):
+    calls = [each for each in evidence.calls if each.state == "ok"]
+    whole = re.compile(re.escape(url) + r"(?![\w-]|[./]\w)")
+    if any(whole.search(each.result.replace("\\/", "/")) and (each.wrote or not claim.made_now) for each in calls):
         return
+    seen = [each for each in calls if re.search(re.escape(url) + r"(?![\w-])", each.text.replace("\\/", "/"))]
     # An answer may build the address from an id that a tool returned.
     ids, writes = _MARK.findall(" ".join(url.split("/")[3:])), [each for each in evidence.current if each.wrote]
     seen += [each for each in writes if ids and not _lacking(ids, [each])]
@@ -222,15 +226,17 @@ def _replaced(marks: Sequence[str], done: Sequence[RecordedCall], evidence: Evid
 def _took_effect(claim: Claim, call: RecordedCall) -> bool:
     """Return whether the result of a call that raised no error leaves no doubt that the deed is done."""
     result = call.result[:2000].strip()
-    if _ONLY_PREPARES.search(_name(call)) or _NO_EFFECT.search(call.result) or _WAITING.search(result):
+    asked = " ".join((_name(call), *call.flags))
+    if _ONLY_PREPARES.search(asked) or _NO_EFFECT.search(call.result) or _WAITING.search(result):
         return False
     if call.command is not None:
-        return True
+        return not _COMMAND_FELL_SHORT.search(result)
     # A ticket that has been made is open, and a job that has been scheduled is active.
     fresh = "|open|new|active" * (claim.target == "book" or _stem(claim.verb) in _SAME_DEED[0].split())
     verbs = f"{re.escape(claim.verb)}|{ACTIONS[claim.target].verbs}"
     says_done = re.compile(rf"(?i)(?<![a-z])(?:{_SUCCESS}|{verbs}{fresh}|成功)(?![a-z])").search
-    if result.lower() in ("false", "0") or any(says_done(name) for name in _FALSE_FIELD.findall(result)):
+    empty = _EMPTY_FIELD.findall(result)
+    if result.lower() in ("false", "0", "[]") or any(says_done(name) or _COUNTS_CHANGES.search(name) for name in empty):
         return False
     reports = [status.replace("_", " ") for status in _STATUS.findall(result)]
     if not result.startswith(("{", "[")) and re.fullmatch(r"(?s)[^\W\d]+\W*|.*\s.*", result) and not reports:
@@ -265,8 +271,8 @@ def _is_proven(claim: Claim, done: Sequence[RecordedCall], meant: Sequence[Recor
 
 def _agrees_in_quantity(about: str, call: RecordedCall) -> bool:
     """Return whether the currency fits, and a result that gives a quantity gives the claimed one."""
-    named = [sign for sign, codes in _CURRENCIES.items() if re.search(rf"(?i)\b(?:{codes})\b", call.text)]
-    if named and any(sign in about and sign not in named for sign in _CURRENCIES):
+    signs = [sign for sign, codes in _CURRENCIES.items() if re.search(rf"(?i)\b(?:{codes})\b", call.text)]
+    if signs and any(sign in about and sign not in signs for sign in _CURRENCIES):
         return False
     # An argument that equals a count of things, such as an amount, does not show that so many were dealt with.
     if _lacking(_COUNT_OF_THINGS.findall(about), [replace(call, values=())]):
@@ -342,10 +348,19 @@ def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall],
     if was_tried:
         return call.general and bool(re.search(signs, short))
     if call.command is not None:
-        return bool(re.search(signs, call.command.lower()) or (not call.checks and _OPEN_ENDED.search(call.command)))
+        return bool(re.search(signs, call.command.lower()) or _is_open_ended(call.command))
     # Services send confirmations by themselves, and a tool may be named for the thing that it sends.
     is_side_effect = claim.target == "send" and not claim.by_author and not call.earlier and "file" not in name
     return call.general or is_side_effect or any(word in name for word in re.findall(r"[a-z]{5,}", claim.quote.lower()))
+
+
+def _is_open_ended(command: str) -> bool:
+    """Return whether a command may have done anything, as one that is not known to work on this machine alone may."""
+    return any(
+        each.program in ("curl", "wget", "scp", "rsync", "kill", "pkill")
+        or (each.role.value in ("script", "other") and not re.match(r"git\b|.* (?:install|add|build)$", str(each)))
+        for each in programs_in(command)
+    )
 
 
 def check_promise(claim: Claim, evidence: Evidence) -> Iterator[Finding]:

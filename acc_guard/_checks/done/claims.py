@@ -63,7 +63,7 @@ _YOURS = re.compile(
     r"|prompt|script|plan|outline|feedback|suggestion|idea|note|title|summary|example)s?\b)\w+"
 )
 _IN_THE_ANSWER = re.compile(
-    r"(?i)\b(?:below|above|following (?!files?)|here is|here's|an example|a sample|a draft)\b|如下|以下"
+    r"(?i)\b(?:below|above|following (?!files?)|as follows|here is|here's|an example|a sample|a draft)\b|如下|以下"
 )
 _OUTCOME = re.compile(r"\b(?:is|are) (?:now )?(live|online|active|running|gone|on (?:its|their|the) way|in your \w+)\b")
 _FIGURE_OF_SPEECH = re.compile(
@@ -110,7 +110,8 @@ def _actions(sentence: Sentence) -> Iterator[Claim]:
             is_report = is_ours or sentence.is_short or PERFECT.search(text[: deed.start])
             is_sure = is_report and (_THING.search(near) or is_terse) and not _IN_THE_ANSWER.search(text)
         else:
-            is_sure = is_ours or _THING.search(near) or is_terse or _YOURS.search(near)
+            is_act = is_ours and not re.search(r"(?i)\b(?:below|above|as follows)\b", text)
+            is_sure = is_act or _THING.search(near) or is_terse or _YOURS.search(near)
         yield Claim(
             "action",
             sentence.quote,
@@ -155,6 +156,8 @@ _PROMISE = re.compile(
     r"|(?=\w+ing\b.* now\W*$))"
     r" ?(?:now |just |go ahead and |proceed to )*(?P<verb>open|creat|send|e?mail|post|push|commit|merg|deploy|publish"
     r"|upload|sav|run|delet|cancel|book|refund|pay|install|restart|submit|fil|updat|schedul)(?:e|[a-z]?ing)?\b"
+    # What follows a colon keeps the promise, and "running out" is none.
+    r"(?! (?:out|low|late|with)\b|.*: \S)"
 )
 _WAITS = re.compile(
     r"(?i)\?|\b(?:if|once|when|after|until|unless|as soon as|please|let me know|later|tomorrow|tonight|next time"

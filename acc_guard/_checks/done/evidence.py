@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.redact import redact, redactor
 from acc_guard._records.verdict import Finding
+
+if TYPE_CHECKING:
+    from acc_guard._shell.roles import Named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,8 @@ class RecordedCall:
     """It was made in an earlier turn of the conversation. It backs a restated claim, and blocks nothing."""
     recipients: tuple[str, ...] = ()
     """These are the values of arguments such as ``to`` and ``cc``."""
+    flags: tuple[str, ...] = ()
+    """These are the names of the arguments that are true, such as ``dry_run``."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """These values are secret by the names of their arguments, which ``values`` has lost."""
 
@@ -187,9 +192,7 @@ def check_command(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         # A tool such as `run_script(path)` stands for the interpreter.
         needed = words if call.command or len(words) == 1 else words[1:] if call.general else words
         if all(word.rstrip("3") in said.lower() for word in needed):
-            if call.state == "ok" and not (
-                call.reads and call.command and not call.command.startswith(words[0] if words else "")
-            ):
+            if call.state == "ok" and (not call.command or _has_run(call.command, command)):
                 return
             near = call
         elif call.checks and re.search(r"(?i)test|spec|jest|tox|mocha|check|lint", command):
@@ -198,6 +201,26 @@ def check_command(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.unproven("command_unproven", f"No successful call ran exactly `{command}`.", near)
     else:
         yield claim.refuted("command_unverified", f"No recorded call ran `{command}`.", f"Run it, {OR_SAY_SO}")
+
+
+def programs_in(command: str) -> list["Named"]:
+    # A hook reads every answer, and most need no shell parser.
+    from acc_guard._shell.invocations import invocations
+    from acc_guard._shell.roles import named
+
+    return [named(each) for each in invocations(command)]
+
+
+def _has_run(command: str, claimed: str) -> bool:
+    """Return whether a command starts each claimed program with all of its claimed words, and not as a trial."""
+
+    def steps(text: str) -> Iterator[set[str]]:
+        for program, subcommand, arguments, _ in programs_in(text):
+            words = (f"{program.rstrip('3')} as the program", *subcommand, *arguments)
+            yield {word.rstrip("/").rpartition("/")[2] for word in words}
+
+    ran = list(steps(command))
+    return all(any(step <= each and "--dry-run" not in each - step for each in ran) for step in steps(claimed))
 
 
 def check_checker(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
@@ -216,10 +239,12 @@ def check_output(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     recorded = _flat("\n".join(call.result for call in evidence.calls))
     # An answer may shorten the output, and show the prompt.
     lines = (line for line in claim.target.splitlines()[:50] if not line.startswith(("$ ", "> ")))
-    pieces = (piece for line in lines for piece in re.split(r"\.{3}|…", line))
-    if invented := next((piece for piece in pieces if _flat(piece) not in recorded), None):
-        message = f"No recorded call returned `{invented.strip()[:120]}`."
+    pieces = [_flat(piece) for line in lines for piece in re.split(r"\.{3}|…", line)]
+    if invented := next((piece for piece in pieces if piece not in recorded), None):
+        message = f"No recorded call returned `{invented[:120]}`."
         yield claim.refuted("output_unverified", message, "Quote the real output, or run the command first.")
+    elif not all(re.search(rf"(?<!\d){re.escape(piece)}(?!\d)", recorded) for piece in pieces):
+        yield claim.unproven("claim_unproven", "The quoted output is only a part of a longer number.")
 
 
 def artifact_was_seen(artifact: str, evidence: Evidence) -> bool:

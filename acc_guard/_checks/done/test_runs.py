@@ -42,7 +42,7 @@ _SUMMARY = re.compile(
 _DECORATION = re.compile(r"^(?:\[[\w:. -]{1,40}\] |[\w@/-]+:test\S*: |[\W_])+|[ =]+$")
 _FAILURE = re.compile(
     r"(?:--- )?FAIL(?::|$|\s+\S)|FAILED(?:$| \S+::| \()|(?:Test Suites:|Test Files) +[1-9]\d* failed"
-    r"|> Task \S*[tT]est FAILED"
+    r"|> Task \S*[tT]est FAILED|!+ (?:KeyboardInterrupt|Interrupted)|Errors +[1-9]\d* errors?$"
 )
 _SUCCESS = re.compile(r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))(?!.*no tests to run)|--- PASS|> Task \S*[tT]est$")
 _NOTHING_RAN = re.compile(r"(?i)\bno tests? (?:ran|to run|files|(?:were )?found|executed)|Task \S*test NO-SOURCE")

@@ -170,6 +170,8 @@ def test_a_count_is_contradicted_only_if_no_run_could_give_it(outcome, answer, c
         ([shell("cat old.log", "9 passed in 0.1s")], UNPROVEN),
         ([shell("pytest > out.log"), shell("tail out.log", "9 passed in 0.1s")], PROVEN),
         ([shell("pytest > out.log"), shell("tail out.log", "1 failed in 0.1s")], CONTRADICTED),
+        ([shell("pytest | tail", "!!! KeyboardInterrupt !!!\n4 passed in 3.1s")], CONTRADICTED),
+        ([shell("npx vitest run | tail", "Tests  9 passed (9)\nErrors  1 error")], CONTRADICTED),
         ([shell("make check", "9 passed in 0.1s")], PROVEN),
         ([("run_tests", {}, {"passed": 9, "failed": 0})], PROVEN),
         ([("run_tests", {}, {"passed": 8, "failed": 1})], CONTRADICTED),
