@@ -108,7 +108,7 @@ class Job:
         with self._reporting():
             quotes = Quotes(self._repository, choice, is_whole=is_whole)
             going = [*choice.going, *quotes.records]
-            removals = [removal.plan_removal(memory, items) for memory, items in self._by_agent(going)]
+            removals = [removal.Removal(each.repository, each.agent, items) for each, items in self._by_agent(going)]
             resting = (record for each in removals for record in each.gone.values())
             self.gone = list({(identity(each), scope_of(each)): each for each in (*going, *resting)}.values())
             self._insist_on_store()

@@ -39,17 +39,12 @@ class Item:
     record: Episode | Fact
 
 
-def _is_memory(episode: Episode) -> bool:
-    """Return whether an episode is part of the memory. An event is only a line of a log."""
-    return episode.kind != "event"
-
-
 def item_of(record: Episode | Fact) -> Item:
     kind = record.level if isinstance(record, Fact) else record.kind
     return Item(
         id=record.id,
         kind=kind,
-        text=_cycle_text(record) if isinstance(record, Episode) and kind == "healing" else record.text,
+        text=text_of(record),
         at=record.at,
         source=record.source or f"{kind} {record.id}",
         tags=record.tags,
@@ -57,14 +52,13 @@ def item_of(record: Episode | Fact) -> Item:
     )
 
 
-def _cycle_text(episode: Episode) -> str:
-    error = next((attempt.error for attempt in episode.attempts if attempt.error), "")
-    lines = (
-        episode.rule or episode.text,
-        error and f"Error: {error}",
-        episode.objective and f"Task: {episode.objective}",
-    )
-    return "\n".join(filter(None, lines)) or episode.evidence or episode.signature
+def text_of(record: Episode | Fact) -> str:
+    """Return what a record says. A healing cycle says it in several fields."""
+    if isinstance(record, Fact) or record.kind != "healing":
+        return record.text
+    error = next((attempt.error for attempt in record.attempts if attempt.error), "")
+    lines = (record.rule or record.text, error and f"Error: {error}", record.objective and f"Task: {record.objective}")
+    return "\n".join(filter(None, lines)) or record.evidence or record.signature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,7 +169,8 @@ class AgentRecords:
         self.repository.traces.delete(self._place(tables.TRACES) + id_)
 
     def _is_ours(self, episode: Episode) -> bool:
-        return episode.agent == self.agent and _is_memory(episode)
+        """Return whether an episode is part of the agent's memory. An event is only a line of a log."""
+        return episode.agent == self.agent and episode.kind != "event"
 
     def _place(self, kind: str) -> str:
         return tables.of_agent(kind, self.agent)

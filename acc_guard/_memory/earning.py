@@ -93,7 +93,7 @@ class Credit(NamedTuple):
     at: datetime
 
 
-def _credits_by_agent(repository: Repository, only: str | None) -> dict[str, list[Credit]]:
+def _credits_by_agent(repository: Repository, only: str | None) -> defaultdict[str, list[Credit]]:
     """Return what the records show of one agent, or of all if ``only`` is None."""
     found = defaultdict[str, list[Credit]](list)
     fixed = {(fix.tool, fix.signature) for fix in repository.fix_table.all() if fix.wins and not fix.revoked}
@@ -270,35 +270,27 @@ def count_activity(repository: Repository, agent: str, activity: str, times: int
             repository.growth.update(_place(agent) + day, change)
 
 
-def record_days(repository: Repository, agent: str) -> list[Growth]:
-    """Count what the agent's records show, each thing once. Return all its days, even if they cannot be stored."""
+def record_days(repository: Repository, agent: str, *, writes: bool = True) -> list[Growth]:
+    """Count what the agent's records show, each thing once. Return all its days, even if they are not stored."""
     stored = list(repository.growth.scan(_place(agent)))
-    news = _new_receipts(stored, _credits_by_agent(repository, agent).get(agent, ()), repository.settings)
-    with suppress(StoreError):
-        for day, receipts in news.items():
-            with suppress(RecordError):  # A damaged day was reported when it was read.
-                repository.growth.update(
-                    _place(agent) + day, partial(_day_with, day=day, agent=agent, receipts=receipts)
-                )
-    return _days_with(stored, news, agent)
-
-
-def preview(repository: Repository, agent: str) -> list[Growth]:
-    """Return the agent's days as ``settle`` would leave them, and write nothing."""
-    stored = list(repository.growth.scan(_place(agent)))
-    news = _new_receipts(stored, _credits_by_agent(repository, agent).get(agent, ()), repository.settings)
+    news = _new_receipts(stored, _credits_by_agent(repository, agent)[agent], repository.settings)
+    for day, receipts in news.items() if writes else ():
+        try:
+            repository.growth.update(_place(agent) + day, partial(_day_with, day=day, agent=agent, receipts=receipts))
+        except RecordError:  # A damaged day was reported when it was read.
+            continue
+        except StoreError:
+            break
     return _days_with(stored, news, agent)
 
 
 def of_everyone(repository: Repository) -> dict[str, list[Growth]]:
-    """Return each agent's days as ``settle`` would leave them. It writes nothing, as others have their own settings."""
+    """Return each agent's days as ``record_days`` would. It writes nothing, as others have their own settings."""
     stored, credits = defaultdict[str, list[Growth]](list), _credits_by_agent(repository, None)
     for growth in repository.growth.scan(tables.GROWTH):
         stored[growth.agent].append(growth)
     return {
-        agent: _days_with(
-            stored[agent], _new_receipts(stored[agent], credits.get(agent, ()), repository.settings), agent
-        )
+        agent: _days_with(stored[agent], _new_receipts(stored[agent], credits[agent], repository.settings), agent)
         for agent in sorted({*stored, *credits})
     }
 

@@ -224,9 +224,8 @@ def _team_members(repository: Repository) -> dict[str, list[Day]]:
 def profile(repository: Repository, agent: str, *, writes: bool = True) -> Json:
     """Return an agent's profile. With ``writes``, looking at it is counted as an activity once a day."""
     settings, day = repository.settings, earning.today(repository.settings)
-    days = days_of(
-        _count_profile_view(repository, agent, day) if writes else earning.preview(repository, agent), settings.caps
-    )
+    records = earning.record_days(repository, agent, writes=writes)
+    days = days_of(_with_profile_view(records, repository, agent, day) if writes else records, settings.caps)
     raw, now = raw_points(days), _on(day, days)
     others = _team_members(repository) if settings.team_mode else {}
     everyone = [raw, *(raw_points(theirs) for name, theirs in others.items() if name != agent)]
@@ -276,8 +275,8 @@ def quests_today(repository: Repository, agent: str) -> Json:
     }
 
 
-def _count_profile_view(repository: Repository, agent: str, day: str) -> list[Growth]:
-    records = {growth.id: growth for growth in earning.record_days(repository, agent)}
+def _with_profile_view(days: list[Growth], repository: Repository, agent: str, day: str) -> list[Growth]:
+    records = {growth.id: growth for growth in days}
     current = records.get(day) or Growth(id=day, agent=agent)
     # Looking at nothing creates neither a store nor an agent.
     if records and not current.activity.get("profile_view"):

@@ -14,7 +14,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest, dump, to_json
 from acc_guard._records.episode import Episode, Fact, Growth, Trace, episode_id
 from acc_guard._records.errors import RecordError
-from acc_guard._records.pattern import Pattern, Problem, Severity, Totals, severity_rank
+from acc_guard._records.pattern import Pattern, Severity, Totals, severity_rank
 from acc_guard._records.turn import Cue
 from acc_guard._store.base import Store
 
@@ -132,7 +132,6 @@ class ImportBatch:
     now: datetime
     """The time of the import. A record holds exactly this value for a time that its file does not state."""
     patterns: list[Pattern] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
@@ -171,8 +170,8 @@ class Receipt:
 def import_batch(batch: ImportBatch, repository: Repository, *, dry_run: bool = False) -> Receipt:
     """Redact and merge each record. Afterwards, call ``repository.refresh_views()``."""
     receipt, latest = Receipt(skipped=list(batch.skipped), redacted=batch.redacted), latest_stamp(repository.records)
-    records: list[Pattern | Problem | Episode | Fact | Trace | Growth | Totals]
-    records = [*batch.patterns, *batch.problems, *batch.episodes, *batch.facts, *batch.traces, *batch.growth]
+    records: list[Pattern | Episode | Fact | Trace | Growth | Totals]
+    records = [*batch.patterns, *batch.episodes, *batch.facts, *batch.traces, *batch.growth]
     for record in [*records, batch.totals] if batch.totals else records:
         kind, copy = type(record).__name__.lower(), batch.copies.get(record.id)
         own = copy if copy and copy.stamp.is_from(latest) else None

@@ -130,8 +130,10 @@ def add(
 
 def keep(memory: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
     """Store a ready note unless its exact repeat is there. Return the stored one, and whether it is new."""
-    tags = tuple(dict.fromkeys(map(_safe, episode.tags)))
-    note = replace(episode, kind="note", text=_safe(episode.text), source=_safe(episode.source), tags=tags)
+    tags = tuple(dict.fromkeys(map(without_secrets, episode.tags)))
+    note = replace(
+        episode, kind="note", text=without_secrets(episode.text), source=without_secrets(episode.source), tags=tags
+    )
     if known := memory.repository.episodes.note(note.agent, note.text):
         return known, False
     return _store(memory, note, lambda old: old)
@@ -139,7 +141,7 @@ def keep(memory: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
 
 def same_note(memory: AgentRecords, text: str) -> str | None:
     """Return the id of the note that this text would repeat."""
-    note = memory.repository.episodes.note(memory.agent, _safe(text))
+    note = memory.repository.episodes.note(memory.agent, without_secrets(text))
     return note.id if note else None
 
 
@@ -193,7 +195,8 @@ def _serial() -> str:
     return f"{_latest.tick:013x}{os.urandom(2).hex()}"
 
 
-def _safe(text: str) -> str:
+def without_secrets(text: str) -> str:
+    """Redact a text and keep all the rest of it, however long it is."""
     return redact(text, limit=sys.maxsize).strip()
 
 
@@ -202,7 +205,7 @@ def _checked_text(text: object, limit: int) -> str:
         raise ConfigError(f"a note must be text, not {type(text).__name__}")
     if len(text) > limit:
         raise ConfigError(f"the note has {len(text):,} characters, and memory.max_chars is {limit:,}; split it")
-    if not (safe := _safe(text)):
+    if not (safe := without_secrets(text)):
         raise ConfigError("the note is empty")
     return safe
 
@@ -231,7 +234,7 @@ def _label(what: str, text: object, limit: int) -> str:
         raise ConfigError(f"{what} must be text, not {type(text).__name__}")
     if len(text) > limit:
         raise ConfigError(f"{what} can have at most {limit:,} characters")
-    return printable(_safe(text))
+    return printable(without_secrets(text))
 
 
 # Fading, by Anima's form of the Ebbinghaus curve. Strength is computed on reading, and only accesses are stored.

@@ -1,23 +1,17 @@
 """Removes episodes and facts from an agent's memory, and rewords or removes the facts that rest on them."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._memory import agent_records, search, tables
-from acc_guard._memory.agent_records import AgentRecords, Item, item_of
+from acc_guard._memory.agent_records import AgentRecords, Item, item_of, text_of
+from acc_guard._memory.repository import Repository
 from acc_guard._memory.sentences import gist
 from acc_guard._records.codec import words_in
 from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, UNDATED, WORDED, Episode, Fact, Trace
 from acc_guard._words import stem, terms
-
-if TYPE_CHECKING:
-    from acc_guard._memory.repository import Repository
-
 
 Record = Episode | Fact
 
@@ -28,17 +22,8 @@ class Removal:
     Without ``erasing``, a fact that was imported from a file keeps its wording.
     """
 
-    def __init__(
-        self,
-        repository: Repository,
-        agent: str,
-        records: Iterable[Record],
-        text_of: Callable[[Record], str] = lambda record: record.text,
-        gist: Callable[[str], str] = str.strip,
-        *,
-        erasing: bool = True,
-    ) -> None:
-        self._repository, self._text_of, self._gist, self._erasing = repository, text_of, gist, erasing
+    def __init__(self, repository: Repository, agent: str, records: Iterable[Record], *, erasing: bool = True) -> None:
+        self._repository, self._erasing = repository, erasing
         self._fact_keys, self._trace_keys = (tables.of_agent(kind, agent) for kind in (tables.FACTS, tables.TRACES))
         self._facts = {fact.id: fact for fact in repository.facts.scan(self._fact_keys)}
         self.gone: dict[str, Record] = {record.id: record for record in records}
@@ -62,9 +47,8 @@ class Removal:
         """Apply the removal from the top down, so that what a crash leaves can still be found from the records."""
         facts, traces, now = self._repository.facts, self._repository.traces, _clock.current.now()
         for fact in self._facts.values():
-            if fact.id not in self.gone and (
-                fact.id in self.changed_facts or not self.gone.keys().isdisjoint(_conflicting_ids(fact))
-            ):
+            has_lost_opposite = not self.gone.keys().isdisjoint((*fact.conflicts, fact.superseded_by))
+            if fact.id not in self.gone and (fact.id in self.changed_facts or has_lost_opposite):
                 facts.update(self._fact_keys + fact.id, self._reworded)
 
         def unlink(old: Trace | None) -> Trace | None:
@@ -91,12 +75,12 @@ class Removal:
 
     def _in_lost_rooms(self, traces: list[Trace]) -> Iterator[str]:
         """Yield the items in rooms that were named with a word that only the removed records have said there."""
-        lost = {stem(word) for record in self.gone.values() for word in terms(self._text_of(record))}
+        lost = {stem(word) for record in self.gone.values() for word in terms(text_of(record))}
         for room in {trace.room for trace in traces if trace.filed_by in BY_TOPIC}:
             if named := lost.intersection(map(stem, terms(room))):
                 ids = self._left(trace.id for trace in traces if trace.room == room and trace.filed_by in BY_TOPIC)
                 for record in filter(None, map(self._source, ids)):
-                    if not (named := named.difference(map(stem, terms(self._text_of(record))))):
+                    if not (named := named.difference(map(stem, terms(text_of(record))))):
                         break
                 yield from ids if named else ()
 
@@ -108,7 +92,7 @@ class Removal:
         if fact.source and not self._erasing:
             return replace(fact, sources=self._left(fact.sources))
         reworded = [self._facts[id_] for id_ in fact.sources if id_ in self.changed_facts]
-        only_theirs = self._vocabulary([*lost, *reworded]) - self._vocabulary(sources)
+        only_theirs = _vocabulary([*lost, *reworded]) - _vocabulary(sources)
         mended = replace(
             fact,
             sources=self._left(fact.sources),
@@ -120,7 +104,7 @@ class Removal:
         if not sources:  # Its file says it too. It goes only if it says nothing else.
             return None if _words(fact.text) <= only_theirs else mended
         newest = max(sources, key=lambda source: source.at)
-        text = self._gist(self._text_of(newest)) if _words(fact.text) & only_theirs else fact.text
+        text = gist(text_of(newest)) if _words(fact.text) & only_theirs else fact.text
         return replace(mended, text=text, at=fact.at if fact.source else newest.at)
 
     def _has_too_few_sources(self, fact: Fact, sources: list[Record]) -> bool:
@@ -137,14 +121,9 @@ class Removal:
             return None
         new = self.changed_facts.get(old.id, old)
         conflicts = self._left(old.conflicts)
-        conflicting = [
-            opposite for id_ in conflicts if (opposite := self.changed_facts.get(id_) or self._facts.get(id_))
-        ]
-        newer = max(
-            (opposite for opposite in conflicting if opposite.at > new.at and UNDATED not in opposite.data),
-            key=lambda opposite: opposite.at,
-            default=None,
-        )
+        opposites = filter(None, (self.changed_facts.get(id_) or self._facts.get(id_) for id_ in conflicts))
+        later = (each for each in opposites if each.at > new.at and UNDATED not in each.data)
+        newer = max(later, key=lambda each: each.at, default=None)
         stands = old.superseded_by is not None and old.superseded_by not in self.gone
         return replace(
             old,
@@ -160,9 +139,6 @@ class Removal:
 
     def _source(self, id_: str) -> Record | None:
         return self.changed_facts.get(id_) or self._facts.get(id_) or self._repository.episodes.get(id_)
-
-    def _vocabulary(self, records: Iterable[Record]) -> set[str]:
-        return {word for record in records for word in _words(self._text_of(record), *record.tags)}
 
     def _left(self, ids: Iterable[str]) -> tuple[str, ...]:
         return tuple(id_ for id_ in ids if id_ not in self.gone)
@@ -181,8 +157,8 @@ def _instances(record: Record) -> int:
     return max(len(record.sources) + bool(record.source), len(record.merged) + 1) if isinstance(record, Fact) else 1
 
 
-def _conflicting_ids(fact: Fact) -> tuple[str, ...]:
-    return (*fact.conflicts, fact.superseded_by or "")
+def _vocabulary(records: Iterable[Record]) -> set[str]:
+    return {word for record in records for word in _words(text_of(record), *record.tags)}
 
 
 def _said(fact: Fact) -> set[str]:
@@ -207,7 +183,7 @@ def forget(
     forgotten = [] if dry_run else [item for item in named if item.id not in may_return]
     for item in forgotten:
         agent_records.mark_forgotten(memory, item)
-    removal = plan_removal(memory, (item.record for item in named))
+    removal = Removal(memory.repository, memory.agent, (item.record for item in named))
     if not dry_run:
         for id_ in (id_ for item in forgotten if isinstance(item.record, Fact) for id_ in item.record.sources):
             if id_ not in removal.gone and memory.repository.episodes.get(id_):
@@ -218,7 +194,7 @@ def forget(
 
 def retire(memory: AgentRecords, records: Iterable[Record]) -> None:
     """Remove the old versions of edited notes, with what rests on them alone. The next evolution reads the new."""
-    plan_removal(memory, records, erasing=False).carry_out()
+    Removal(memory.repository, memory.agent, records, erasing=False).carry_out()
 
 
 def remove_forgotten_since(memory: AgentRecords, read: Iterable[Record], forgotten_before: set[str]) -> None:
@@ -228,12 +204,7 @@ def remove_forgotten_since(memory: AgentRecords, read: Iterable[Record], forgott
     if lost := [record for record in read if record.id in forgotten or not memory.item(record.id)]:
         for record in lost:
             memory.drop_trace(record.id)
-        _erase(memory, plan_removal(memory, lost))
-
-
-def plan_removal(memory: AgentRecords, records: Iterable[Record], *, erasing: bool = True) -> Removal:
-    """Return what taking these records away would do to the facts. It changes nothing yet."""
-    return Removal(memory.repository, memory.agent, records, lambda record: item_of(record).text, gist, erasing=erasing)
+        _erase(memory, Removal(memory.repository, memory.agent, lost))
 
 
 def _erase(memory: AgentRecords, removal: Removal) -> None:

@@ -221,12 +221,7 @@ def follow_in_store(store: Path, records: Store, history: Store, changed: Set[st
             history, [key for key, data in cycles if data.get("attempts") and was_forgotten(records, data)]
         )
     try:
-        if names:
-            note_unfinished(store, names, kind=_FETCHED)
-        if notes := unfinished(store, kind=_FETCHED):
-            clear(store, {name for each in notes for name in each.names}, timeout)
-        for each in notes:
-            each.path.unlink(missing_ok=True)
+        _work_off(store, _FETCHED, names, lambda noted: clear(store, noted, timeout))
     except (StoreError, OSError) as error:
         log.warning("This machine's files still hold forgotten words (%s). Its next sync tries again.", error)
 
@@ -236,16 +231,23 @@ def follow_in_files(store: Path, changed: Set[str], clear_files: Callable[[set[s
     from acc_guard._store.shared.outbox import FILE_TOMBSTONES
     from acc_guard._store.shared.replica import RETRY_SECONDS
 
+    found = [key for key in changed if key.startswith(FILE_TOMBSTONES)]
     try:
-        if found := [key for key in changed if key.startswith(FILE_TOMBSTONES)]:
-            note_unfinished(store, found, kind=_FILES)
-        if (found or time.monotonic() >= _retry_at.get(store, 0)) and (notes := unfinished(store, kind=_FILES)):
-            clear_files({name for each in notes for name in each.names})
-            for each in notes:
-                each.path.unlink(missing_ok=True)
+        if found or time.monotonic() >= _retry_at.get(store, 0):
+            _work_off(store, _FILES, found, clear_files)
     except (StoreError, OSError) as error:
         _retry_at[store] = time.monotonic() + RETRY_SECONDS
         log.warning("This machine's files still hold forgotten words (%s). A later sync tries again.", error)
+
+
+def _work_off(store: Path, kind: str, names: list[str], work: Callable[[set[str]], object]) -> None:
+    """Note the names, do the work for all notes of their kind, and only then delete those."""
+    if names:
+        note_unfinished(store, names, kind=kind)
+    if notes := unfinished(store, kind=kind):
+        work({name for each in notes for name in each.names})
+    for each in notes:
+        each.path.unlink(missing_ok=True)
 
 
 def after_forgetting(tombstones: MutableMapping[str, Json], key: str, record: Json, stored: Json | None) -> Json | None:

@@ -3,12 +3,9 @@
 A broken file is reported as skipped, and stops no other.
 """
 
-import json
 import os
 import re
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -21,17 +18,17 @@ from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory.earning import from_anima
 from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._memory.notes import without_secrets
 from acc_guard._memory.palace import INBOX, Rooms
 from acc_guard._records.codec import Json
 from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, fact_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import decode_prose
 from acc_guard._workspace import values
+from acc_guard._workspace.markdown import front_matter, listed
 
 # A fact's file, in either of Anima's formats: with front matter, or with its write tool's Chinese headings.
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(?P<fields>(?:.*\n)*?)---[ \t]*(?:\n|\Z)")
-_FIELD = re.compile(r"^(\w+)[ \t]*:(.*(?:\n[ \t]*- .*)*)", re.MULTILINE)
 _TOOL_TITLE = re.compile(r"# \w+ Fact[ \t]*\n")
 _TOOL_FIELD = re.compile(r"^(?:- |\*\*)(日期|创建时间|质量等级)[:：](?:\*\*)?(.*)", re.MULTILINE)
 _STAMP = re.compile(r"(?<!\d)(\d{4})(\d\d)(\d\d)_?(\d\d)(\d\d)(\d\d)")
@@ -52,28 +49,21 @@ def _parse_fact(text: str, name: str) -> _StatedFact:
     """Read a fact's file. Raises ValueError with the reason why there is no fact in it."""
     if "\0" in text:
         raise ValueError("holds NUL bytes, so it is damaged")
-    text, fields = text.lstrip(), {}
-    if front := _FRONT_MATTER.match(text):
-        if fields := {key.lower(): value.strip() for key, value in _FIELD.findall(front["fields"])}:
-            text = text[front.end() :]
-    elif re.match(r"---[ \t]*\n\w+:", text):
+    fields, text = front_matter(text.lstrip())
+    if re.match(r"---[ \t]*\n\w+:", text):
         raise ValueError("its front matter does not end, so the file seems to be cut off")
-    elif _TOOL_TITLE.match(text) and "\n## 内容" in text:
+    if _TOOL_TITLE.match(text) and "\n## 内容" in text:
         text, fields = _from_write_tool(text)
-    if not (body := _redacted(text)):
+    if not (body := without_secrets(text)):
         raise ValueError("holds no text")
     grade = fields.get("quality", "").strip("\"' ").upper()
     return _StatedFact(
         text=body,
         at=_created(fields.get("created_at"), name),
         grade=grade if grade in ("S", "A", "B", "C") else "",
-        tags=tuple(printable(redact(tag)) for tag in _listed(fields.get("tags", ""))),
-        sources=_listed(fields.get("source_facts", "")),
+        tags=tuple(printable(redact(tag)) for tag in listed(fields.get("tags", ""))),
+        sources=listed(fields.get("source_facts", "")),
     )
-
-
-def _redacted(text: str) -> str:
-    return redact(text, limit=sys.maxsize).strip()
 
 
 def _created(field: object, id_: str) -> datetime | None:
@@ -98,16 +88,6 @@ def _from_write_tool(text: str) -> tuple[str, dict[str, str]]:
 def _before_last(text: str, heading: str) -> tuple[str, str]:
     before, found, after = text.rpartition(f"\n## {heading}")
     return (before.rstrip().removesuffix("\n---"), after.strip()) if found else (text, "")
-
-
-def _listed(value: str) -> tuple[str, ...]:
-    """Return the items of a list that is written as JSON, as JSON without quotes, or one to a line."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(items := json.loads(value), list | None):
-            words = (str(item).strip() for item in items or () if isinstance(item, str | int | float))
-            return tuple(dict.fromkeys(filter(None, words)))
-    words = (part.strip().removeprefix("- ").strip("\"'` #") for part in re.split("[,，、\n]", value.strip("[]")))
-    return tuple(dict.fromkeys(filter(None, words)))
 
 
 # Finding and reading the agent's folder.
@@ -199,14 +179,10 @@ class _Folder:
 
     def _object(self, text: str, place: str) -> Json | None:
         try:
-            value: Any = values.parse(text)
+            return values.parse_object(text)
         except ValueError as error:
             self.skip(place, values.cause_of(error))
             return None
-        if isinstance(value, dict):
-            return value
-        self.skip(place, "not a JSON object")
-        return None
 
     def _walk(self, within: str, above: frozenset[Path] = frozenset()) -> Iterator[str]:
         folder = self._root / within
@@ -361,7 +337,7 @@ class _Records:
             self._batch.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
             for their_id, place in self._cited[key].items():
                 if their_id not in ours:
-                    self._files.skip(place, f"its source {escape.quoted(_redacted(their_id), 60)} is not there")
+                    self._files.skip(place, f"its source {escape.quoted(without_secrets(their_id), 60)} is not there")
 
     def _record(self, kind: str, stated: _StatedFact, source: str, topic: str) -> Episode | Fact:
         agent, at, (text, _, grade, tags, _) = self._batch.agent, stated.at or self._batch.now, stated
@@ -385,7 +361,7 @@ def _read_fact(files: _Folder, name: str, kind: str, found: _Records) -> None:
 def _read_level(files: _Folder, name: str, level: str, found: _Records) -> None:
     for place, row in files.rows(name):
         content, topic, sources = row.get("content"), row.get("topic"), row.get("source_ids")
-        if not isinstance(content, str) or not (text := _redacted(_INSTANCE_COUNT.sub("", content))):
+        if not isinstance(content, str) or not (text := without_secrets(_INSTANCE_COUNT.sub("", content))):
             files.skip(place, "has no content")
             continue
         their_id = str(row.get("id") or place)
@@ -395,4 +371,4 @@ def _read_level(files: _Folder, name: str, level: str, found: _Records) -> None:
             files.skip(place, str(error))
             continue
         stated = _StatedFact(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
-        found.add(their_id, level, stated, name, place, _redacted(topic) if isinstance(topic, str) else "")
+        found.add(their_id, level, stated, name, place, without_secrets(topic) if isinstance(topic, str) else "")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -85,10 +86,6 @@ def files_in(folder: Path) -> Iterator[tuple[Path, bool]]:
             yield path, False
 
 
-def learnings_in(workspace: Path) -> Iterator[Path]:
-    return _everything(workspace / _LEARNINGS_FOLDER)
-
-
 def _notes_in(folder: Path) -> Iterator[Path]:
     """Yield the notes files of a workspace, of a ``memory`` folder, or of a folder within that."""
 
@@ -149,9 +146,13 @@ _KINDS = (
 )
 _LEARNINGS, _WRITE_BACKS = _KINDS[-1], _KINDS[-3]
 _LONG_TERM = _Kind(
-    "long-term-memory", False, notes_reader.is_long_term, notes_reader.read_long_term, (notes_reader.LONG_TERM,)
+    "long-term-memory",
+    False,
+    notes_reader.is_long_term,
+    partial(notes_reader.read, long_term=True),
+    (notes_reader.LONG_TERM,),
 )
-_DAILY = _Kind("notes", False, openclaw_files.is_dump, notes_reader.read_daily, ())
+_DAILY = _Kind("notes", False, openclaw_files.is_dump, notes_reader.read, ())
 _REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal")
 _NOTE_KINDS = (_LONG_TERM.name, _DAILY.name)
 
@@ -394,7 +395,7 @@ def take_learnings(places: Places, repository: Repository) -> LearningsReceipt |
     This runs unasked, so what was forgotten stays forgotten, and a broken file stops no other.
     """
     reader, result = ImportReader(agent=places.agent, now=_clock.current.now(), revives=False), LearningsReceipt()
-    if not (paths := list(learnings_in(places.workspace))):
+    if not (paths := list(_everything(places.workspace / _LEARNINGS_FOLDER))):
         return None
     for path in paths:
         try:

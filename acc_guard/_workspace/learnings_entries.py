@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from pathlib import PurePath
@@ -19,6 +19,7 @@ from acc_guard._workspace.markdown import (
     Vocabulary,
     fenced_lines,
     fields,
+    front_matter,
     left_open,
     sections,
     table_rows,
@@ -109,10 +110,6 @@ def _id_in(title: str) -> tuple[str, str]:
     """Return an entry's id, if the title starts with one, and the rest of the title."""
     match = STOCK_ID.match(title) or _OTHER_ID.match(title)
     return (match["id"], title[match.end() :].strip(" \t:：-–—*")) if match else ("", title)
-
-
-def _kind_of_id(id_: str) -> Kind | None:
-    return _PREFIXES.get(id_.partition("-")[0])
 
 
 def kind_of_file(title: str) -> Kind | None:
@@ -219,7 +216,7 @@ def _sections_despite_fences(text: str) -> tuple[list[Section], int | None]:
     before, open_at = 0, None
     for start, end in pairwise([0, *_hidden_entry_starts(text), len(text)]):
         run = text[start:end]
-        found += [replace(each, line=each.line + before) for each in sections(run) if each.level or not start]
+        found += [each._replace(line=each.line + before) for each in sections(run) if each.level or not start]
         if end == len(text) and (line := left_open(run)) is not None:
             open_at = before + line + 1
         before += run.count("\n")
@@ -257,7 +254,6 @@ def _is_stray(opener: str, before: str, closer: re.Match[str] | None) -> bool:
 
 # From a file's sections to its entries.
 
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:[ \t]+\S.*\n|- .*\n)*)+---[ \t]*$", re.MULTILINE)
 _ITEM = re.compile(r"^(?:[-*+]|\d+[.)])[ \t]", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"[*_(（].{0,80}[*_)）]")
 _INTRODUCTION = 500
@@ -265,7 +261,7 @@ _INTRODUCTION = 500
 
 def entries_of(text: str, name: str, skipped: list[Skip]) -> list[Entry]:
     """Return the file's entries. Raises InputError for a file that is cut off."""
-    found, open_at = _sections_despite_fences(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
+    found, open_at = _sections_despite_fences(front_matter(text)[1])
     title = next((section.title for section in found if section.level == 1), "")
     kind = kind_of_file(PurePath(name).name) or kind_of_file(title)
     finder = _EntryFinder(found, kind, {_id_in(section.title)[0] for section in found} - {""}, skipped=[])
@@ -341,7 +337,7 @@ class _EntryFinder:
 
     def _new_entry(self, line: int, id_: str, title: str, date: datetime | None, found: list[Field]) -> Entry:
         id_ = id_ or next((_id_in(field.text)[0] for field in found if field.role == "id"), "")
-        kind = _kind_of_id(id_) or self.kind or "learning"
+        kind = _PREFIXES.get(id_.partition("-")[0]) or self.kind or "learning"
         return Entry(kind=kind, line=line, id=id_, title=title, date=date or _date_in(id_), fields=found)
 
     def _entries_under(self, head: Section, date: datetime | None) -> Iterator[Entry]:

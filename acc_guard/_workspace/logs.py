@@ -59,12 +59,7 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
         present = {mark[1] for line in lines.text if (mark := EPISODE_MARK.search(line))}
         kept = set(heapq.nlargest(KEPT, {*present, *latest}))
         new = [_entry(latest[id_]) for id_ in sorted(latest.keys() & kept - present - noted)]
-        if not new:
-            return Edit(data)
-        dropped = set(_lines_to_drop(lines.text, kept))
-        rest = [index for index in range(len(lines.raw)) if index not in dropped]
-        gap = "\n" * ((not lines.has_end(rest[-1])) + bool(lines.text[rest[-1]].strip())) if rest else ""
-        return Edit(b"".join([lines.bom, *(lines.raw[i] for i in rest), lines.encoding.encode(gap + "\n".join(new))]))
+        return Edit(lines.without(_lines_to_drop(lines.text, kept)).appended("\n".join(new)) if new else data)
 
     written = edit_file(workspace / SELF_HEAL_LOG, change, backups, appendable=True)
     if not latest.keys() <= noted:
@@ -72,12 +67,6 @@ def write_cycles(workspace: Path, repository: Repository, agent: str | None, bac
     if written.changed and len(latest) == KEPT and noted.isdisjoint(latest):
         return replace(written, notes=(*written.notes, f"It keeps the latest {KEPT:,} cycles; `export` has all."))
     return written
-
-
-def is_all_ours(text: str) -> bool:
-    lines = text.split("\n")
-    ours = set(_lines_to_drop(lines, ()))
-    return all(index in ours or not line.strip() for index, line in enumerate(lines))
 
 
 def _our_entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
@@ -94,17 +83,14 @@ def _our_entries(text: list[str]) -> Iterator[tuple[str, list[int]]]:
             ours = []
 
 
-def _lines_to_drop(text: list[str], kept: Container[str]) -> Iterator[int]:
-    """Yield the lines of our entries that are not kept. An entry to which a person has added a line stays."""
-    start = None
-    for index, line in enumerate(text):
-        if line.startswith(_HEADING):
-            start = index
-        elif start is not None and line.strip() and not _FIELD.match(line):
-            if (mark := EPISODE_MARK.fullmatch(line.strip())) and mark[1] not in kept:
-                has_gap = index + 1 < len(text) and not text[index + 1].strip()
-                yield from range(start, index + 1 + has_gap)
-            start = None
+def _lines_to_drop(text: list[str], kept: Container[str]) -> set[int]:
+    """Return the lines of our entries that are not kept. An entry to which a person has added a line stays."""
+    dropped: set[int] = set()
+    for id_, ours in _our_entries(text):
+        whole = range(ours[0], ours[-1] + 1)
+        if id_ not in kept and not any(text[index].strip() for index in set(whole).difference(ours)):
+            dropped.update(whole)
+    return dropped
 
 
 def _entry(episode: Episode) -> str:
@@ -161,16 +147,23 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
         if not (line := raw.lstrip("\ufeff").strip()):
             continue
         try:
-            fields = _fields_of(line)
+            fields = values.parse_object(line)
         except ValueError as error:
             if number == len(lines) and _is_cut(line, error):
                 raise InputError(f"{name}: line {number}: the file is cut off; finish or remove this line") from None
             batch.skipped.append(Skip(f"line {number}", values.cause_of(error)))
             continue
-        if fields is None:
+        if str(fields.get("type")).strip().lower() != _TYPE:
             others.append(number)
-        elif events.setdefault((event := _event(fields, seen, batch)).id, event) is not event:
-            batch.skipped.append(Skip(f"line {number}", "a second copy of an event that acc-guard wrote"))
+        elif not isinstance(fields.get("event"), str) or not printable(fields["event"]):
+            batch.skipped.append(Skip(f"line {number}", 'it has no "event" name'))
+        else:
+            event = _event(fields, seen, batch)
+            if "ts" in event.data:
+                batch.skipped.append(Skip(f"line {number}", "its ts is no time; it follows the one before"))
+                event = replace(event, at=next((before.at for before in reversed(events.values())), NO_TIME))
+            if events.setdefault(event.id, event) is not event:
+                batch.skipped.append(Skip(f"line {number}", "a second copy of an event that acc-guard wrote"))
     batch.episodes.extend(events.values())
     if others:
         more = len(others) - 1
@@ -183,25 +176,15 @@ def append_events(workspace: Path, repository: Repository, agent: str | None = N
     path = workspace / EVENT_LOG
     logged = repository.episodes.where(lambda data: data.get("kind") == "event" and data.get("text") != WOULD_ACT)
     events = [e for e in logged if not e.source and agent in (None, e.agent)]
-    if not events:
-        return Written(path, changed=False)
-    new: list[Episode] = []
 
     def missing_lines(file: BinaryIO) -> str:
-        logged = _logged_ids(file)
-        new.extend(event for event in events if event.id not in logged)
-        if not new:
+        held = _logged_ids(file)
+        if not (new := [event for event in events if event.id not in held]):
             return ""
         stamp = next_stamp(repository.records)
         return "".join(f"{_line(event, stamp)}\n" for event in new)
 
-    append_lines(path, missing_lines)
-    return Written(path, changed=bool(new))
-
-
-def _event_id_in(line: str) -> str | None:
-    """Return the id of the line's event, if we wrote the line."""
-    return found[2] if (found := _TAGGED.search(line)) else None
+    return Written(path, changed=bool(events) and append_lines(path, missing_lines))
 
 
 def _logged_ids(file: BinaryIO) -> set[str]:
@@ -229,18 +212,6 @@ def _line(event: Episode, stamp: Stamp) -> str:
     return values.to_text(head | data | {_TAG: f"{stamp}/{event.id}"})
 
 
-def _fields_of(line: str) -> Json | None:
-    """Return the fields of a line, or None for another skill's line. Raises ValueError for a broken one."""
-    fields = values.parse(line)
-    if not isinstance(fields, dict):
-        raise ValueError("not a JSON object")
-    if str(fields.get("type")).strip().lower() != _TYPE:
-        return None
-    if not isinstance(fields.get("event"), str) or not printable(fields["event"]):
-        raise ValueError('it has no "event" name')
-    return fields
-
-
 def _is_cut(line: str, error: ValueError) -> bool:
     if not isinstance(error, json.JSONDecodeError) or not line.startswith("{"):
         return False
@@ -252,7 +223,6 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
     data = {key: value for key, value in fields.items() if key not in RESERVED}
     if at is None and fields.get("ts") is not None:
         data["ts"] = fields["ts"]
-        batch.skipped.append(Skip(f"event {len(batch.episodes) + 1}", "its ts is no time; it follows the one before"))
     tag = re.fullmatch(_TAG_VALUE, str(fields.get(_TAG)))
     if tag and (stamp := Stamp.parse(tag[1])):
         id_ = tag[2]
@@ -261,8 +231,7 @@ def _event(fields: Json, seen: Counter[str], batch: ImportBatch) -> Episode:
         content = digest(redact(json.dumps(fields, sort_keys=True, ensure_ascii=False)))
         seen[content] += 1
         id_ = batch.episode_id(at or batch.now, _EVENTS_SOURCE, content, seen[content])
-    text = printable(fields["event"])
-    at = at or (batch.now if "ts" not in data else batch.episodes[-1].at if batch.episodes else NO_TIME)
+    at, text = at or batch.now, printable(fields["event"])
     return Episode(id=id_, kind="event", at=at, agent=batch.agent, text=text, data=data, source=_EVENTS_SOURCE)
 
 
@@ -299,8 +268,7 @@ def removals(workspace: Path, repository: Repository, backups: Backups) -> Itera
 
 def _without(find: _Finder, is_gone: _IsGone, data: bytes) -> Edit:
     lines = Lines.of(data)
-    dropped = set(find(lines.text, is_gone))
-    return Edit(b"".join([lines.bom, *(raw for index, raw in enumerate(lines.raw) if index not in dropped)]))
+    return Edit(lines.without(set(find(lines.text, is_gone))).appended())
 
 
 def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
@@ -312,9 +280,9 @@ def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
 
 def _of_events(text: list[str], is_gone: _IsGone) -> Iterator[int]:
     for index, line in enumerate(text):
-        if id_ := _event_id_in(line):
+        if tag := _TAGGED.search(line):
             signature = ""
-            with suppress(ValueError, AttributeError):
-                signature = str(values.parse(line).get("pattern"))
-            if is_gone(id_, signature):
+            with suppress(ValueError):
+                signature = str(values.parse_object(line).get("pattern"))
+            if is_gone(tag[2], signature):
                 yield index

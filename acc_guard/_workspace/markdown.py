@@ -1,13 +1,15 @@
-"""Reads Markdown as agents and people write it: its sections, its labelled values, and the marks that we leave.
+"""Reads Markdown as agents and people write it: its front matter, sections and labelled values, and our own marks.
 
 A line in a code fence or a comment is never a heading, a label or a mark.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from acc_guard._records.codec import digest
@@ -21,8 +23,7 @@ if TYPE_CHECKING:
     from acc_guard._workspace.writing import Lines
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     level: int
     """The heading's level, or 0 for what stands before the first heading."""
     title: str
@@ -32,25 +33,28 @@ class Section:
     """The text up to the next heading of any level."""
 
 
-def sections(text: str) -> list[Section]:
+def sections(text: str, tokens: "list[Token] | None" = None) -> list[Section]:
     """Split a text at its headings. Only ``#`` makes one, since these files put ``---`` right under an entry."""
-    tokens, lines = tokens_of(text), text.split("\n")
-    starts = [(0, "", -1)] + [
+    tokens, lines = tokens or tokens_of(text), text.split("\n")
+    heads = [
         (len(token.markup), tokens[index + 1].content, token.map[0])
         for index, token in enumerate(tokens)
         if token.type == "heading_open" and token.level == 0 and token.map
     ]
-    ends = [start for _, _, start in starts[1:]] + [len(lines)]
     return [
         Section(level, title, start + 1, "\n".join(lines[start + 1 : end]))
-        for (level, title, start), end in zip(starts, ends, strict=True)
+        for (level, title, start), (_, _, end) in pairwise([(0, "", -1), *heads, (0, "", len(lines))])
     ]
+
+
+def lines_within(tokens: "list[Token]", *kinds: str) -> set[int]:
+    """Return the lines, counted from 0, of the blocks of these kinds."""
+    return {number for token in tokens if token.type in kinds and token.map for number in range(*token.map)}
 
 
 def fenced_lines(text: str) -> set[int]:
     """Return the lines of the text's code fences, counted from 0."""
-    tokens = tokens_of(text) if "```" in text or "~~~" in text else []
-    return {number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)}
+    return lines_within(tokens_of(text), "fence") if "```" in text or "~~~" in text else set()
 
 
 def left_open(text: str, *, comments: bool = True) -> int | None:
@@ -94,6 +98,39 @@ def parser_without(*rules: str, tables: bool = False) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     return MarkdownIt().enable(["table"] * tables).disable([*rules, "inline"])
+
+
+# Front matter. No YAML parser reads it, since Anima and agents leave values unquoted that YAML refuses.
+
+_YAML = re.compile(r"^(?:([\w\"'][^:\n]*):((?:[ \t]*(?:\n- .*)+|.*)(?:\n[ \t\]].*)*)|#.*)", re.MULTILINE)
+
+
+def front_matter(text: str) -> tuple[dict[str, str], str]:
+    """Return the fields of the front matter by their names in lower case, and the text with blank lines for them.
+
+    A line that is no YAML stays, since two rules around some prose look the same.
+    """
+    lines = text.split("\n") if text.startswith("---") else []
+    if not (end := _after_front_matter(lines)):
+        return {}, text
+    head = "\n".join(lines[1 : end - 1])
+    found = {name.strip().lower(): value.strip() for name, value in _YAML.findall(head) if name}
+    return found, "\n".join(["", _YAML.sub(lambda match: "\n" * match[0].count("\n"), head), "", *lines[end:]])
+
+
+def listed(value: str) -> tuple[str, ...]:
+    """Return the items of a list that is written as JSON, as JSON without quotes, or one to a line."""
+    parts = re.split("[,，、\n]", value.strip("[]"))
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(value), list | None):
+            parts = [str(item) for item in items or () if isinstance(item, str | int | float)]
+    return tuple(dict.fromkeys(filter(None, (part.strip().removeprefix("- ").strip("\"'` #") for part in parts))))
+
+
+def _after_front_matter(lines: list[str]) -> int:
+    if len(lines) < 3 or lines[0].rstrip() != "---" or not re.match(r"[\w\"'][^:]*:(?:\s|$)", lines[1]):
+        return 0
+    return next((index + 1 for index in range(2, len(lines)) if lines[index].rstrip() in ("---", "...")), 0)
 
 
 # Labelled values, such as ``**Fix**: ...``, ``**Fix:** ...`` or ``- Fix: ...``.
@@ -224,7 +261,7 @@ def _code(text: list[str]) -> set[int]:
     # With it off, only a heading ends a list as a marker does.
     parser, start = parser_without("html_block"), _after_front_matter(text)
     tokens = parser.parse("\n" * start + "\n".join(text[start:]).replace(BEGIN, "#").replace(END, "#"))
-    return {i for token in tokens if token.type in ("fence", "code_block") and token.map for i in range(*token.map)}
+    return lines_within(tokens, "fence", "code_block")
 
 
 def _top(lines: "Lines") -> int:
@@ -234,12 +271,6 @@ def _top(lines: "Lines") -> int:
     if first is not None and lines.text[first].startswith("# ") and lines.has_end(first):
         return first + 1
     return start
-
-
-def _after_front_matter(text: list[str]) -> int:
-    if len(text) < 3 or text[0].rstrip() != "---" or not re.match(r"[\w\"'][^:]*:(?:\s|$)", text[1]):
-        return 0
-    return next((index + 1 for index in range(2, len(text)) if text[index].rstrip() in ("---", "...")), 0)
 
 
 # The comment that ends each of our entries in the self-heal log, and names its episode.

@@ -1,10 +1,7 @@
 """Imports what acc-error-memory knows of transcripts: how far it has read, and the phrases that it has learned."""
 
-import json
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from acc_guard._dates import time_in
 from acc_guard._failures import escape
@@ -24,22 +21,22 @@ MAX_PATTERNS = 500
 
 _SOURCE = "learned-patterns"
 _EXAMPLE = 80
-_WATERMARK_SIGNS = (r'"session"\s*:', r'"line"\s*:')
-_LEARNED_SIGNS = (r'"patterns"\s*:', r'"(?:source_text|maxPatterns)"\s*:')
 _EDGES = re.compile(r"^(?:\(\?i\))?(?:\\b)?(.*?)(?:\\b)?$", re.DOTALL)
 _LITERAL = re.compile(r"(?:\\[^A-Za-z0-9]|[^\\.^$*+?{}\[\]|()])*+")
 
 
 def is_watermark(text: str) -> bool:
-    return _is_of_kind(text, _WATERMARK_SIGNS, lambda fields: fields.keys() == {"session", "line", "timestamp"})
+    signs = r'"session"\s*:[^{}]{0,200}"line"\s*:'
+    return values.is_object(text, lambda fields: fields.keys() == {"session", "line", "timestamp"}, signs)
 
 
 def is_learned(text: str) -> bool:
-    return _is_of_kind(text, _LEARNED_SIGNS, lambda fields: isinstance(fields.get("patterns"), list))
+    has_sign = bool(re.search(r'"(?:source_text|maxPatterns)"\s*:', text))
+    return has_sign and values.is_object(text, lambda fields: isinstance(fields.get("patterns"), list), '"patterns"')
 
 
 def read_watermark(text: str, name: str, batch: ImportBatch) -> None:
-    document = _parse(text, name)
+    document = values.parse_file(text, name)
     if not isinstance(document, dict) or "timestamp" not in document:
         raise InputError(f'{name}: not a watermark, which is an object with a "timestamp"')
     if document["timestamp"] in (None, ""):
@@ -56,7 +53,7 @@ def read_learned(text: str, name: str, batch: ImportBatch) -> None:
     # Late, since no other import needs the detector.
     from acc_guard._transcripts import cue_choice
 
-    document = _parse(text, name)
+    document = values.parse_file(text, name)
     if not isinstance(document, dict) or not isinstance(entries := document.get("patterns"), list):
         raise InputError(f'{name}: not a file of learned patterns, which is an object with a list of "patterns"')
     if len(entries) > MAX_PATTERNS:
@@ -113,21 +110,3 @@ def _literal(pattern: object, limit: int) -> str:
 
 def _example(text: object) -> str:
     return printable(redact(text))[:_EXAMPLE] if isinstance(text, str) else ""
-
-
-def _is_of_kind(text: str, signs: tuple[str, ...], fits: Callable[[dict[str, Any]], bool]) -> bool:
-    """Return whether the text is JSON of this kind. Broken JSON counts, so that the error names its fault."""
-    if not (text.lstrip().startswith("{") and all(re.search(sign, text) for sign in signs)):
-        return False
-    try:
-        return fits(json.JSONDecoder(strict=False).raw_decode(text.lstrip())[0])
-    except (ValueError, RecursionError):
-        return True
-
-
-def _parse(text: str, name: str) -> Any:
-    try:
-        return values.parse(text)
-    except ValueError as error:
-        place = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(f"{name}: {place}{values.cause_of(error)}") from None

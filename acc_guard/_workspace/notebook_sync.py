@@ -26,7 +26,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest, dump, load, to_json
 from acc_guard._records.errors import InputError, RecordError
 from acc_guard._records.pattern import Problem
-from acc_guard._text import decode_prose
+from acc_guard._text import decode_prose, encoding_of
 from acc_guard._workspace import notebook_document
 from acc_guard._workspace.notebook_document import FIELDS, GUIDE, TITLE, Document, Entry, parse, render_entry
 from acc_guard._workspace.notebook_fields import with_fence_closed
@@ -53,20 +53,16 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, name: str, batch: ImportBatch) -> None:
+    """Check a notebook, and report what is no entry. ``take_in`` stores the entries."""
     document = parse(text)
     if document.faults:
         raise InputError(f"{name}: {document.faults[0]}; nothing was imported")
-    problems = [problem for _, problem in _problems_in(document, batch.now)]
-    if problems and (highest := max(problems, key=lambda problem: problem.number)).number:
-        # With the highest stored first, an entry whose number is taken gets none that another is about to ask for.
-        problems.sort(key=lambda problem: problem is not highest)
-    batch.problems += problems
     for line, loose in document.loose:
         if any(each.strip() not in ("", "---", GUIDE) and not each.startswith("#") for each in loose.split("\n")):
             batch.skipped.append(Skip(f"line {line}", "text that is no entry of the notebook"))
 
 
-def _problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Problem]]:
+def problems_in(document: Document, now: datetime) -> Iterator[tuple[Entry, Problem]]:
     seen: Counter[str] = Counter()
     for entry in document.entries:
         if marker := entry.marker:
@@ -177,7 +173,7 @@ class _Merge:
         by_heading, ids = {(each.number, each.title): each for each in problems}, {each.id for each in problems}
         if (highest := max((entry.number for entry in document.entries), default=0)) and not self.dry_run:
             self.repository.notebook.reserve_up_to(highest)
-        for entry, problem in _problems_in(document, self.batch.now):
+        for entry, problem in problems_in(document, self.batch.now):
             known = (
                 None if entry.marker or problem.id in ids else by_heading.get((entry.number, entry.redacted["title"]))
             )
@@ -307,7 +303,9 @@ def write(workspace: Path, repository: Repository, agent: str, backups: Backups)
         text, has_lost = _rewritten(document, problems, intake.stored_ids)
         said = ["Some of its own wording had to change."] * (has_lost and not intake.has_leftovers)
         is_theirs = bool(old.strip()) and not _is_ours(document)
-        return Edit(_encoded(text, old), [*notes, *said], backs_up=has_lost or is_theirs or intake.has_leftovers)
+        # It is saved as UTF-8, and the code page that it had was only guessed.
+        is_recoded = old.decode(encoding_of(old), "ignore") != old.decode(encoding_of(old), "replace")
+        return Edit(_encoded(text, old), [*notes, *said], has_lost or is_theirs or is_recoded or intake.has_leftovers)
 
     return edit_file(path, change, backups)
 

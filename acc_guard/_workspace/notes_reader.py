@@ -24,7 +24,7 @@ from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
 from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
-from acc_guard._workspace.markdown import parser_without, plain
+from acc_guard._workspace.markdown import Section, front_matter, lines_within, listed, parser_without, plain, sections
 from acc_guard._workspace.notes_entries import ITEM, OWN_LINE, Block, entries, packed
 
 # Taking out of a file what nobody wrote down as a note. Every line keeps its number.
@@ -43,31 +43,11 @@ _ENVELOPE = re.compile(
     r"(?m)^[^\n]{0,200}\(untrusted(?: metadata|, for context)\):[ \t]*\n```json\n(?:(?!```)[^\n]*+\n){0,200}+```"
 )
 _CODE_OR_COMMENT = re.compile(r"`[^`\n]++`|<!--")
-_FIELD = re.compile(r"([\w-]+):(?:\s+(.*))?$")
 
 
 def _tokens_of(text: str) -> list[Token]:
     # With HTML on, a heading or a fence right under <details> would not count as one.
     return parser_without("html_block", "lheading", "reference").parse(text)
-
-
-def _front_matter(text: str) -> tuple[dict[str, list[str]], str]:
-    """Return the values of each top-level field of the front matter, and the text without it."""
-    lines = text.split("\n")
-    if len(lines) < 3 or lines[0].rstrip() != "---" or not _FIELD.match(lines[1]):
-        return {}, text
-    end = next((number for number in range(2, len(lines)) if lines[number].rstrip() in ("---", "...")), 0)
-    if not end:
-        return {}, text
-    fields: dict[str, list[str]] = {}
-    values: list[str] = []
-    for line in lines[1:end]:
-        if field := _FIELD.match(line.rstrip()):
-            values = fields[field[1].lower()] = re.split("[,\uff0c]", (field[2] or "").strip("[]"))
-        elif line.lstrip().startswith("- "):
-            values.append(line.lstrip()[2:])
-    tidy = {name: [word for value in given if (word := value.strip(" \t\"'#"))] for name, given in fields.items()}
-    return tidy, "\n" * (end + 1) + "\n".join(lines[end + 1 :])
 
 
 def _cleaned(text: str, skipped: list[Skip]) -> str:
@@ -102,7 +82,7 @@ def _without_blocks(text: str, skipped: list[Skip]) -> str:
 
 
 def _without_comments(text: str, skipped: list[Skip]) -> str:
-    fenced = {line for token in _tokens_of(text) if token.type == "fence" and token.map for line in range(*token.map)}
+    fenced = lines_within(_tokens_of(text), "fence")
     spans, at, line, last_closer = [], 0, 0, text.rfind("-->")
     while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
         line += text.count("\n", at, found.start())
@@ -198,8 +178,10 @@ _SESSION_HEADER = re.compile(
 )
 _FIRST_TURN = re.compile(r"(?m)^(?:user|assistant):(?!\S)")
 _RULER = re.compile(r" {0,3}(?:[-*_=] *){3,}")
+# "Updated 1500 rows" and "Updated 2026-03-01: the port is 81" are notes.
 _UPDATED = re.compile(
-    r"(?i)[\W_]*(?:last (?:updated|modified|reviewed)|updated|最后更新|更新时间)[\W_]{1,6}\d{4}.{0,25}"
+    r"(?i)[\W_]*(?:(?:last (?:updated|modified|reviewed)|最后更新|更新时间)[\W_]{1,6}\d{4}.{0,25}"
+    r"|updated[\W_]{1,6}\d{4}[-/.]\d[\W\d_tz]*)"
 )
 _PLACEHOLDER = re.compile(r"(?i)[\W_]*+(?:(?:none|nothing) yet|to be (?:filled|added)(?: in)?|待补充|暂无)?[\W_]*+")
 
@@ -228,23 +210,18 @@ class _Heading(NamedTuple):
 def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, long_term: bool) -> Iterator[_Part]:
     skipped = batch.skipped
     lines = _cleaned(text, skipped).split("\n")
-    tokens = _tokens_of("\n".join(lines).replace(_GAP, ""))
-    fenced = {line for token in tokens if token.type == "fence" and token.map for line in range(*token.map)}
+    tokens = _tokens_of(text := "\n".join(lines).replace(_GAP, ""))
+    fenced, found = lines_within(tokens, "fence"), [*sections(text, tokens), Section(0, "", len(lines) + 1, "")]
     # A section may be cut before a block, or before an item of a list at the margin.
     cut_points = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
     own_lines = {number for number, line in enumerate(lines) if number not in fenced and OWN_LINE.match(line)}
     starts = cut_points | own_lines | {number + 1 for number in own_lines if lines[number].startswith("§")}
-    heads = [(-1, 0, "")] + [
-        (token.map[0], len(token.markup), tokens[index + 1].content)
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
     above: list[_Heading] = []
-    for index, ((start, level, title), (end, below, _)) in enumerate(pairwise([*heads, (len(lines), 0, "")])):
+    for index, ((level, title, start, _), (below, _, end, _)) in enumerate(pairwise(found)):
         above = [heading for heading in above if heading.level < level]
         title = title[:_MAX_TITLE]
         words, at, doubt = _split_time(title, above[-1].at if above else day, batch.now, is_heading=True)
-        skipped += [Skip(f"line {start + 1}", doubt)] if doubt else []
+        skipped += [Skip(f"line {start}", doubt)] if doubt else []
         is_title = level == 1 and _is_title(words, is_first=index == 1 and long_term)
         shown = "" if is_title else title if long_term else words
         written = shown if _NUMERIC.search(title) or not _dates.find(title, now=batch.now) else title
@@ -252,13 +229,13 @@ def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, l
         if not at and any(each.is_undatable for each in above):
             continue
         heading = " > ".join(each.title for each in above if each.title)
-        blocks = _blocks(lines, range(start + 1, end), cut_points, fenced)
+        blocks = _blocks(lines, range(start, end - 1), cut_points, fenced)
         if long_term and is_title and below and len(blocks) == 1 and _describes_the_file(blocks[0][1]):
             skipped.append(Skip(f"line {blocks[0][0]}", "describes the file"))
         elif not _PLACEHOLDER.fullmatch("".join(block for _, block in blocks)):
             written = " > ".join(each.written for each in above if each.written)
             batch.sections += [NoteSection(heading, written, body) for _, body in packed(blocks)]
-            for line, body in entries(_blocks(lines, range(start + 1, end), starts, fenced), heading):
+            for line, body in entries(_blocks(lines, range(start, end - 1), starts, fenced), heading):
                 if not _PLACEHOLDER.fullmatch(body):
                     opening = ITEM.sub("", body.partition("\n")[0][:_MAX_TITLE], count=1).replace("*", "")
                     _, own, doubt = _split_time(opening, at, batch.now, is_heading=False)
@@ -267,9 +244,9 @@ def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, l
         elif above[-1].title and below <= level:
             # "## 10:30 Deployed the fix to staging" is the whole note.
             if not long_term and not blocks and (words != title or len(words.split()) > 4):
-                yield _Part("", heading, start + 1, at)
+                yield _Part("", heading, start, at)
             else:
-                skipped.append(Skip(f"line {start + 1}", "a heading with no text"))
+                skipped.append(Skip(f"line {start}", "a heading with no text"))
 
 
 def _parts_of_session(text: str, day: datetime | None, batch: ImportBatch) -> Iterator[_Part]:
@@ -351,19 +328,11 @@ def is_long_term(text: str) -> bool:
     return _TITLE.match(text) is not None
 
 
-def read_long_term(text: str, name: str, batch: ImportBatch) -> None:
-    _read(text, name, batch, long_term=True)
-
-
-def read_daily(text: str, name: str, batch: ImportBatch) -> None:
-    _read(text, name, batch, long_term=False)
-
-
-def _read(text: str, name: str, batch: ImportBatch, *, long_term: bool) -> None:
+def read(text: str, name: str, batch: ImportBatch, *, long_term: bool = False) -> None:
     """Read a file into the batch. ``name`` is its name within its workspace."""
     source, had_marks = printable(redact(name)), REDACTED in text
-    fields, text = _front_matter(redact_keeping_lines(plain(text)))
-    tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in fields.get("tags", ())))[:_MAX_TAGS]
+    fields, text = front_matter(redact_keeping_lines(plain(text)))
+    tags = tuple(dict.fromkeys(tag[:_MAX_TAG] for tag in listed(fields.get("tags", ""))))[:_MAX_TAGS]
     if (dated := _day(source, fields, batch.now)) and dated.doubt:
         batch.skipped.append(Skip("", dated.doubt))
     day = dated.at if dated else None
@@ -405,9 +374,11 @@ def _in_utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if MINYEAR < at.year < MAXYEAR else at.replace(tzinfo=UTC)
 
 
-def _day(name: str, fields: dict[str, list[str]], now: datetime) -> _dates.Written | None:
+def _day(name: str, fields: dict[str, str], now: datetime) -> _dates.Written | None:
     """Return the file's day from its front matter, else its name, else its folders, as in ``2026/04/06.md``."""
-    stated = [", ".join(fields[field]) for field in ("date", "created", "created_at") if fields.get(field)]
+    stated = [
+        fields[field].strip("\"'") for field in ("date", "created", "created_at") if listed(fields.get(field, ""))
+    ]
     stem = PurePosixPath(name).stem
     found = [*map(_dates.stated, stated), _dates.in_name(stem), _dates.in_name(name), _dates.in_name(stem, now)]
     return next((each for each in found if each and each.at), None) or next(filter(None, found), None)

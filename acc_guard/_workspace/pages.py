@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from acc_guard._config.places import Places
 from acc_guard._failures import escape
@@ -72,9 +72,8 @@ def daily_file_changes(
     written = {id_ for ids in held.values() for id_ in ids}
     new = defaultdict[Path, list[Episode]](list)
     for note in notes:
-        if id_of(note) in written:
-            continue
-        new[workspace / "memory" / f"{_local(note.at).date().isoformat()}.md"].append(note)
+        if id_of(note) not in written:
+            new[workspace / "memory" / f"{_local(note.at).date().isoformat()}.md"].append(note)
     # A note that an import has brought back stays.
     gone = {id_ for id_ in forgotten & written if memory.repository.episodes.get(id_) is None}
     for path in sorted({*new, *(path for path, ids in held.items() if not ids.isdisjoint(gone))}):
@@ -91,8 +90,7 @@ def _ids_in(path: Path) -> set[str]:
 def _edit_daily_file(path: Path, notes: list[Episode], gone: Container[str], data: bytes) -> Edit:
     lines = Lines.of(data)
     marks = [mark[1] if (mark := _NOTE_MARK.search(line)) else None for line in lines.text]
-    kept = (raw for raw, id_ in zip(lines.raw, marks, strict=True) if id_ not in gone)
-    lines = Lines.of(b"".join([lines.bom, *kept]))
+    lines = lines.without({index for index, id_ in enumerate(marks) if id_ in gone})
     present = {id_ for id_ in marks if id_ and id_ not in gone}
     missing = [note for note in notes if id_of(note) not in present]
     room = max(_MAX_NOTES_PER_DAY - len(present), 0)
@@ -107,16 +105,11 @@ def _edit_daily_file(path: Path, notes: list[Episode], gone: Container[str], dat
     if start < stop:
         is_empty = not added and {line.strip() for line in lines.text[start + 1 : stop - 1]} <= {"", _NOTES_TITLE}
         return Edit(lines.spliced(start, stop) if is_empty else lines.spliced(stop - 1, stop - 1, added), remarks)
-    if not added:
-        return Edit(lines.spliced(0, 0), remarks)
-    block, end = f"{markdown.BEGIN}\n{_NOTES_TITLE}\n\n{added}{markdown.END}\n", len(lines.raw)
-    gap = "\n" * ((not lines.has_end(end - 1)) + bool(lines.text[-1].strip())) if end else f"# {path.stem}\n\n"
-    appended = lines.spliced(end, end, gap + block)
+    block = f"{markdown.BEGIN}\n{_NOTES_TITLE}\n\n{added}{markdown.END}\n" if added else ""
+    appended = lines.appended(f"# {path.stem}\n\n{block}" if block and not lines.raw else block)
     # After a fence that was never closed, the block would be code, and not be found again.
-    return Edit(
-        appended if len(set(markdown.find_block(Lines.of(appended)))) > 1 else lines.spliced(start, stop, block),
-        remarks,
-    )
+    is_found = len(set(markdown.find_block(Lines.of(appended)))) > 1
+    return Edit(appended if is_found else lines.spliced(start, stop, block), remarks)
 
 
 def _note_line(note: Episode) -> str:
@@ -140,8 +133,7 @@ _FRAME = 1500
 """The room for all that is no pattern: the title, headings, counts and totals."""
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     heading: str
     header: tuple[str, ...]
     item: Callable[[Pattern], str]

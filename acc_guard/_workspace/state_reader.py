@@ -358,21 +358,13 @@ def _remarks(key: str, lesson: _Fields) -> Json:
 
 # The whole file.
 
-_SIGNS = re.compile(
-    r'"(?:activePatterns|totalErrorsLogged|warningThreshold)"\s*:|"resolved"\s*:\s*\{|"version": ?"2\.0"'
-)
+_SIGNS = r'"(?:activePatterns|totalErrorsLogged|warningThreshold)"\s*:|"resolved"\s*:\s*\{|"version": ?"2\.0"'
 _KNOWN = ("version", "lastUpdated", ACTIVE, RESOLVED, "stats", "config", OURS)
 _NEWER = re.compile(r"[3-9](?:\.\d+)*")
 
 
 def recognises(text: str) -> bool:
-    text = text.lstrip()
-    if not text.startswith("{"):
-        return False
-    try:
-        return _is_state(json.JSONDecoder(strict=False).raw_decode(text)[0])
-    except (ValueError, RecursionError):
-        return bool(_SIGNS.search(text))
+    return values.is_object(text, _is_state, _SIGNS)
 
 
 def read(text: str, name: str, batch: ImportBatch) -> None:
@@ -380,14 +372,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
 
 
 def parse(text: str, name: str) -> Json:
-    try:
-        document = values.parse(text)
-    except json.JSONDecodeError as error:
-        is_cut = error.msg.startswith("Unterminated") or "}" not in text[error.pos :]
-        cause = "the file is cut off" if is_cut and error.msg != "Extra data" else values.cause_of(error)
-        raise InputError(f"{name}: line {error.lineno}: {cause}") from None
-    except ValueError as error:
-        raise InputError(f"{name}: {values.cause_of(error)}") from None
+    document = values.parse_file(text, name)
     if not isinstance(document, dict) or not (_is_state(document) or document.keys() <= set(_KNOWN)):
         raise InputError(f'{name}: not a state file, which is an object with "{ACTIVE}" and "{RESOLVED}"')
     if _NEWER.fullmatch(str(document.get("version"))):

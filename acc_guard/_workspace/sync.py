@@ -13,17 +13,15 @@ from acc_guard._config.places import Places
 from acc_guard._config.settings import Settings
 from acc_guard._memory import search, tables
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.imports import ImportBatch
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError, RecordError, StoreError
 from acc_guard._store.locks import locked
-from acc_guard._text import decode_prose
 from acc_guard._transcripts import mining
 from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
 from acc_guard._workspace.importing import ImportReader, files_in, store_source
 from acc_guard._workspace.notes_watch import NotesUpdater
-from acc_guard._workspace.writing import Backups, Written, read_bytes, remove_scratch_files, replace_file
+from acc_guard._workspace.writing import Backups, Written, remove_scratch_files, replace_file
 
 
 @dataclass
@@ -141,7 +139,7 @@ def worth_importing(places: Places, repository: Repository) -> list[Path]:
     found: dict[Path, list[tuple[Path, bool]]] = {}
     with suppress(InputError):  # It is only advice, and `import` names the fault.
         for path, is_learning in files_in(places.workspace):
-            if is_learning or _has_foreign_entries(path, places):
+            if path.relative_to(places.workspace) not in (state_reader.PATH, notebook_sync.PATH):
                 folders = (up for up in path.parents if is_learning and up.name == ".learnings")
                 found.setdefault(next(folders, path), []).append((path, is_learning))
     return [path for path, files in found.items() if _has_new_records(files, places, repository)]
@@ -164,15 +162,3 @@ def _has_new_records(files: list[tuple[Path, bool]], places: Places, repository:
         or any(result in ("added", "merged") for result, _ in +receipt.outcomes)
         for receipt in (store_source(source, repository, dry_run=True) for source in reader.sources)
     )
-
-
-def _has_foreign_entries(path: Path, places: Places) -> bool:
-    name = path.relative_to(places.workspace)
-    with suppress(InputError, OSError):
-        if name == Path(logs.SELF_HEAL_LOG):
-            return not logs.is_all_ours(decode_prose(read_bytes(path)))
-        if name == logs.EVENT_LOG:
-            batch = ImportBatch(origin=str(path), agent=places.agent, now=_clock.current.now())
-            logs.read(decode_prose(read_bytes(path)), str(path), batch)
-            return any(event.id not in batch.copies for event in batch.episodes)
-    return name not in (state_reader.PATH, notebook_sync.PATH)

@@ -4,10 +4,13 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
+from acc_guard._records.codec import Json
+from acc_guard._records.errors import InputError
 
 MAX_DEPTH = 64
 
@@ -26,6 +29,35 @@ def parse(text: str) -> Any:
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
     return value
+
+
+def parse_file(text: str, name: str) -> Any:
+    """Parse a whole file, or raise InputError with its name, the line and the cause."""
+    try:
+        return parse(text)
+    except json.JSONDecodeError as error:
+        is_cut = error.msg.startswith("Unterminated") or "}" not in text[error.pos :]
+        cause = "the file is cut off" if is_cut and error.msg != "Extra data" else cause_of(error)
+        raise InputError(f"{name}: line {error.lineno}: {cause}") from None
+    except ValueError as error:
+        raise InputError(f"{name}: {cause_of(error)}") from None
+
+
+def parse_object(text: str) -> Json:
+    if not isinstance(value := parse(text), dict):
+        raise ValueError("not a JSON object")
+    return value
+
+
+def is_object(text: str, fits: Callable[[Json], bool], signs: str) -> bool:
+    """Return whether the text opens with an object that fits.
+
+    Broken JSON counts if it matches the pattern ``signs``, so that the error can name its fault.
+    """
+    try:
+        return text.lstrip().startswith("{") and fits(json.JSONDecoder(strict=False).raw_decode(text.lstrip())[0])
+    except (ValueError, RecursionError):
+        return bool(re.search(signs, text))
 
 
 def check_depth(value: Any, depth: int) -> None:

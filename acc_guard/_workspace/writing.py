@@ -14,7 +14,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,25 +73,23 @@ class FileEncoding:
 
 def replace_file(path: Path, data: bytes) -> bool:
     """Replace a file atomically, through a symlink and with its mode, and return whether it changed."""
-    if has_file(path) and path.stat().st_size == len(data) and path.read_bytes() == data:
+    if has_file(path) and _holds(path, data):
         return False
     with replacing(path) as file:
         file.write(data)
     return True
 
 
-def append_lines(path: Path, text: str | Callable[[BinaryIO], str]) -> None:
+def append_lines(path: Path, lines_for: Callable[[BinaryIO], str]) -> bool:
     """Append in the file's encoding and line ends, in one write, so that no other program's line lands inside.
 
-    ``text`` may be a function of the open file, which no other process of ours appends to meanwhile.
+    ``lines_for`` gets the open file, which no other process of ours appends to meanwhile. Return whether it gave any.
     """
-    if not text:
-        return
     has_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with _naming(path), path.open("a+b", buffering=0) as file, locked_descriptor(file.fileno(), path):
-        if not (lines := text if isinstance(text, str) else text(file)):
-            return
+        if not (lines := lines_for(file)):
+            return False
         file.seek(0)
         encoding = FileEncoding.of(file.read(_HEAD))
         size = file.seek(0, os.SEEK_END)
@@ -105,6 +103,7 @@ def append_lines(path: Path, text: str | Callable[[BinaryIO], str]) -> None:
                 file.truncate(size)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         os.fsync(file.fileno())
+    return True
 
 
 def has_file(path: Path) -> bool:
@@ -228,8 +227,8 @@ class Backups:
         return backup
 
 
-def _holds(backup: Path, data: bytes) -> bool:
-    return backup.is_file() and backup.stat().st_size == len(data) and backup.read_bytes() == data
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
 def _saved(backup: Path, data: bytes, mode: int) -> Path:
@@ -266,6 +265,15 @@ class Lines:
 
     def spliced(self, start: int, stop: int, new: str = "") -> bytes:
         return b"".join([self.bom, *self.raw[:start], self.encoding.encode(new), *self.raw[stop:]])
+
+    def without(self, dropped: Container[int]) -> "Lines":
+        kept = [index for index in range(len(self.raw)) if index not in dropped]
+        return Lines(self.encoding, self.bom, [self.raw[i] for i in kept], [self.text[i] for i in kept])
+
+    def appended(self, new: str = "") -> bytes:
+        """Return the file's bytes, with any new text after a blank line."""
+        gap = (not self.has_end(-1)) + bool(self.text[-1].strip()) if new and self.raw else 0
+        return self.spliced(len(self.raw), len(self.raw), "\n" * gap + new)
 
     def has_end(self, index: int) -> bool:
         return self.raw[index].decode(self.encoding.codec, "replace").endswith(("\r", "\n"))

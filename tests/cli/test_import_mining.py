@@ -145,7 +145,7 @@ def test_a_workspace_has_both_and_a_dry_run_stores_neither(cli):
         (WATERMARK, '{"session": null,\n "timest', "line 2"),
         (WATERMARK, '{"timestamp": "last week"}', "must be a time"),
         ("a.txt", '{"session": null, "line": 0,\n,}', "line 2: not JSON"),
-        ("b.txt", '{"patterns": [{"pattern": "x", "source_text": "y"', "line 1: not JSON"),
+        ("b.txt", '{"patterns": [{"pattern": "x", "source_text": "y"', "line 1: the file is cut off"),
         (WATERMARK, "[]", "not a watermark"),
         (LEARNED, '{"patterns": {}}', "list of"),
         (LEARNED, json.dumps({"patterns": ["x"] * (MAX_PATTERNS + 1)}), "the limit is"),

@@ -261,12 +261,12 @@ def test_init_names_what_is_worth_importing_and_none_of_its_own_files(cli, tools
     assert cli.json("init")["importable"] == [str(Path(n).absolute()) for n in (".learnings", "skills/a b/.learnings")]
     assert "acc-guard import '" in cli("init").out
     events = Path("memory/brain-events.jsonl").absolute()
-    writing.append_lines(events, '{"ts": "2026-03-01T00:00:00Z", "type": "acc", "event": "analysis"}')
-    writing.append_lines(LOG, "## Self-heal: by hand\n- Signal: 429 Too Many Requests\n- Outcome: success")
+    writing.append_lines(events, lambda _: '{"ts": "2026-03-01T00:00:00Z", "type": "acc", "event": "analysis"}')
+    writing.append_lines(LOG, lambda _: "## Self-heal: by hand\n- Signal: 429 Too Many Requests\n- Outcome: success")
     assert cli.json("init")["importable"][2:] == [str(events), str(LOG.absolute())]
     cli.json("import")
     assert cli.json("init")["importable"] == []
-    writing.append_lines(events, '{"ts": "2026-03-02T00:00:00Z", "type": "acc", "event": "analysis"}')
+    writing.append_lines(events, lambda _: '{"ts": "2026-03-02T00:00:00Z", "type": "acc", "event": "analysis"}')
     assert cli.json("init")["importable"] == [str(events)]
 
 

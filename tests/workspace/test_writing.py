@@ -46,7 +46,9 @@ def test_a_read_only_file_is_not_replaced(path, monkeypatch):
         replace_file(path, b"new")
 
 
-@pytest.mark.parametrize("write", [lambda path: replace_file(path, b"x"), lambda path: append_lines(path, "x")])
+@pytest.mark.parametrize(
+    "write", [lambda path: replace_file(path, b"x"), lambda path: append_lines(path, lambda _: "x")]
+)
 def test_a_pipe_is_refused_and_not_waited_for(path, write):
     os.mkfifo(path)
     with pytest.raises(OSError, match="not a plain file"):
@@ -58,20 +60,20 @@ def test_a_pipe_is_refused_and_not_waited_for(path, write):
 @pytest.mark.parametrize("is_ended", [True, False])
 def test_appended_lines_are_spelt_as_the_file_is(path, codec, end, is_ended):
     path.write_bytes(f"\ufeffa{end}b{end * is_ended}".encode(codec))
-    append_lines(path, "账\nd")
+    append_lines(path, lambda _: "账\nd")
     assert path.read_bytes() == f"\ufeffa{end}b{end}账{end}d{end}".encode(codec)
 
 
 def test_a_chinese_windows_file_keeps_its_code_page(path):
     path.write_bytes("部署之前先运行测试\r\n".encode("gbk"))
-    append_lines(path, "不要跳过")
+    append_lines(path, lambda _: "不要跳过")
     assert path.read_bytes() == "部署之前先运行测试\r\n不要跳过\r\n".encode("gbk")
 
 
 def test_processes_that_append_at_once_lose_no_line(path):
     code = (
         "import sys, pathlib; from acc_guard._workspace.writing import append_lines\n"
-        "for n in range(40): append_lines(pathlib.Path(sys.argv[1]), f'{sys.argv[2]} {n}')"
+        "for n in range(40): append_lines(pathlib.Path(sys.argv[1]), lambda _: f'{sys.argv[2]} {n}')"
     )
     path.write_text("unended")
     writers = [subprocess.Popen([sys.executable, "-c", code, path, name]) for name in "abc"]
@@ -105,7 +107,7 @@ def test_no_file_is_written_that_could_not_be_read_again(path):
 def test_a_lock_that_is_never_freed_is_an_error(path, monkeypatch):
     monkeypatch.setattr("acc_guard._store.locks.LOCK_SECONDS", 0.05)
     with pytest.raises(TimeoutError, match="another process"):
-        append_lines(path, lambda _: append_lines(path, "inner"))
+        append_lines(path, lambda _: append_lines(path, lambda _: "inner"))
 
 
 def headed(data):

@@ -7,6 +7,7 @@ from acc_guard._memory.imports import ImportBatch
 from acc_guard._records.codec import digest
 from acc_guard._records.pattern import Problem, named_failure
 from acc_guard._workspace import notebook_sync
+from acc_guard._workspace.notebook_document import parse
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 THEIRS = """\
@@ -55,7 +56,12 @@ def batch_of(text):
 
 
 def entries_in(text):
-    return sorted(batch_of(text).problems, key=lambda entry: entry.number)
+    found = notebook_sync.problems_in(parse(text), batch_of(text).now)
+    return sorted((each for _, each in found), key=lambda entry: entry.number)
+
+
+def imported(text, repository):
+    return notebook_sync.take_in(text, batch_of(text), repository, dry_run=False).outcomes
 
 
 def fail(repository, name="Wrong currency", times=3, context=None, mitigation=None):

@@ -4,12 +4,11 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from acc_guard._memory.imports import import_batch
 from acc_guard._records.errors import InputError
 from acc_guard._records.pattern import trimmed_whys
 from acc_guard._workspace.notebook_document import render
 from acc_guard._workspace.notebook_sync import recognises
-from tests.workspace.notebook.entries import SECRET, THEIRS, batch_of, entries_in, fail, problem
+from tests.workspace.notebook.entries import SECRET, THEIRS, batch_of, entries_in, fail, imported, problem
 
 DAY = datetime(2026, 1, 12, tzinfo=UTC)
 
@@ -125,10 +124,8 @@ def test_labels_in_lists_and_code_are_text():
 
 
 def test_a_blank_template_and_other_text_are_reported():
-    batch = batch_of(
-        THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2"
-    )
-    assert (len(batch.problems), [skip.place for skip in batch.skipped]) == (2, ["line 32", "line 37"])
+    text = THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2"
+    assert (len(entries_in(text)), [skip.place for skip in batch_of(text).skipped]) == (2, ["line 32", "line 37"])
 
 
 @pytest.mark.parametrize(
@@ -245,21 +242,21 @@ def test_importing_our_own_file_adds_nothing(repository):
     fail(repository)
     repository.notebook.add(problem())
     before = repository.notebook.all()
-    assert import_batch(batch_of(render(before)), repository).outcomes == {("unchanged", "problem"): 2}
+    assert imported(render(before), repository) == {("unchanged", "problem"): 2}
     assert repository.notebook.all() == before
     assert before[0].draft
 
 
 def test_free_numbers_are_kept(repository):
     repository.notebook.add(problem("Here"))
-    import_batch(batch_of(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)])), repository)
+    imported(render([problem("A", number=1), problem("B", number=2), problem("C", number=3)]), repository)
     assert {entry.title: entry.number for entry in repository.notebook.all()} == {"Here": 1, "B": 2, "C": 3, "A": 4}
 
 
 def test_a_second_import_adds_nothing_and_secrets_go(repository):
     text = f"{THEIRS}\n### Problem 2: Key {SECRET}\n**Fix**: a\n\n### Problem 2: Key {SECRET}\n**Password**: hunter22\n"
-    assert import_batch(batch_of(text), repository).outcomes == {("added", "problem"): 4}
-    assert import_batch(batch_of(text), repository).outcomes == {("unchanged", "problem"): 4}
+    assert imported(text, repository) == {("added", "problem"): 4}
+    assert imported(text, repository) == {("unchanged", "problem"): 4}
     stored = render(repository.notebook.all())
     assert SECRET not in stored
     assert "hunter22" not in stored
