@@ -111,8 +111,8 @@ def find(
         if (not found["date"] and not clocks) or (found["yearless"] and not now):
             continue
         date, doubt = _date(found, now) if found["date"] else (day, "")
-        if not date and found["named"]:
-            continue  # It is some other word between two numbers.
+        if not date and (found["named"] or (found["ymd"] and not re.match(_YEAR, found["ymd"]))):
+            continue  # It is some other word between two numbers, or a code such as 4012-88-88.
         at = None
         with suppress(ValueError, OverflowError):
             at = date and (_on(date, found) if found["hour"] else _start_of(date))

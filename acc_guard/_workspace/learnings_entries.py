@@ -75,10 +75,14 @@ _CONTENT = frozenset({"summary", "request", "error", *ADVICE})
 _PREFIXES: dict[str, Kind] = {"ERR": "error", "LRN": "learning", "FEAT": "request", "FR": "request"}
 STOCK_ID = re.compile(rf"\W*(?P<id>(?:{'|'.join(_PREFIXES)})-\d[A-Za-z0-9-]{{0,40}})\]?")
 _OTHER_ID = re.compile(r"\W*\[(?P<id>[A-Z]{1,8}-\d[A-Za-z0-9-]{0,40})\]")
-_TEMPLATE = re.compile(r"YYYY-?MM|\b[A-Z]+-(?:XXX|NNN)\b")
+# A template has "YYYY-MM-DD" where its date would stand. A lesson about dates has it within a sentence.
+_TEMPLATE = re.compile(r"(?m)(?:^\W{0,20}|[A-Z]-|[:：#\[]\W{0,5})YYYY-?MM|\b[A-Z]+-(?:XXX|NNN)\b")
+# These speak of the file itself, which "Date formats" and "How to deploy" do not.
+_LOG = r"(?:this|an?|new|id|(?:entr|log|record|file|error|learning|feature|request|status|priorit|categor)[a-z]*)"
 _STOCK_SECTION = re.compile(
-    r"(?:\w+_){0,2}(?:formats?|templates?|definitions|legend|usage|examples?)|status(?:es)?|how_to_\w+|quick_reference"
-    r"|skill_extraction_fields|resolving_entries|\w{0,4}(?:格式|模板|说明|示例)|状态(?:定义)?|解决条目"
+    rf"(?:{_LOG}_){{0,2}}(?:formats?|templates?|definitions|legend|usage|examples?)|status(?:es)?"
+    rf"|how_to_(?:use|log|add|record|write)(?:_{_LOG})*|quick_reference|skill_extraction_fields"
+    r"|resolving_entries|(?:记录|条目|日志|文件|字段|使用|状态|错误|格式){0,2}(?:格式|模板|说明|示例)|状态(?:定义)?|解决条目"
 )
 _FILES: dict[Kind, re.Pattern[str]] = {
     "request": re.compile(r"feature_requests?(?:_|$)|功能(?:请求|需求)"),
@@ -94,7 +98,7 @@ RESOLVED = re.compile(
     re.IGNORECASE,
 )
 WITHDRAWN = re.compile(
-    r"super[sc]eded|won\W?t[\W_]?fix|(?:will )?not[\W_]fix\b|已被?(?:取代|替代)|废弃|作废|不予?修复"
+    r"super[sc]eded|won\W?t[\W_]?fix|(?:will[\W_]|^\W*)not[\W_]fix\b|已被?(?:取代|替代)|废弃|作废|不予?修复"
     r"|^\W*(?:obsolete|outdated|deprecated|invalid|incorrect|wrong|rejected|retracted|withdrawn|duplicate|dismissed)",
     re.IGNORECASE,
 )

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from acc_guard import _clock
+from acc_guard import _clock, _dates
 from acc_guard._failures.redact import redact
 from acc_guard._memory import tables, transfer
 from acc_guard._memory.imports import ImportBatch, Receipt, Skip
@@ -57,6 +57,9 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
     document = parse(text)
     if document.faults:
         raise InputError(f"{name}: {document.faults[0]}; nothing was imported")
+    for entry in document.entries:
+        if (date := _dates.find(entry.values["notes"].get("Date as written", ""))) and date.doubt and not entry.marker:
+            batch.skipped.append(Skip(f"line {entry.line}", date.doubt))
     for line, loose in document.loose:
         if any(each.strip() not in ("", "---", GUIDE) and not each.startswith("#") for each in loose.split("\n")):
             batch.skipped.append(Skip(f"line {line}", "text that is no entry of the notebook"))

@@ -42,7 +42,8 @@ _PROMOTED = re.compile(r"(?m)^<!-- openclaw-memory-promotion:[^\n]*+\n- [^\n]*\[
 _ENVELOPE = re.compile(
     r"(?m)^[^\n]{0,200}\(untrusted(?: metadata|, for context)\):[ \t]*\n```json\n(?:(?!```)[^\n]*+\n){0,200}+```"
 )
-_CODE_OR_COMMENT = re.compile(r"`[^`\n]++`|<!--")
+# A comment that opens within a line ends with its paragraph, or a mere mention would hide whole sections.
+_CODE_OR_COMMENT = re.compile(r"(?m)`[^`\n]++`|^[ \t]*<!--|<!--(?=(?:(?!\n[ \t]*[\n#]|<!--)[\s\S])*?-->)")
 
 
 def _tokens_of(text: str) -> list[Token]:
@@ -87,7 +88,7 @@ def _without_comments(text: str, skipped: list[Skip]) -> str:
     while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
         line += text.count("\n", at, found.start())
         at = found.end()
-        if found[0] == "<!--" and line not in fenced:
+        if found[0].endswith("<!--") and line not in fenced:
             at = text.index("-->", found.start()) + len("-->")
             line += text.count("\n", found.start(), at)
             spans.append((found.start(), at, "a comment"))
@@ -116,7 +117,7 @@ _SUFFIXES = (".md", ".markdown")
 # Hidden files and editors' leftovers; then what we, the scripts that we replace and OpenClaw's dreaming write.
 _NO_NOTE = re.compile(
     r"(?i)[.#~].*|.*\.(?:tmp|bak|orig)(?:\.[\w-]+)*\.md|node_modules|readme\.md"
-    r"|self-heal\.md|error-notebook\.md|acc[-_]state\.md|(?:team[-_])?rankings?(?:\.md)?|dreaming|dreams\.md"
+    r"|self-heal\.md|error-notebook\.md|acc[-_]state\.md|team[-_]rankings?(?:\.md)?|rankings?|dreaming|dreams\.md"
 )
 
 
@@ -172,7 +173,7 @@ _FILE_TITLE = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_MEMORY = re.compile("memor(?:y|ies)|记忆", re.IGNORECASE)
-_ABOUT_THE_FILE = re.compile(r"(?i)long.term|curated|across sessions|memories|this file|记忆")
+_ABOUT_THE_FILE = re.compile(r"(?i)long.term (?:memory|notes)|curated|across sessions|memories|this file|记忆")
 _SESSION_HEADER = re.compile(
     r"(?m)^(?:# Session:|[-*] \*\*(?:Session Key|Session ID|Source)\b|## Conversation Summary).*"
 )

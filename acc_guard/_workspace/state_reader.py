@@ -13,11 +13,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from acc_guard._dates import time_in
+from acc_guard import _dates
 from acc_guard._failures import escape, signature
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.untrusted import clean
-from acc_guard._memory.imports import ImportBatch, OwnRecord, Skip, Stamp
+from acc_guard._memory.imports import NO_TIME, ImportBatch, OwnRecord, Skip, Stamp
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
@@ -128,6 +128,13 @@ class _Fields:
                 found = converted if found is None else found
         return found
 
+    def time(self, *keys: str) -> datetime | None:
+        """Take a time, and report one that had to be guessed."""
+        for key in keys:
+            if (found := _dates.find(str(self.rest.get(key)))) and _dates.is_guess(found.doubt):
+                self._skipped.append(Skip(f"{self._place}.{key}", found.doubt))
+        return self.take(_as_time, *keys)
+
     def inner(self, key: str) -> "_Fields":
         """Remove a lesson and return its fields. It may be an object, or only its text."""
         value = self.rest.pop(key, None)
@@ -160,7 +167,7 @@ def _as_time(value: Any) -> datetime:
     # Seconds or milliseconds since 1970; a smaller number is more likely a year or a mistake.
     if isinstance(value, int | float) and (10**9 <= value < 10**10 or 10**12 <= value < 10**13):
         return datetime.fromtimestamp(value if value < 10**10 else value / 1000, UTC)
-    if found := time_in(value):
+    if found := _dates.time_in(value):
         return found
     raise ValueError("not a time such as 2026-01-31T09:00:00Z")
 
@@ -225,7 +232,7 @@ def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | No
         return None
     lesson, failed = fields.inner("lesson"), fields.inner("failedLesson")
     first_seen, last_seen, closed_at = _times(fields, is_resolved, batch.now)
-    before = fields.take(_as_time, "previouslyResolvedOn") or lesson.take(_as_time, "previouslyResolvedOn")
+    before = fields.time("previouslyResolvedOn") or lesson.time("previouslyResolvedOn")
     regressions = _regressions(fields, entry, bool(before) or lesson.rest.get("resolutionType") == "regression-fixed")
     example, contexts = _texts(fields, name, is_named=not version and tool is None)
     own_limits = fields.rest.pop("thresholds", None)
@@ -315,10 +322,12 @@ def _identity(fields: _Fields, name: str) -> tuple[str | None, str, int]:
 
 
 def _times(fields: _Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
-    first, last = fields.take(_as_time, "firstSeen"), fields.take(_as_time, "lastSeen")
+    # A date that is stated and cannot be read must not count as today's.
+    unknown = NO_TIME if fields.rest.get("firstSeen") or fields.rest.get("lastSeen") else now
+    first, last = fields.time("firstSeen"), fields.time("lastSeen")
     closed = None
     if is_resolved:
-        closed, days = fields.take(_as_time, "resolvedOn", "resolvedAt"), fields.take(_as_number, "daysClear")
+        closed, days = fields.time("resolvedOn", "resolvedAt"), fields.take(_as_number, "daysClear")
         with suppress(OverflowError):
             if closed and not last:
                 last = closed - timedelta(days=days or 0)
@@ -327,7 +336,7 @@ def _times(fields: _Fields, is_resolved: bool, now: datetime) -> tuple[datetime,
         if days and closed in (None, last):
             fields.rest["daysClear"] = days  # No two dates are there to give it again.
         closed = closed or now
-    seen = [time for time in (first, last) if time] or [closed or now]
+    seen = [time for time in (first, last) if time] or [closed if closed and closed != now else unknown]
     return min(seen), max(seen), closed
 
 

@@ -53,7 +53,7 @@ _WORDS = Vocabulary(
 _ATTEMPT = re.compile(r"\W*(?:fix )?attempt ?#?\d", re.IGNORECASE)
 _ARROW = re.compile(r"(?<!-)->|→|=>")
 _SUCCESS = r"success(?:ful)?|succeeded|resolved|pass(?:ed)?|fixed|healed|recovered|worked|ok"
-_WORKED = re.compile(rf"\W*(?:(?:HTTP )?2\d\d|{_SUCCESS})\b|\s*✅\W*$", re.IGNORECASE)
+_WORKED = re.compile(rf"\W*(?:HTTP 2\d\d|2\d\d(?! (?!OK|Created|Accepted)\w)|{_SUCCESS})\b|\s*✅\W*$", re.IGNORECASE)
 _BLOCKED = re.compile(r"\W*(?:blocked|failed|failure|fail|unresolved|escalated|not)\b|\s*❌", re.IGNORECASE)
 _RESULT = "\0"
 """Stands between an attempt's action and its result, once they have been told apart."""

@@ -138,6 +138,12 @@ def test_a_stock_header_is_no_entry_and_hides_none(cli, read, header):
     assert stored(cli, "episode") == []
 
 
+@pytest.mark.parametrize("title", ["Date formats", "Token usage", "How to deploy", "Send YYYY-MM-DD", "日期格式"])
+def test_a_lesson_with_the_words_of_a_stock_header_is_kept(read, title):
+    [pattern] = read(f"# Errors\n\n## {title}\n- Error: it broke\n- Fix: do this\n")
+    assert pattern["mitigation"] == "do this"
+
+
 def test_an_entry_that_an_error_quotes_is_only_text(read):
     [pattern] = read(entry(Error=f"```\n$ cat notes\n{EXAMPLE}```"))
     assert "ERR-20250101-001" in pattern["example"]
@@ -215,6 +221,7 @@ def test_a_sweep_gives_no_advice_until_it_is_resolved(read):
         "已解决": True,
         "unresolved": False,
         "not fixed": False,
+        "pending (a restart did not fix it)": False,
         "workaround-found": False,
         "promoted": False,
         "active; supersedes LRN-1": False,

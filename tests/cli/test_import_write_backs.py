@@ -155,3 +155,9 @@ def test_what_sync_wrote_gives_another_store_the_same_cycles_and_patterns(cli, t
     theirs = {pattern.id: (pattern.example, pattern.mitigation) for pattern in Guard("other").patterns()}
     assert theirs == {pattern.id: (pattern.example, None) for pattern in Guard().patterns()}
     assert set(outcomes(cli.json("import", LOG, "--store", "other"))) == {"unchanged patterns", "unchanged episodes"}
+
+
+def test_a_count_in_a_result_is_no_status_of_success(cli):
+    attempts = "- Attempt1: restart -> 200 OK\n- Attempt2: drop the cache -> 250 errors\n"
+    cli.json("import", write("self-heal.md", f"## Self-heal: 2026-03-10\n- Signature: a\n{attempts}- Final: success\n"))
+    assert stored(cli, "pattern")[0]["mitigation"] == "restart"

@@ -45,6 +45,12 @@ def test_identical_lines_are_two_events_and_are_taken_once(workspace, line):
     assert workspace.take(line * 3, logs).outcomes["added", "episode"] == 1
 
 
+def test_an_event_whose_time_cannot_be_read_follows_the_one_before(workspace):
+    receipt = workspace.take(OURS + '{"ts":"soon","type":"acc","event":"late"}\n', logs)
+    assert [skip.place for skip in receipt.skipped] == ["line 2"]
+    assert [event.at.isoformat() for event in workspace.repository.episodes] == ["2025-06-01T10:00:00+00:00"] * 2
+
+
 def test_a_cut_off_log_is_refused_and_a_missing_line_end_is_not(workspace):
     for end in range(1, len(OURS) - 1):
         with pytest.raises(InputError, match="line 2: the file is cut off"):

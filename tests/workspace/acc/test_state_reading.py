@@ -72,6 +72,15 @@ def test_an_unusable_value_is_reported_and_the_pattern_kept(workspace, field, gi
     assert (workspace.patterns["slip"].count, workspace.patterns["slip"].lesson) == (1, "Slow down")
 
 
+def test_a_doubtful_date_is_reported_and_never_becomes_today(workspace):
+    receipt = workspace.take(active(a={"lastSeen": "last week"}, b={"lastSeen": "05/01/2025"}))
+    assert [skip.place for skip in receipt.skipped] == ['activePatterns."a".lastSeen', 'activePatterns."b".lastSeen']
+    assert [(p.last_seen.year, p.resolved_at) for p in map(workspace.patterns.get, "ab")] == [
+        (1970, None),
+        (2025, None),
+    ]
+
+
 def test_other_shapes_that_people_give(workspace):
     entries = active(a=3, b="On Mondays", c={"context": ["one", 2], "lastSeen": 1750000000000, "severity": "HIGH"})
     receipt = workspace.take(entries | {"resolved": [{"name": "d", "lesson": "Ask"}, {"count": 1}]})

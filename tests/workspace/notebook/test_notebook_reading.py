@@ -123,6 +123,11 @@ def test_labels_in_lists_and_code_are_text():
     assert "\n  ### Problem 2: x\n" in render([entry])
 
 
+def test_a_guessed_date_is_reported():
+    [skip] = batch_of("### Problem 1: Slow\n**Date**: 01/02/2026\n**Fix**: Wait\n").skipped
+    assert "taken for 2026-01-02" in skip.reason
+
+
 def test_a_blank_template_and_other_text_are_reported():
     text = THEIRS + "\n### Problem XXX: [title]\n**Date**: YYYY-MM-DD\n**Symptoms**:\n**Fix**:\n\n## Totals\n2"
     assert (len(entries_in(text)), [skip.place for skip in batch_of(text).skipped]) == (2, ["line 32", "line 37"])

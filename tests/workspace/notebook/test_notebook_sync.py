@@ -173,6 +173,13 @@ def test_a_file_of_theirs_is_imported_and_backed_up(empty, encoding, newline):
     assert (added.sub("", empty.text), newline.encode() in empty.path.read_bytes()) == (THEIRS, True)
 
 
+def test_our_file_is_backed_up_before_it_leaves_a_code_page(desk):
+    desk.save(re.sub("[🟡🟢🔴❌] ", "", desk.text).replace("Wait", "先等待网关恢复，然后重新上传"), "gbk")
+    before = desk.path.read_bytes()
+    desk.sync()
+    assert ("先等待网关恢复" in desk.text, desk.backups) == (True, [before])
+
+
 def test_a_file_that_was_imported_before_undoes_nothing(empty):
     empty.save(THEIRS)
     take_in(THEIRS, replace(batch_of(THEIRS), origin=str(empty.path.resolve())), empty.repository, dry_run=False)

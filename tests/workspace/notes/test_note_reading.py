@@ -241,3 +241,26 @@ def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
     cli.json("forget", stored(cli, "pattern")[0]["id"])
     assert len(take_learnings(places, bank.repository).sources) == 1
     assert stored(cli, "pattern") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("- Updated 1500 rows in orders\n\nUpdated: 2026-03-01\n", ["- Updated 1500 rows in orders"]),
+        ("- Updated 2026-03-01: the port is 81\n", ["- Updated 2026-03-01: the port is 81"]),
+        ("---\nmood: fine\nBought six eggs.\n---\n", ["Bought six eggs."]),
+        ("---\nabout: >\n  One.\n\n  Two.\n# A remark\ntags:\n- a\n---\nRain.\n", ["Rain."]),
+        ("Type <!-- first.\n\n## Flow\na --> b <!-- hidden\ntoo -->\n", ["Flow\na --> b", "Type <!-- first."]),
+        ("- 4012-88-88 is the gate code\n", ["- 4012-88-88 is the gate code"]),
+        ("# Memory\nLong-term storage is on S3.\n## Cat\nMo\n", ["Cat\nMo", "Long-term storage is on S3."]),
+    ],
+)
+def test_a_note_that_only_looks_like_a_files_frame_is_kept(cli, texts, text, expected):
+    cli.json("import", write("MEMORY.md", text))
+    assert texts() == expected
+
+
+def test_a_persons_own_ranking_is_a_note(cli, texts):
+    write("memory/ranking.md", "Ann is the best supplier.\n")
+    cli.json("import", ".")
+    assert texts() == ["Ann is the best supplier."]
