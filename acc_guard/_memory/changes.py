@@ -35,7 +35,7 @@ _USING = ("name use", "name uses", "name on", "name with", "name from")
 _FORMER = re.compile(r"(?i)\b(?:was $|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12}$)")
 _FROM_TO = re.compile(r"(?i)\bfrom (?:port )?\0.{0,12} to\b")
 _UNSETTLED = re.compile(
-    r"(?i)\?|\b(?:if|might|(?-i:may)|also|as well"
+    r"(?i)\?|\b(?:if|might|(?-i:may)(?![^,;:]{0,40} (?:more than|at most))|also|as well"
     r"|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
     r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally|reverted"

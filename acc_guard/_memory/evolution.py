@@ -3,7 +3,7 @@
 Each step may be cut short, repeated, or run in two processes at once.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +16,7 @@ from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.changes import changes
 from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
 from acc_guard._memory.likeness import Relation
+from acc_guard._memory.values import tells_of_change
 from acc_guard._records.codec import OWNER, digest, is_of_conversation
 from acc_guard._records.episode import LEVELS, Episode, Fact, fact_id
 from acc_guard._records.errors import RecordError
@@ -24,6 +25,7 @@ from acc_guard._records.pattern import Pattern, pattern_id
 _SMALL = 500
 """Up to this many facts, a run for single items reads them all."""
 _NEARBY = 40
+_JUDGED = 3
 _STANDS_OUT = 3.0
 
 
@@ -183,15 +185,27 @@ def _flag_changes(facts: Facts, entries: list[topics.Entry], fresh: set[str]) ->
     background = [entry.body for entry in entries[-100:]]
     graph = topics.Meanings(facts.memory).graph(texts, background) if doubts and facts.may_wait else None
     near = {change for n, change in enumerate(doubts) if graph and graph[2 * n].get(2 * n + 1, 0) >= _STANDS_OUT}
+    suspects = defaultdict[int, list[int]](list)
     for change in found:
         older, newer = entries[change.older].record, entries[change.newer].record
         if isinstance(newer, Fact) and older.id in newer.conflicts:
             continue
-        is_flagged = change.is_sure or change in near
-        if not is_flagged and not fresh.isdisjoint((newer.id, *getattr(newer, "sources", ()))):
-            is_flagged = facts.judge(older.text, newer.text) is Relation.CONFLICT
-        if is_flagged:
+        if change.is_sure or change in near:
             facts.oppose(older, newer)
+        else:
+            suspects[change.newer].append(change.older)
+    settled = {change.newer for change in found if change.is_sure or change in near}
+    places = {id_: index for index, entry in enumerate(entries) for id_ in entry.ids}
+    for index, entry in enumerate(entries):
+        if facts.can_judge and not fresh.isdisjoint(entry.ids):
+            # Rules cannot tie a change that is told in other words to its subject, so the search names the likeliest.
+            is_loose = index not in settled and tells_of_change(entry.body)
+            hits = search.search(facts.memory, entry.record.text, _NEARBY) if is_loose else []
+            earlier = dict.fromkeys(places[hit.id] for hit in hits if places.get(hit.id, index) < index)
+            for other in dict.fromkeys((*suspects[index], *islice(earlier, _JUDGED))):
+                if facts.judge(entries[other].record.text, entry.record.text) is Relation.CONFLICT:
+                    facts.oppose(entries[other].record, entry.record)
+                    break
 
 
 def _compare(facts: Facts, newcomers: list[Fact]) -> None:

@@ -70,6 +70,10 @@ class Facts:
         self.prefer_newer([kept.id, *self.all.get(kept.id, kept).conflicts])
         return self.all.get(kept.id, kept)
 
+    @property
+    def can_judge(self) -> bool:
+        return self._questions.is_open
+
     def judge(self, first: str, second: str) -> Relation:
         """Return how a model relates two texts. With no answer, the relation is unsure."""
         answer = self._questions.ask(_QUESTION, {"First": first, "Second": second})

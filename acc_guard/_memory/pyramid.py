@@ -112,7 +112,7 @@ def _of_lessons(facts: Facts, entries: Sequence[Entry], fresh: set[str]) -> Iter
     memory, needed = facts.memory, facts.memory.settings.memory.rule_after
     tellings = Tellings(entries, Meanings(memory) if facts.may_wait else None)
     questions = Questions(memory, "duplicates", schema="lesson-reply", may_wait=facts.may_wait)
-    places = {id_: index for index, entry in enumerate(entries) for id_ in _ids_of(entry.record)}
+    places = {id_: index for index, entry in enumerate(entries) for id_ in entry.ids}
     rules: list[tuple[Fact, set[int]]] = []
     for old in _at(facts, "draft_rule"):
         members = {places[id_] for id_ in old.sources if id_ in places}
@@ -126,7 +126,7 @@ def _of_lessons(facts: Facts, entries: Sequence[Entry], fresh: set[str]) -> Iter
 
     for lesson, alike in tellings.groups():
         free, wording = alike - taken.keys(), ""
-        if lesson.entry not in taken and not fresh.isdisjoint(_ids_of(entries[lesson.entry].record)):
+        if lesson.entry not in taken and not fresh.isdisjoint(entries[lesson.entry].ids):
             free, wording = _judged(questions, lesson, tellings.lessons, alike, needed) or (alike, "")
             alike, free = free, free - taken.keys()
         if known := taken.get(lesson.entry) or next((taken[each] for each in sorted(alike) if each in taken), None):
@@ -145,10 +145,6 @@ def _of_lessons(facts: Facts, entries: Sequence[Entry], fresh: set[str]) -> Iter
             made = _made(facts, "draft_rule", "", rule.text, [entries[index].record for index in members])
             topic = _topic(rule.text, [entries[index].body for index in members])
             yield replace(made, id=rule.id, topic=topic, data={**rule.data, _MADE: count, _TOLD: True})
-
-
-def _ids_of(record: Episode | Fact) -> tuple[str, ...]:
-    return (record.id, *record.sources, *record.merged) if isinstance(record, Fact) else (record.id,)
 
 
 def _judged(

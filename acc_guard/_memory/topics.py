@@ -42,6 +42,12 @@ class Entry(NamedTuple):
     occasions: frozenset[object]
     """The times that it was said. What one file says at one time is said once."""
 
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """Its own id, and those of the records that it stands for."""
+        record = self.record
+        return (record.id, *record.sources, *record.merged) if isinstance(record, Fact) else (record.id,)
+
 
 def earliest(record: Episode | Fact) -> datetime:
     """Return the earliest time at which a record may have been written."""

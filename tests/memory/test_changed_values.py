@@ -40,3 +40,18 @@ def test_a_model_settles_a_doubt_once(box, records, answer, count):
     model = FakeListChatModel(responses=[f'{{"how_related": "{answer}"}}', "unused", "unused"])
     texts = ("The courier collects parcels on Tuesday.", "From next week a van comes for our parcels on Fridays.")
     assert (len(superseded(Guard(box.store, model={"duplicates": model}), records, *texts)), model.i) == (count, 1)
+
+
+class Judge(FakeListChatModel):
+    """Finds a conflict in any question that quotes the old note about the archive."""
+
+    def _call(self, messages, *args, **kwargs):
+        self.i += 1
+        return f'{{"how_related": "{"conflict" if "cellar" in str(messages) else "different"}"}}'
+
+
+def test_a_model_is_asked_about_a_change_in_which_rules_read_no_value(box, records):
+    model, old = Judge(responses=[]), "Signed contracts are kept in the cellar."
+    texts = (old, "The plumber came.", "Lunch was soup.", "It is too damp there, so contracts go upstairs now.")
+    assert superseded(Guard(box.store, model={"duplicates": model}), records, *texts) == [old]
+    assert model.i == 1
