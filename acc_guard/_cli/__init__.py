@@ -6,9 +6,10 @@ An agent waits for ``acc-guard hook`` at every call, so all that a hook does not
 import argparse
 import atexit
 import gc
+import json
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import NoReturn
 
@@ -60,14 +61,21 @@ def _run(argv: Sequence[str]) -> int:
         return command.main(arguments)
 
     from acc_guard._cli.context import Context
-    from acc_guard._cli.wording import print_result
+    from acc_guard._cli.screen import Screen
 
     context = Context(arguments.store, arguments.workspace, arguments.agent, getattr(arguments, "scope", None))
     with closing(context), context.synced_for(command, arguments):
         result = command.run(context, arguments)
     if result is None:
         return 0
-    print_result(command, result, as_json=arguments.json)
+    # A closed pipe must not turn a failed check into a pass.
+    with suppress(BrokenPipeError):
+        if arguments.json:
+            print(json.dumps(result, indent=2))
+        else:
+            command.show(Screen(), result)
+    if faults := command.faults_in(result):
+        raise InputError(faults[0] + (f" ({len(faults)} failures in all)" if faults[1:] else ""))
     return _CHECK_FAILED if result.get("ok") is False else 0
 
 

@@ -130,6 +130,9 @@ class Context:
             raise InputError(f"{store}: {wanted!r} is ambiguous: it matches {choices}{more}")
         return found[0]
 
+    def pattern(self, wanted: str) -> Pattern:
+        return self.find(wanted, self.repository.patterns(), "pattern")
+
     def find_item(self, wanted: str) -> Item:
         """Return one of this agent's episodes or facts, by its id or the start of that."""
         from acc_guard._memory.agent_records import item_of

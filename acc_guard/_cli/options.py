@@ -1,14 +1,16 @@
 """Defines the options that several commands share, and the files and streams that their arguments name."""
 
 import os
+import stat
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, BinaryIO
 
 from acc_guard._records.errors import InputError
+from acc_guard._text import decode
 
 STANDARD_STREAM = ("-", "/dev/stdout")
 _DOCTYPE = b"<!doctype html"
@@ -39,10 +41,60 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def add_limit(parser: ArgumentParser, what: str, default: int | None = None) -> None:
+    help_text = f"{what}; default: {default}" if default else what
+    parser.add_argument("--limit", metavar="N", type=positive_int, default=default, help=help_text)
+
+
+def add_repeated(parser: ArgumentParser, flag: str, metavar: str, what: str) -> None:
+    parser.add_argument(flag, metavar=metavar, action="append", default=[], help=f"{what}; may be repeated")
+
+
+def add_change_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the change, and make none")
+    parser.add_argument("--remove", action="store_true", help="take out what this command has added; the store stays")
+
+
 def standard_input() -> IO[bytes]:
     if sys.stdin is None:
         raise InputError("standard input: it is closed")
     return sys.stdin.buffer
+
+
+def opened(name: str) -> AbstractContextManager[IO[bytes]]:
+    return nullcontext(standard_input()) if name == "-" else path_of(name).open("rb")
+
+
+def read_input(name: str, limit: int) -> bytes:
+    """Return the content of a regular file, or of standard input for ``-``. More than ``limit`` bytes are refused."""
+    with errors_named(name):
+        if name != "-" and not stat.S_ISREG(path_of(name).stat().st_mode):
+            raise InputError(f"{name}: not a regular file")
+        with opened(name) as stream:
+            data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{input_name(name)}: larger than {limit:,} bytes")
+    return data
+
+
+def read_text(name: str, limit: int) -> str:
+    with errors_named(name, ValueError):
+        return decode(read_input(name, limit))
+
+
+def input_name(name: str) -> str:
+    return "standard input" if name == "-" else name or '""'
+
+
+@contextmanager
+def errors_named(name: str, *also: type[Exception]) -> Iterator[None]:
+    """Turn an error of the system, or one of the kinds ``also``, into one line that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{input_name(name)}: {error.strerror}") from None
+    except also as error:
+        raise InputError(f"{input_name(name)}: {error}") from None
 
 
 def expanded(name: str) -> str:
@@ -65,12 +117,11 @@ def private_file(path: Path) -> Iterator[BinaryIO]:
     """Open a file that only its owner can read, and that replaces the path once it is written in full."""
     from acc_guard._workspace.writing import replacing
 
-    try:
+    with errors_named(str(path)):
         # A device or a pipe is written to, never replaced.
-        with path.open("wb") if path.exists() and not path.is_file() else replacing(path, mode=0o600) as file:
+        is_device = path.exists() and not path.is_file()
+        with path.open("wb") if is_device else replacing(path, mode=0o600) as file:
             yield file
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def page_path(name: str, *, with_json: bool) -> Path | None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.wording import skip_line
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import Json
@@ -14,11 +15,7 @@ from acc_guard._transcripts.entries import Listener
 if TYPE_CHECKING:
     from rich import progress
 
-    from acc_guard._cli.screen import Screen
-
 MAX_LISTED = 100
-
-_STEP = 1 << 18
 _SKIPS_SHOWN = 10
 
 
@@ -31,9 +28,7 @@ class Progress(Listener):
     def __init__(self, label: str = "Reading") -> None:
         self.listed: list[Json] = []
         self.total = 0
-        self.bytes_read = 0
         self._label = label
-        self._shown = 0
         self._bar: progress.Progress | None = None
 
     def __enter__(self) -> Self:
@@ -64,10 +59,8 @@ class Progress(Listener):
             self._bar.update(self._task, total=size or None)
 
     def advanced(self, size: int, /) -> None:
-        self.bytes_read += size
-        if self._bar and self.bytes_read - self._shown >= _STEP:
-            self._shown = self.bytes_read
-            self._bar.update(self._task, completed=self._shown)
+        if self._bar:
+            self._bar.advance(self._task, size)
 
     def passed_over(self, path: Path | str, place: str, reason: str) -> None:
         self.total += 1
@@ -75,7 +68,7 @@ class Progress(Listener):
             self.listed.append({"path": redact(str(path)), "place": printable(redact(place)), "reason": reason})
 
 
-def show_passed_over(screen: "Screen", result: Json) -> None:
+def show_passed_over(screen: Screen, result: Json) -> None:
     for skip in result["passed_over"][:_SKIPS_SHOWN]:
         screen.field("Passed over", skip_line(skip), whole=True)
     if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:

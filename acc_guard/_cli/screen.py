@@ -1,15 +1,12 @@
 """Prints output for people at a terminal.
 
-Every text passes through ``printable`` into a ``Text``, so none is read as markup or as an escape sequence.
+Every text passes through ``printable`` into a ``Text``, so none is read as markup or as an escape sequence. rich is
+imported late, since help and JSON need none of it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
-
-from acc_guard._cli.wording import moment
+from acc_guard._cli.wording import moment, status_of
 from acc_guard._failures.redact import printable
 from acc_guard._records.codec import Json
 
@@ -23,70 +20,81 @@ _UNDER_ID = 14
 _MIN_WIDTH = 20
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """Raise the error, since rich would exit with 1, which here means that a check failed."""
-        raise BrokenPipeError
-
-
 class Screen:
     def __init__(self) -> None:
+        from rich.cells import cell_len
+        from rich.console import Console
+
         # Soft wrapping leaves a line whole unless we wrap it, so that no id or path is cut.
-        self._console = _Console(soft_wrap=True)
+        self._console, self._cells_in = Console(soft_wrap=True), cell_len
+        self._console.on_broken_pipe = _raise_broken_pipe  # type: ignore[method-assign]
 
     def heading(self, text: str) -> None:
         self.gap()
-        self._console.print(Text(printable(text), "bold"))
+        self._print((printable(text), "bold"))
 
     def gap(self) -> None:
         self._console.line()
 
     def say(self, text: str, *, indent: int = 0) -> None:
-        self._print_lines(" " * indent, self._wrapped(text, indent))
+        self._print_wrapped(" " * indent, text)
+
+    def remark(self, text: str) -> None:
+        """Print a paragraph that stands apart from what came before it."""
+        self.gap()
+        self.say(text)
+
+    def more(self, count: int, *, indent: int = 2) -> None:
+        """Say how many items of a list are not shown, if any."""
+        if count > 0:
+            self.say(f"and {count:,} more", indent=indent)
 
     def line(self, text: str, *, indent: int = 0, style: str = "") -> None:
         """Print as much of a text as fits on one line, unless it is empty."""
-        shown, width = Text(printable(text), style), self._width_after(indent)
-        if shown.cell_len > width:
-            shown.truncate(width - 3, overflow="crop")
-            shown.append("...")
-        self._print_lines(" " * indent, [shown] if text else [])
+        from rich.cells import set_cell_size
+
+        shown, width = printable(text), self._width_after(indent)
+        if self._cells_in(shown) > width:
+            shown = set_cell_size(shown, width - 3) + "..."
+        if text:
+            self._print(" " * indent, (shown, style))
+
+    def command(self, line: str, *, indent: int = 2) -> None:
+        """Print a command on one line, so that it can be copied."""
+        self._print(" " * indent, printable(line))
 
     def field(self, label: str, value: object, *, indent: int = 0, whole: bool = False) -> None:
         """Print a value with its label, unless it is empty. A ``whole`` one, such as a path, stays on one line."""
         if value is None or value == "":
             return
         lead = " " * indent + label.ljust(_LABEL_WIDTH)
-        self._print_lines(lead, [_cell(value)] if whole else self._wrapped(str(value), len(lead)))
+        if whole:
+            self._print((lead, "dim"), _coloured(value))
+        else:
+            self._print_wrapped(lead, str(value))
 
     def patterns(self, patterns: Sequence[Json]) -> None:
-        rows = [(p["id"], _status_word(p), p["count"], p["category"], p["tool"] or "-") for p in patterns]
-        for pattern, row in zip(patterns, self._table(("ID", "SEVERITY", "COUNT", "CLASS", "TOOL"), rows), strict=True):
-            self._console.print(row)
-            self.line(pattern["example"], indent=_UNDER_ID)
-            if pattern["resolved_at"] and pattern["lesson"]:
-                self.say(f"Lesson: {pattern['lesson']}", indent=_UNDER_ID)
+        rows = [each | {"severity": status_of(each), "class": each["category"]} for each in patterns]
+        for each in self._table(rows, ("id", "severity", "count", "class", "tool")):
+            self.line(each["example"], indent=_UNDER_ID)
+            if each["resolved_at"] and each["lesson"]:
+                self.say(f"Lesson: {each['lesson']}", indent=_UNDER_ID)
 
     def fixes(self, fixes: Sequence[Json]) -> None:
-        rows = [(fix["id"], fix["status"], fix["wins"], fix["losses"], fix["tool"]) for fix in fixes]
-        for fix, row in zip(fixes, self._table(("ID", "STATUS", "WINS", "LOSSES", "TOOL"), rows), strict=True):
-            self._console.print(row)
+        for fix in self._table(fixes, ("id", "status", "wins", "losses", "tool")):
             # This text is never shortened, since a person approves a fix on the strength of it.
             marks = "".join(f" ({mark})" for mark in ("declared", "approved") if fix[mark])
             self.say(fix["description"] + marks, indent=_UNDER_ID)
 
     def rules(self, rules: Sequence[Json]) -> None:
-        rows = [(rule["id"], rule["status"], rule["passes"], rule["blocked"], rule["pattern"] or "-") for rule in rules]
-        for rule, row in zip(rules, self._table(("ID", "STATUS", "PASSES", "BLOCKED", "PATTERN"), rows), strict=True):
-            self._console.print(row)
+        for rule in self._table(rules, ("id", "status", "passes", "blocked", "pattern")):
             self.say(rule["text"], indent=_UNDER_ID)
             if rule["condition"]:
                 self.say(f"It {rule['condition']['description']}.", indent=_UNDER_ID)
 
     def writes(self, writes: Sequence[Json]) -> None:
-        rows = [(write["id"], write["state"], moment(write["at"]), write["conversation"] or "-") for write in writes]
-        for write, row in zip(writes, self._table(("ID", "STATE", "SENT", "CONVERSATION"), rows), strict=True):
-            self._console.print(row)
+        rows = [write | {"sent": moment(write["at"])} for write in writes]
+        for write in self._table(rows, ("id", "state", "sent", "conversation")):
             # This text is never shortened, since a person looks the write up by it.
             self.say(write["summary"], indent=len(write["id"]) + 2)
 
@@ -95,52 +103,46 @@ class Screen:
             self.field(finding["level"], f"{finding['code']}: {finding['message']}", indent=2)
             self.field("", finding["remedy"], indent=2)
 
-    def command(self, line: str, *, indent: int = 2) -> None:
-        """Print a command on one line, so that it can be copied."""
-        self._print_lines(" " * indent, [_cell(line)])
+    def _table(self, rows: Sequence[Json], columns: Sequence[str]) -> Iterator[Json]:
+        """Print a table, and yield each row once it is printed, so that the caller can add lines beneath it.
 
-    def rule(self, rule: Json) -> None:
-        self.field("Rule", rule["id"])
-        self.field("Text", rule["text"])
-        self.field("Pattern", rule["pattern"])
-        self.field("Condition", rule["condition"]["description"] if rule["condition"] else "none, so it is only read")
-
-    def _table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[Text]:
-        """Print the header and return the rows. rich's own table would cut ids to fit a narrow terminal."""
-        cells = [[_cell(value) for value in row] for row in (header, *rows)]
-        for column in list(zip(*cells, strict=True))[:-1]:
-            width = max(cell.cell_len for cell in column)
-            for cell in column:
-                cell.pad_right(width - cell.cell_len)
-        first, *rest = (Text("  ").join(row) for row in cells)
-        self._console.print(first, style="dim")
-        return rest
+        rich's own table would cut ids to fit a narrow terminal.
+        """
+        lines = [[(name.upper(), "dim") for name in columns]]
+        lines += ([_coloured("-" if row[name] in (None, "") else row[name]) for name in columns] for row in rows)
+        widths = [max(self._cells_in(text) for text, _ in column) + 2 for column in zip(*lines, strict=True)]
+        for row, (*cells, last) in zip((None, *rows), lines, strict=True):
+            pads = (" " * (width - self._cells_in(text)) for (text, _), width in zip(cells, widths, strict=False))
+            self._print(*((text + pad, style) for (text, style), pad in zip(cells, pads, strict=True)), last)
+            if row is not None:
+                yield row
 
     def _width_after(self, indent: int) -> int:
         return max(self._console.width - indent, _MIN_WIDTH)
 
-    def _wrapped(self, text: str, indent: int) -> Iterable[Text]:
-        """Break a text only between words, so that a long id, path or URL can still be copied."""
+    def _print_wrapped(self, lead: str, text: str) -> None:
+        """Print a text after the lead. It breaks only between words, so that a long id, path or URL can be copied."""
         lines: list[str] = []
-        width = self._width_after(indent)
+        width = self._width_after(len(lead))
         for word in printable(text).split():
-            if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+            if lines and self._cells_in(f"{lines[-1]} {word}") <= width:
                 lines[-1] += f" {word}"
             else:
                 lines.append(word)
-        return map(Text, lines)
+        for index, line in enumerate(lines):
+            self._print(" " * len(lead) if index else (lead, "dim"), line)
 
-    def _print_lines(self, lead: str, lines: Iterable[Text]) -> None:
-        """Print the lead before the first line, and indent the other lines to match."""
-        for line in lines:
-            self._console.print(Text.assemble((lead, "dim" if lead.strip() else ""), line))
-            lead = " " * len(lead)
+    def _print(self, *parts: str | tuple[str, str]) -> None:
+        from rich.text import Text
 
-
-def _status_word(pattern: Json) -> object:
-    return "resolved" if pattern["resolved_at"] else "regression" if pattern["regressions"] else pattern["severity"]
+        self._console.print(Text.assemble(*parts))
 
 
-def _cell(value: object) -> Text:
+def _coloured(value: object) -> tuple[str, str]:
     text = printable(str(value))
-    return Text.assemble((text, _COLOURS.get(text, "")))
+    return text, _COLOURS.get(text, "")
+
+
+def _raise_broken_pipe() -> None:
+    """Raise the error, since rich would exit with 1, which here means that a check failed."""
+    raise BrokenPipeError

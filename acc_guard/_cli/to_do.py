@@ -1,28 +1,22 @@
 """Chooses the few things that a person should do about a store, each with the command that does it."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from acc_guard import _clock
-from acc_guard._cli.wording import moment
+from acc_guard._cli.wording import moment, times
 from acc_guard._failures.commands import Ending, read_work
 from acc_guard._healing.effects import is_check
 from acc_guard._healing.effects.names import Kind, kind_of
 from acc_guard._memory.lessons import lessons_among
 from acc_guard._memory.patterns import heals_itself, says_nothing
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import Json
 from acc_guard._records.failure import ACCESS_CATEGORIES, Category
-from acc_guard._records.pattern import Severity, pattern_id, vouched_mitigation
+from acc_guard._records.pattern import Pattern, Rule, Severity, pattern_id, vouched_mitigation
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._memory.repository import Repository
-    from acc_guard._records.codec import Json
-    from acc_guard._records.pattern import Pattern, Rule
 
 _MOST = 5
 _WORDS_OF_A_FINDING = 6
@@ -96,14 +90,14 @@ def _access_failures(patterns: Sequence[Pattern]) -> Iterator[Json]:
     for pattern in _seen_within(patterns, timedelta(days=_ACCESS_DAYS).total_seconds()):
         # A single denial is as likely the agent's own slip, such as a wrong path.
         if pattern.category in ACCESS_CATEGORIES and pattern.count > 1 and not pattern.transient:
-            text = f"{_name(pattern)} was denied access {_times(pattern)}. Mend that, then close it."
+            text = f"{_name(pattern)} was denied access {times(pattern.count)}. Mend that, then close it."
             yield _thing("access", text, pattern.example, f"patterns resolve {pattern.id}")
 
 
 def _failing_jobs(patterns: Sequence[Pattern]) -> Iterator[Json]:
     for pattern in patterns:
         if pattern.tool == "check:cron" and pattern.category is Category.FALSE_DONE:
-            text = f"A scheduled job went wrong {_times(pattern)}. Mend it, then close this."
+            text = f"A scheduled job went wrong {times(pattern.count)}. Mend it, then close this."
             yield _thing("job", text, pattern.example, f"patterns resolve {pattern.id}")
 
 
@@ -120,7 +114,7 @@ def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
     for pattern in patterns:
         written, lesson = vouched_mitigation(pattern), learned.get(pattern.id, "")
         if (lesson or (written and pattern.severity is Severity.CRITICAL)) and not pattern.transient:
-            text = f"{_name(pattern)} went wrong {_times(pattern)}. Make its lesson a rule."
+            text = f"{_name(pattern)} went wrong {times(pattern.count)}. Make its lesson a rule."
             yield _thing("lesson", text, written or lesson, f"rules harden {pattern.id}")
 
 
@@ -128,7 +122,7 @@ def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:
     """Yield what people keep correcting or logging, and nobody has written a lesson for."""
     for pattern in patterns:
         if pattern.tool is None and pattern.severity is Severity.CRITICAL and pattern.contexts and not pattern.lesson:
-            text = f"{_name(pattern)} was reported {_times(pattern)}. See whether a rule would help."
+            text = f"{_name(pattern)} was reported {times(pattern.count)}. See whether a rule would help."
             yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', f"patterns show {pattern.id}")
 
 
@@ -145,7 +139,3 @@ def _seen_within(patterns: Sequence[Pattern], seconds: float) -> Iterator[Patter
 
 def _name(pattern: Pattern) -> str:
     return f"`{pattern.tool or pattern.signature}`"
-
-
-def _times(pattern: Pattern) -> str:
-    return {1: "once", 2: "twice"}.get(pattern.count, f"{pattern.count:,} times")

@@ -1,15 +1,9 @@
-"""Puts results into words, with the phrases that several commands share and the choice of JSON or plain text."""
+"""Holds the phrases that several commands and pages share."""
 
-import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from acc_guard._records.codec import Json
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._cli.commands import Command
 
 PLURALS = {
     "pattern": "patterns",
@@ -32,18 +26,9 @@ NOUNS = {many: (one, many) for one, many in PLURALS.items()} | {
     "growth": ("day of EXP", "days of EXP"),
 }
 _ALWAYS_SHOWN = ("pattern", "fix", "episode")
+DRY_RUN = "This was a dry run: nothing was stored."
+HOW_TO_SETTLE = "An unknown write may or may not have taken effect. Look it up in the service that it went to"
 FIRST_FAILURE = "the first failure of a guarded tool creates it"
-
-
-def print_result(command: "Command", result: Json, *, as_json: bool) -> None:
-    # A closed pipe must not turn a failed check into a pass.
-    with suppress(BrokenPipeError):
-        if as_json:
-            print(json.dumps(result, indent=2))
-        else:
-            from acc_guard._cli.screen import Screen  # JSON needs no rich.
-
-            command.show(Screen(), result)
 
 
 def skip_line(skip: Mapping[str, Any]) -> str:
@@ -71,6 +56,14 @@ def moment(stamp: str) -> str:
     return f"{stamp[:10]} {stamp[11:19]} UTC"
 
 
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def status_of(pattern: Mapping[str, Any]) -> str:
+    return "resolved" if pattern["resolved_at"] else "regression" if pattern["regressions"] else pattern["severity"]
+
+
 def regression(pattern: Mapping[str, Any]) -> str | None:
     if not pattern["regressions"]:
         return None
@@ -82,13 +75,6 @@ def regression(pattern: Mapping[str, Any]) -> str | None:
 
 def awaiting_review(count: int) -> str:
     return f"{counted(count, 'doubtful correction waits', 'doubtful corrections wait')} for `acc-guard mine review`."
-
-
-def in_force(rules: Sequence[Mapping[str, Any]]) -> str:
-    """Return the sentences that tell where new rules take effect."""
-    it = "it" if len(rules) == 1 else "them"
-    enforced = f", and running agents are held to {it} within seconds" * any(rule["condition"] for rule in rules)
-    return f"Briefings include {it}{enforced}. `acc-guard sync` writes {it} to AGENTS.md and MEMORY.md."
 
 
 def acts(by_act: Mapping[str, int]) -> str:

@@ -46,6 +46,10 @@ class Command(_Described):
         """Print the same result for a person."""
         raise NotImplementedError
 
+    def faults_in(self, result: Json) -> list[str]:
+        """Return the errors of any parts that failed. They end the command with 2, once the rest is printed."""
+        return []
+
 
 class ProtocolCommand(_Described):
     """Defines a command that talks to a program, and so has the standard streams to itself."""
@@ -124,7 +128,7 @@ COMMANDS = (
     Entry("Care", "sync", "", "workspace.Sync", "Write the workspace's files from the store"),
     Entry("Care", "event", "", "workspace.AddEvent", "Append an event to the workspace's log"),
     Entry("Care", "upkeep", "", "upkeep.Upkeep", "Mine, resolve, evolve, prune and sync"),
-    Entry("Care", "schedule", "", "hosts.Schedule", "Install the job that runs upkeep three times a day"),
+    Entry("Care", "schedule", "", "schedule.Schedule", "Install the job that runs upkeep three times a day"),
     Entry("Care", "doctor", "", "store.CheckStore", "Check the store, and repair it"),
     Entry("Care", "restore", "", "store.RestoreServer", "Give a shared store's server back what it has lost"),
     Entry("Hosts", "install", "", "hosts.Install", "Add the guard to Claude Code or OpenClaw"),

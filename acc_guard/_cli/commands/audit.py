@@ -1,26 +1,22 @@
 """Defines ``acc-guard audit``, which prints the totals, then the details, and last what to do."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acc_guard._cli import wording
 from acc_guard._cli.audit import Audit, Learner
 from acc_guard._cli.audit.findings import place_of, summary
 from acc_guard._cli.commands import Command
+from acc_guard._cli.context import Context
 from acc_guard._cli.options import page_path, positive_int, write_page
+from acc_guard._cli.screen import Screen
 from acc_guard._failures.untrusted import shortened
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
 
 _ROWS, _JSON_ROWS = 5, 100
 
@@ -96,8 +92,7 @@ class AuditRuns(Command):
         _show_examples(screen, "Doubtful corrections", result["corrections"]["doubtful"], quote=True)
         _show_passed_over(screen, result["passed_over"], result["passed_over_total"])
         _show_priorities(screen, result["priorities"])
-        screen.gap()
-        screen.say(_closing_line(result))
+        screen.remark(_closing_line(result))
         screen.field("Page", result["html"], whole=True)
         _show_lessons(screen, result["lessons"])
 

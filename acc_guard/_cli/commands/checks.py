@@ -3,33 +3,29 @@
 They ask no shared store's server, so that a verdict never depends on one.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from acc_guard._checks.cron import documents
 from acc_guard._checks.cron.job import GENERATIONS, next_times, part_of, stripped_text
 from acc_guard._checks.cron.times import instant_of, iso_text
 from acc_guard._cli.commands import Command
-from acc_guard._cli.options import expanded, standard_input
+from acc_guard._cli.context import Context
+from acc_guard._cli.options import add_repeated, errors_named, expanded, read_input, read_text
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
 from acc_guard._failures.redact import redact
 from acc_guard._guard import views
+from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
 from acc_guard._records.verdict import Verdict
-from acc_guard._text import decode
 
 if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
     from acc_guard._guard.check_cron import Inspection
-    from acc_guard._records.codec import Json
 
 _MAX_ANSWER_BYTES = 10_000_000
 
@@ -40,22 +36,17 @@ class CheckDone(Command):
     is_offline = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", metavar="FILE", help="the answer, or a checklist in JSON; - for standard input")
-        parser.add_argument(
-            "--expect",
-            metavar="PATH",
-            action="append",
-            default=[],
-            help="a file or glob that must exist; may be repeated",
-        )
-        parser.add_argument("--require-checklist", action="store_true", help="fail without a DONE_CHECKLIST block")
+        add = parser.add_argument
+        add("file", metavar="FILE", help="the answer, or a checklist in JSON; - for standard input")
+        add_repeated(parser, "--expect", "PATH", "a file or glob that must exist")
+        add("--require-checklist", action="store_true", help="fail without a DONE_CHECKLIST block")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._guard.check_done import check_done, contract_from
 
         core = context.core()
         contract = contract_from(core, arguments.expect, arguments.require_checklist)
-        verdict = check_done(core, _read_answer(arguments.file), contract, None)
+        verdict = check_done(core, read_text(arguments.file, _MAX_ANSWER_BYTES), contract, None)
         checklist = verdict.checklist
         return {**views.of_verdict(verdict), "checklist": checklist and views.of_checklist(checklist)}
 
@@ -63,20 +54,6 @@ class CheckDone(Command):
         undecided = "Not proven." if result["findings"] else "Nothing to check."
         screen.say(f"{result['outcome'].capitalize()}." if result["outcome"] else undecided)
         screen.findings(result["findings"])
-
-
-def _read_answer(name: str) -> str:
-    path = Path(name)
-    if name != "-" and not path.is_file():
-        raise InputError(f"{name}: {'not a regular file' if path.exists() else 'no such file'}")
-    with standard_input() if name == "-" else path.open("rb") as stream:
-        data = stream.read(_MAX_ANSWER_BYTES + 1)
-    try:
-        if len(data) > _MAX_ANSWER_BYTES:
-            raise ValueError(f"larger than {_MAX_ANSWER_BYTES:,} bytes")
-        return decode(data)
-    except ValueError as error:
-        raise InputError(f"{'standard input' if name == '-' else name}: {error}") from None
 
 
 _MAX_DELIVERY_BYTES = 50_000_000
@@ -96,7 +73,8 @@ class CheckDelivery(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._guard.check_delivery import ModelAudit, check_delivery
 
-        items = [_piped_delivery() if file == "-" else expanded(file) for file in dict.fromkeys(arguments.files)]
+        files = dict.fromkeys(arguments.files)
+        items = [read_input(file, _MAX_DELIVERY_BYTES) if file == "-" else expanded(file) for file in files]
         policy = arguments.policy and expanded(arguments.policy)
         audit = ModelAudit(by_guard=True) if arguments.audit else None
         verdict = check_delivery(context.core(), items, policy, method=arguments.method, audit=audit)
@@ -105,16 +83,6 @@ class CheckDelivery(Command):
     def show(self, screen: Screen, result: Json) -> None:
         screen.say("Fit to send." if result["ok"] else "Not fit to send.")
         screen.findings(result["findings"])
-
-
-def _piped_delivery() -> bytes:
-    data = standard_input().read(_MAX_DELIVERY_BYTES + 1)
-    if len(data) > _MAX_DELIVERY_BYTES:
-        raise InputError(f"standard input: more than {_MAX_DELIVERY_BYTES:,} bytes; save it and name the file")
-    return data
-
-
-T = TypeVar("T")
 
 
 class CheckCron(Command):
@@ -126,19 +94,9 @@ class CheckCron(Command):
         add = parser.add_argument
         add("file", metavar="FILE", help="a job, a list, jobs.json or `cron list --json` output; - for standard input")
         add("--strict", action="store_true", help="each job must produce and deliver content")
-        add(
-            "--generation",
-            choices=GENERATIONS,
-            help="OpenClaw's format; default: inferred from each job, else the newest",
-        )
+        add("--generation", choices=GENERATIONS, help="OpenClaw's format; default: each job's own, else the newest")
         add("--fix", action="store_true", help="print the corrected JSON, and the findings on standard error")
-        add(
-            "--runs",
-            metavar="FILE",
-            action="append",
-            default=[],
-            help="a run log or `cron runs` output; may be repeated",
-        )
+        add_repeated(parser, "--runs", "FILE", "a run log or `cron runs` output")
         add("--now", metavar="TIME", help="judge as of this ISO time; without an offset it is local")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -147,8 +105,13 @@ class CheckCron(Command):
         if [arguments.file, *arguments.runs].count("-") > 1:
             raise InputError("standard input can hold only one of the files")
         now = _parse_now(arguments.now)
-        document, entries = _load(arguments.file, _parse_jobs)
-        runs = [run for file in arguments.runs for run in _load(file, documents.runs_in)]
+        with errors_named(arguments.file, ValueError):
+            document = documents.json_copy(documents.parse_json(documents.read_file(arguments.file)))
+            entries = documents.jobs_in(document)
+        runs = []
+        for file in arguments.runs:
+            with errors_named(file, ValueError):
+                runs += documents.runs_in(documents.read_file(file))
         listing = document if isinstance(document, dict) else {}
         if listing.get("hasMore"):
             tell("warning: this is one page of a longer list, and only its jobs are checked")
@@ -219,7 +182,7 @@ def _job_title(job: Json, position: int) -> str:
     return str(job["name"] or job["id"] or f"Job {position}")
 
 
-def _job_json(inspection: Inspection) -> Json:
+def _job_json(inspection: "Inspection") -> Json:
     job = inspection.job
     return {
         "id": (job.id or None) if job else None,
@@ -230,21 +193,6 @@ def _job_json(inspection: Inspection) -> Json:
         "corrected": inspection.corrected,
         "remaining": views.of_verdict(Verdict("cron", inspection.remaining))["findings"],
     }
-
-
-def _parse_jobs(text: str) -> tuple[Any, list[Any]]:
-    document = documents.json_copy(documents.parse_json(text))
-    return document, documents.jobs_in(document)
-
-
-def _load(file: str, interpret: Callable[[str], T]) -> T:
-    name = "standard input" if file == "-" else file or '""'
-    try:
-        return interpret(documents.read_file(file))
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _parse_now(text: str | None) -> datetime | None:

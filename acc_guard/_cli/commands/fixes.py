@@ -1,20 +1,15 @@
 """Defines the commands with which a person lists, approves and revokes fixes."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import Command
+from acc_guard._cli.context import Context
 from acc_guard._cli.options import add_scope
+from acc_guard._cli.screen import Screen
 from acc_guard._guard import views
+from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import revoked_duplicate
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
 
 
 class ListFixes(Command):

@@ -1,23 +1,18 @@
 """The commands here show an agent's level, quests and rank, and the notice of records under its earlier names."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import Namespace
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import Command
+from acc_guard._cli.context import Context
+from acc_guard._cli.screen import Screen
 from acc_guard._config.places import DEFAULT_AGENT
 from acc_guard._memory import tables
 from acc_guard._memory.growth import markdown, profile, quests_today, rankings
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import StoreError
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
 
 _BAR_WIDTH = 20
 
@@ -52,8 +47,7 @@ class Profile(Command):
         if not result["exp"] and not any(each["raw"] for each in result["dimensions"].values()):
             notes.append("Nothing is recorded yet. Notes, searches and healed failures earn EXP.")
         for note in notes:
-            screen.gap()
-            screen.say(note)
+            screen.remark(note)
 
 
 def _progress_bar(share: float) -> str:

@@ -2,42 +2,34 @@
 ``recall``).
 """
 
-from __future__ import annotations
-
-import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.commands.growth import earlier_names
 from acc_guard._cli.commands.writes import unknown_writes
-from acc_guard._cli.options import add_run_scope, add_scope, page_path, positive_int, write_page
+from acc_guard._cli.context import Context
+from acc_guard._cli.options import add_limit, add_run_scope, add_scope, page_path, positive_int, read_input, write_page
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
 from acc_guard._cli.to_do import is_feedback, things_to_do
 from acc_guard._failures import escape
 from acc_guard._guard import views
 from acc_guard._memory import tables
 from acc_guard._memory.growth import profile
-from acc_guard._records.codec import to_json
-from acc_guard._records.episode import WOULD_ACT, Act
+from acc_guard._records.codec import Json, to_json
+from acc_guard._records.episode import WOULD_ACT, Act, Episode
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import Severity
+from acc_guard._records.pattern import Pattern, Severity
 from acc_guard._records.turn import QUEUE, WAITING
 from acc_guard._store.task_counts import tasks_by_day
 from acc_guard._text import counted, decode_prose
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
-    from acc_guard._records.episode import Episode
-    from acc_guard._records.pattern import Pattern
 
 _TOP_IN_STATUS = 5
 
@@ -167,18 +159,7 @@ def _total(counts: Json, by: str) -> str:
 
 _REPORT_FILE = "acc-guard-report.html"
 _TOP_IN_REPORT = 10
-_FROM_STATUS = (
-    "mode",
-    "would_have",
-    "unknown_writes",
-    "store",
-    "store_exists",
-    "agent",
-    "patterns",
-    "calls",
-    "fixes",
-    "rules",
-)
+_ONLY_IN_STATUS = ("workspace", "episodes", "corrections", "top_patterns", "awaiting_approval")
 
 
 class Report(Command):
@@ -235,7 +216,7 @@ def _report_figures(context: Context) -> Json:
     hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
     return {
         "generated_at": to_json(now),
-        **{name: totals[name] for name in _FROM_STATUS},
+        **{name: figure for name, figure in totals.items() if name not in _ONLY_IN_STATUS},
         "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
         **over_time,
         "history_is_elsewhere": charts.holds_a_failure(hidden, now, kept_days),
@@ -255,9 +236,7 @@ class Brief(Command):
     json_fields = "text, items [{section, id, text}], complete (false when an item did not fit)"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--max-chars", metavar="N", type=positive_int, help="its greatest length; default: briefing.max_chars, 2000"
-        )
+        parser.add_argument("--max-chars", metavar="N", type=positive_int, help="default: briefing.max_chars, 2000")
         parser.add_argument("--tool", metavar="NAME", action="append", help="leave out other tools; may be repeated")
         add_scope(parser, "whose briefing; default: owner")
 
@@ -291,12 +270,8 @@ class Recall(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "error", metavar="TEXT", nargs="+", help="an error's text or a question; - for standard input"
-        )
-        parser.add_argument(
-            "--limit", metavar="N", type=positive_int, default=5, help="only the first N hits; default: 5"
-        )
+        parser.add_argument("error", metavar="TEXT", nargs="+", help="an error or a question; - for standard input")
+        add_limit(parser, "only the first N hits", 5)
         add_run_scope(parser, "only what this scope may read; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -325,17 +300,11 @@ class Recall(Command):
             screen.heading("Not searched")
         for skip in skipped[:_SKIPS_SHOWN]:
             screen.say(escape.line(f"{skip['place']}: {skip['reason']}"), indent=2)
-        if len(skipped) > _SKIPS_SHOWN:
-            screen.say(f"and {len(skipped) - _SKIPS_SHOWN} more, which --json lists", indent=2)
+        screen.more(len(skipped) - _SKIPS_SHOWN)
 
 
 def _error_text(words: list[str]) -> str:
-    text = " ".join(words)
-    if words == ["-"]:
-        data = sys.stdin.buffer.read(_MAX_ERROR_BYTES + 1) if sys.stdin else b""
-        if len(data) > _MAX_ERROR_BYTES:
-            raise InputError(f"standard input: larger than {_MAX_ERROR_BYTES:,} bytes; give only the error")
-        text = decode_prose(data)
+    text = decode_prose(read_input("-", _MAX_ERROR_BYTES)) if words == ["-"] else " ".join(words)
     if not text.strip():
         raise InputError(f"{'standard input' if words == ['-'] else 'TEXT'}: empty; give the error's text")
     return text

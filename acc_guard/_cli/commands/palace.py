@@ -1,35 +1,30 @@
 """The commands here show where the memory's items are filed, move them, and review or archive those that fade."""
 
-from __future__ import annotations
-
 import heapq
 from argparse import ArgumentParser, Namespace
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.commands.memory import item_json, show_item
+from acc_guard._cli.context import Context
 from acc_guard._cli.options import add_scope
+from acc_guard._cli.screen import Screen
 from acc_guard._failures.redact import printable
 from acc_guard._failures.untrusted import shortened
 from acc_guard._memory import earning, notes, palace
+from acc_guard._memory.agent_records import Item
 from acc_guard._memory.palace import Rooms
+from acc_guard._records.codec import Json
 from acc_guard._records.episode import is_archived
 from acc_guard._records.errors import InputError
 from acc_guard._text import counted
 
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._memory.agent_records import Item
-    from acc_guard._records.codec import Json
-
 # Each pair says how many locations of a room are shown, and how many items of a location.
 _OVERVIEW, _ONE_ROOM = (5, 3), (50, 20)
 _SUMMARY = 100
-_Locations = dict[str, list["Item"]]
-_Branch = tuple[str, list["_Branch"]]
+_Locations = dict[str, list[Item]]
 
 
 class ShowPalace(Command):
@@ -66,23 +61,16 @@ class ShowPalace(Command):
         def summary_of(item: Item) -> Json:
             others = (id_ for id_ in linked[item.id] if room_of.get(id_) not in (None, room_of[item.id]))
             links = [{"id": id_, "room": room_of[id_]} for id_ in others]
-            return {
-                "id": item.id,
-                "kind": item.kind,
-                "summary": shortened(printable(item.text), _SUMMARY),
-                "links": links,
-            }
+            summary = shortened(printable(item.text), _SUMMARY)
+            return {"id": item.id, "kind": item.kind, "summary": summary, "links": links}
+
+        def of_location(name: str, items: list[Item]) -> Json:
+            newest = heapq.nlargest(most_items, items, key=lambda item: (item.at, item.id))
+            return {"name": name, "total": len(items), "items": list(map(summary_of, newest))}
 
         def of_room(name: str, locations: _Locations) -> Json:
             fullest = heapq.nsmallest(most_locations, locations.items(), key=lambda each: (-len(each[1]), each[0]))
-            shown = [
-                {
-                    "name": location,
-                    "total": len(items),
-                    "items": [summary_of(item) for item in _newest(items, most_items)],
-                }
-                for location, items in fullest
-            ]
+            shown = [of_location(*each) for each in fullest]
             return {"name": name, "total": sum(map(len, locations.values())), "locations": shown}
 
         floor_rows = [
@@ -94,51 +82,38 @@ class ShowPalace(Command):
         return _with_total("floors", floor_rows, agent=context.places.name, archived=archived)
 
     def show(self, screen: Screen, result: Json) -> None:
-        floors = [
-            _branch(floor, [_room_branch(room) for room in floor["rooms"] if room["total"]])
-            for floor in result["floors"]
-            if floor["total"]
-        ]
         screen.say(f"Palace of {result['agent']} ({counted(result['total'], 'item')})")
-        _draw(screen, floors, 1)
-        if empty := [room["name"] for room in result["floors"][0]["rooms"] if not _is_used(room["name"], result)]:
-            screen.say(f"Empty: {', '.join(empty)}." + " `acc-guard memory add TEXT` keeps a note." * (not floors))
+        for floor in _branches(screen, result["floors"], 2):
+            for room in _branches(screen, floor["rooms"], 4):
+                for location in _branches(screen, room["locations"], 6):
+                    _show_location(screen, location)
+                screen.more(room["total"] - sum(each["total"] for each in room["locations"]), indent=6)
+        used = {room["name"] for floor in result["floors"] for room in floor["rooms"] if room["total"]}
+        if empty := [room["name"] for room in result["floors"][0]["rooms"] if room["name"] not in used]:
+            screen.say(f"Empty: {', '.join(empty)}." + " `acc-guard memory add TEXT` keeps a note." * (not used))
         if result["archived"]:
             screen.say(f"Not shown: {counted(result['archived'], 'archived item')}.")
-
-
-def _newest(items: list[Item], most: int) -> list[Item]:
-    return heapq.nlargest(most, items, key=lambda item: (item.at, item.id))
 
 
 def _with_total(key: str, parts: list[Json], **fields: object) -> Json:
     return {**fields, "total": sum(part["total"] for part in parts), key: parts}
 
 
-def _is_used(name: str, result: Json) -> bool:
-    return any(room["total"] for floor in result["floors"] for room in floor["rooms"] if room["name"] == name)
+def _branches(screen: Screen, parts: list[Json], indent: int) -> Iterator[Json]:
+    """Print the name of each part that holds anything, and yield the part, so that its content follows."""
+    for part in parts:
+        if part["total"]:
+            screen.say(f"+ {part['name']} ({part['total']:,})", indent=indent)
+            yield part
 
 
-def _branch(part: Json, children: list[_Branch], shown: int | None = None) -> _Branch:
-    more = 0 if shown is None else part["total"] - shown
-    rest: list[_Branch] = [(f"and {counted(more, 'more item')}", [])] if more else []
-    return f"+ {part['name']} ({part['total']:,})", children + rest
-
-
-def _room_branch(room: Json) -> _Branch:
-    locations = [_branch(each, [*map(_item_branch, each["items"])], len(each["items"])) for each in room["locations"]]
-    return _branch(room, locations, sum(each["total"] for each in room["locations"]))
-
-
-def _item_branch(item: Json) -> _Branch:
-    links: list[_Branch] = [(f"> see {link['room']}: {link['id']}", []) for link in item["links"]]
-    return f"- {item['id']} ({item['kind']})", [(item["summary"], []), *links]
-
-
-def _draw(screen: Screen, branches: list[_Branch], depth: int) -> None:
-    for label, children in branches:
-        screen.say(label, indent=2 * depth)
-        _draw(screen, children, depth + 1)
+def _show_location(screen: Screen, location: Json) -> None:
+    for item in location["items"]:
+        screen.say(f"- {item['id']} ({item['kind']})", indent=8)
+        screen.say(item["summary"], indent=10)
+        for link in item["links"]:
+            screen.say(f"> see {link['room']}: {link['id']}", indent=10)
+    screen.more(location["total"] - len(location["items"]), indent=8)
 
 
 class Move(Command):
@@ -196,10 +171,8 @@ class Review(Command):
         bands, alerts = Counter(each.band for each in readings), notes.alerts(readings)
 
         def reading_json(reading: notes.ItemStrength) -> Json:
-            return item_json(reading.item, records.settings) | {
-                "strength": round(reading.strength, 4),
-                "band": reading.band,
-            }
+            strength = round(reading.strength, 4)
+            return item_json(reading.item, records.settings) | {"strength": strength, "band": reading.band}
 
         context.mention_missing_store()
         return {
@@ -213,7 +186,7 @@ class Review(Command):
         if result["reviewed"]:
             screen.say(f"Reviewed and refreshed {counted(len(result['reviewed']), 'item')}.")
         if bands := wording.breakdown(result["bands"]):
-            screen.say(f"Strength: {bands}.")
+            screen.say(f"Strength: {bands.replace('_', ' ')}.")
         if not result["review"]:
             screen.say("Nothing is due for review.")
         listed = {item["id"] for item in result["review"]}
@@ -224,8 +197,7 @@ class Review(Command):
             for item in items:
                 show_item(screen, item, f"strength {item['strength']:.2f}", item["band"])
         if listed or others:
-            screen.gap()
-            screen.say("`acc-guard memory review --done` refreshes the items to review; add ids to choose.")
+            screen.remark("`acc-guard memory review --done` refreshes the items to review; add ids to choose.")
         if result["bands"]["archivable"]:
             screen.say("`acc-guard memory archive --faded` puts the archivable ones out of search.")
 
@@ -264,8 +236,7 @@ class Archive(Command):
         screen.say(f"{'Would archive' if result['dry_run'] else 'Archived'} {counted(len(ids), 'item')}:")
         for id_ in ids[:_LISTED]:
             screen.say(id_, indent=2)
-        if ids[_LISTED:]:
-            screen.say(f"and {len(ids) - _LISTED:,} more, which --json lists", indent=2)
+        screen.more(len(ids) - _LISTED)
         screen.say("Archiving deletes nothing; `acc-guard memory restore` undoes it.")
 
 

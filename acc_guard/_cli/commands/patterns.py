@@ -1,34 +1,28 @@
 """Defines the commands that count, list and resolve patterns, and the notebook of the problems behind them."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
-from acc_guard._cli.options import add_run_scope, add_scope, positive_int
+from acc_guard._cli.context import Context
+from acc_guard._cli.options import add_limit, add_run_scope, add_scope
+from acc_guard._cli.screen import Screen
 from acc_guard._dates import from_iso
 from acc_guard._failures.redact import printable, redact
 from acc_guard._guard import views
 from acc_guard._memory import hardening
 from acc_guard._memory.patterns import failure_named, redacted_text
-from acc_guard._records.codec import OWNER, to_json
+from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category, Failure
-from acc_guard._records.pattern import STATUSES, WHYS, Problem, Severity, padded_whys, problem_id, trimmed_whys
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
-    from acc_guard._records.pattern import Pattern
+from acc_guard._records.pattern import STATUSES, WHYS, Pattern, Problem, Severity, padded_whys, problem_id, trimmed_whys
 
 
 class Log(Command):
@@ -83,11 +77,9 @@ class ListPatterns(Command):
         for option, kind, name in (("--category", Category, "CLASS"), ("--severity", Severity, "LEVEL")):
             choices = [member.value for member in kind]
             parser.add_argument(option, metavar=name, choices=choices, help=f"one of {', '.join(choices)}")
-        parser.add_argument("--limit", metavar="N", type=positive_int, help="only the first N")
+        add_limit(parser, "only the first N")
         which = parser.add_mutually_exclusive_group().add_argument
-        which(
-            "--resolved", action="store_true", help="the resolved ones with their lessons, in place of the active ones"
-        )
+        which("--resolved", action="store_true", help="only the resolved ones, with their lessons")
         which("--all", action="store_true", help="the active and the resolved ones")
         add_scope(parser)
 
@@ -111,8 +103,7 @@ class ListPatterns(Command):
         else:
             screen.say("No patterns found.")
         if len(result["patterns"]) < result["total"]:
-            screen.gap()
-            screen.say(f"Showing {len(result['patterns'])} of {result['total']}.")
+            screen.remark(f"Showing {len(result['patterns'])} of {result['total']}.")
 
 
 class ShowPattern(Command):
@@ -127,7 +118,7 @@ class ShowPattern(Command):
         add_scope(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        return pattern_details(context, context.find(arguments.id, context.repository.patterns(), "pattern"))
+        return pattern_details(context, context.pattern(arguments.id))
 
     def show(self, screen: Screen, result: Json) -> None:
         pattern = result["pattern"]
@@ -147,9 +138,8 @@ class ShowPattern(Command):
         screen.field("Next action", pattern["next_action"])
         for text in pattern["contexts"]:
             screen.field("Context", text)
-        screen.field(
-            "A model says" if pattern["mitigation"] == pattern["proposal"] else "Mitigation", pattern["mitigation"]
-        )
+        is_proposed = pattern["mitigation"] == pattern["proposal"]
+        screen.field("A model says" if is_proposed else "Mitigation", pattern["mitigation"])
         if result["problem"]:
             screen.field("Notebook", f"`acc-guard patterns notebook show {result['problem']}`")
         if pattern["rules"]:
@@ -165,15 +155,12 @@ class ShowPattern(Command):
 def pattern_details(context: Context, pattern: Pattern) -> Json:
     fixes = views.of_fixes(fix for fix in context.repository.fix_table.all() if fix.tool == pattern.tool)
     problem = context.repository.notebook.of_pattern(pattern.id)
+    episodes = filter(context.shows, reversed(context.repository.episodes_of(pattern)))
     return {
         "pattern": views.of_pattern(pattern),
         "problem": problem.number if problem else None,
         "fixes": views.without_copies(fix for fix in fixes if fix["signature"] == pattern.signature),
-        "episodes": [
-            views.of_episode(episode)
-            for episode in reversed(context.repository.episodes_of(pattern))
-            if context.shows(episode)
-        ],
+        "episodes": list(map(views.of_episode, episodes)),
     }
 
 
@@ -207,14 +194,10 @@ class Resolve(Command):
         if arguments.lesson is not None and arguments.id is None:
             raise InputError("--lesson needs the PATTERN that it belongs to")
         patterns = repository.patterns()
-        due = (
-            hardening.resolved_but_open(patterns)
-            if arguments.id is None
-            else [context.find(arguments.id, patterns, "pattern")]
-        )
-        cleared = list(
-            map(views.of_pattern, hardening.close_patterns(repository, due, agent=context.places.agent, lesson=lesson))
-        )
+        named = [] if arguments.id is None else [context.find(arguments.id, patterns, "pattern")]
+        due = named or hardening.resolved_but_open(patterns)
+        closed = hardening.close_patterns(repository, due, agent=context.places.agent, lesson=lesson)
+        cleared = list(map(views.of_pattern, closed))
         context.mention_missing_store()
         closed_now = {pattern["id"] for pattern in cleared}
         active = sum(not (pattern.resolved_at or pattern.id in closed_now) for pattern in patterns)
@@ -276,18 +259,14 @@ class Notebook(Command):
         problems = context.repository.notebook.all()
         if arguments.action in ("show", "edit"):
             problem = _numbered_problem(context, arguments.subject, problems)
-            return {
-                "problem": _problem_json(
-                    _edit_problem(context, problem, arguments) if arguments.action == "edit" else problem
-                )
-            }
+            if arguments.action == "edit":
+                problem = _edit_problem(context, problem, arguments)
+            return {"problem": _problem_json(problem)}
         context.mention_missing_store()
         if arguments.action == "markdown":
             return _markdown(problems, as_json=arguments.json)
         severity = _SEVERITIES.get(arguments.severity)
-        chosen = [
-            each for each in problems if severity in (None, each.severity) and arguments.status in (None, each.status)
-        ]
+        chosen = [p for p in problems if severity in (None, p.severity) and arguments.status in (None, p.status)]
         return {"total": len(chosen), "problems": list(map(_problem_json, chosen))}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -298,9 +277,7 @@ class Notebook(Command):
             facts = f"{each['date'][:10]}, {each['severity']}, {each['status']}{', draft' * each['draft']}"
             screen.field(f"Problem {each['number']:03} ", f"{each['title']} ({facts})")
         if not result["problems"]:
-            screen.say(
-                "No entries. `acc-guard patterns notebook add TITLE` makes one, and a critical pattern gets a draft."
-            )
+            screen.say("No entries. `acc-guard patterns notebook add TITLE` makes one; critical patterns get drafts.")
 
 
 def _show_problem(screen: Screen, problem: Json) -> None:
@@ -322,9 +299,8 @@ def _show_problem(screen: Screen, problem: Json) -> None:
 
 
 def _problem_json(problem: Problem) -> Json:
-    return {name: to_json(getattr(problem, name)) for name in _PROBLEM_FIELDS.split()} | {
-        "whys": padded_whys(problem.whys)
-    }
+    fields = {name: to_json(getattr(problem, name)) for name in _PROBLEM_FIELDS.split()}
+    return fields | {"whys": padded_whys(problem.whys)}
 
 
 def _markdown(problems: list[Problem], *, as_json: bool) -> Json | None:
@@ -366,7 +342,7 @@ def _add_problem(context: Context, arguments: Namespace) -> Problem:
     new = _changed(Problem(id=os.urandom(6).hex(), title="", date=now, updated=now), arguments)
     if not arguments.pattern:
         return context.repository.notebook.add(new)
-    pattern = context.find(arguments.pattern, context.repository.patterns(), "pattern")
+    pattern = context.pattern(arguments.pattern)
     new = replace(new, id=problem_id(pattern.id), pattern=pattern.id)
     there = context.repository.notebook.add(new if arguments.severity else replace(new, severity=pattern.severity))
     if there.draft:
@@ -380,9 +356,7 @@ def _edit_problem(context: Context, problem: Problem, arguments: Namespace) -> P
     notebook = context.repository.notebook
     _changed(problem, arguments)  # A bad value must stop it before the entry is moved.
     if arguments.pattern is not None:
-        link = (
-            context.find(arguments.pattern, context.repository.patterns(), "pattern").id if arguments.pattern else None
-        )
+        link = context.pattern(arguments.pattern).id if arguments.pattern else None
         if link != problem.pattern:
             problem = notebook.move(problem, problem_id(link) if link else os.urandom(6).hex(), link)
     return notebook.edit(problem.id, lambda current: _changed(current, arguments))
@@ -407,10 +381,8 @@ def _changed(problem: Problem, arguments: Namespace) -> Problem:
         whys[int(place) - 1] = _checked_text("why", text)
     if len(given.get("why", ())) > max(WHYS, len(problem.whys)):
         raise InputError(f"--why: a chain has {WHYS} whys, and {len(given['why'])} are given")
-    severity = _SEVERITIES.get(arguments.severity, problem.severity)
-    return replace(
-        problem, whys=trimmed_whys(whys), severity=severity, status=arguments.status or problem.status, **values
-    )
+    severity, status = _SEVERITIES.get(arguments.severity, problem.severity), arguments.status or problem.status
+    return replace(problem, whys=trimmed_whys(whys), severity=severity, status=status, **values)
 
 
 def _checked_text(name: str, text: str) -> str:

@@ -1,43 +1,29 @@
 """Defines the commands that list and make rules."""
 
-from __future__ import annotations
-
 import difflib
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
+from acc_guard._cli.context import Context
 from acc_guard._cli.options import add_scope
-from acc_guard._cli.rule_options import (
-    NEEDS_A_TEST,
-    add_condition_options,
-    checked_condition,
-    given_condition,
-    has_test,
-)
+from acc_guard._cli.rule_options import add_condition_options, checked_condition, condition_from, has_test
+from acc_guard._cli.screen import Screen
 from acc_guard._failures.redact import printable
 from acc_guard._guard import views
 from acc_guard._memory import hardening, instructions, tables
 from acc_guard._memory.hardening import as_wording
-from acc_guard._records.codec import OWNER, digest, to_json
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import OWNER, Json, digest, to_json
+from acc_guard._records.episode import Fact
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Problem, Rule
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._memory.repository import Repository
-    from acc_guard._records.codec import Json
-    from acc_guard._records.episode import Fact
 
 
 class ListRules(Command):
@@ -68,8 +54,7 @@ class ListRules(Command):
         else:
             screen.rules(result["rules"])
         if any(rule["status"] == "flagged" for rule in result["rules"]):
-            screen.gap()
-            screen.say("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")
+            screen.remark("A flagged rule's mistake has come back. Amend it with `acc-guard rules harden`.")
         show_proposals(screen, result["proposed"])
         if result["instructions"]:
             screen.heading("Standing instructions")
@@ -78,8 +63,7 @@ class ListRules(Command):
                 screen.field("Scope", None if each["scope"] == OWNER else each["scope"], indent=2)
                 screen.field("From", each["file"], indent=2, whole=True)
                 screen.field("Draft", each["draft"], indent=2)
-            screen.gap()
-            screen.say("`acc-guard rules harden ID` makes one a rule, and `acc-guard forget ID` removes it.")
+            screen.remark("`acc-guard rules harden ID` makes one a rule, and `acc-guard forget ID` removes it.")
 
 
 def _instructions(context: Context) -> list[Json]:
@@ -110,15 +94,11 @@ class Harden(Command):
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "pattern",
-            metavar="PATTERN",
-            help="a pattern's name or id; the id of an instruction or a draft rule; or a notebook entry's number",
-        )
-        parser.add_argument(
-            "--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix"
-        )
-        parser.add_argument("--dry-run", action="store_true", help="show the rule, and store nothing")
+        add = parser.add_argument
+        kinds = "a pattern's name or id; the id of an instruction or a draft rule; or a notebook entry's number"
+        add("pattern", metavar="PATTERN", help=kinds)
+        add("--text", metavar="TEXT", help="the rule's wording; default: the pattern's lesson or best fix")
+        add("--dry-run", action="store_true", help="show the rule, and store nothing")
         add_condition_options(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -134,21 +114,10 @@ class Harden(Command):
         if not arguments.dry_run and isinstance(meant, Pattern):
             repository.update_views(repository.pattern(meant.id) or meant)
             repository.add_event_about("rule_hardened", meant, agent=context.places.agent, rule=rule.id)
-        return {
-            "dry_run": arguments.dry_run,
-            "amended": is_amended,
-            "rule": views.of_rule(rule),
-            "unseen_tool": _unseen_tool(rule, context),
-        }
+        return {"dry_run": arguments.dry_run, "amended": is_amended, **_rule_json(rule, context)}
 
     def show(self, screen: Screen, result: Json) -> None:
-        screen.rule(result["rule"])
-        screen.gap()
-        screen.say(
-            "This was a dry run: nothing was stored." if result["dry_run"] else wording.in_force([result["rule"]])
-        )
-        if result["unseen_tool"]:
-            screen.say(_unseen_tool_warning(result["unseen_tool"]))
+        _show_rule(screen, result)
 
 
 def _meant(context: Context, wanted: str) -> Pattern | Instruction | Problem:
@@ -158,7 +127,10 @@ def _meant(context: Context, wanted: str) -> Pattern | Instruction | Problem:
     if entry := next((each for each in entries if wanted == each.id or number == str(each.number)), None):
         return entry
     records: list[Pattern | Instruction] = [*repository.patterns(), *instructions.stored(repository)]
-    return context.find(_pattern_meant(context, wanted), records, "pattern")
+    draft = context.agent_records.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
+    if draft and not draft.pattern:
+        raise InputError(f"{wanted} comes from no pattern; `acc-guard rules add TEXT` makes a rule of its text")
+    return context.find((draft and draft.pattern) or wanted, records, "pattern")
 
 
 def _rule_of_words(repository: Repository, meant: Instruction | Problem, arguments: Namespace) -> Rule:
@@ -170,42 +142,20 @@ def _rule_of_words(repository: Repository, meant: Instruction | Problem, argumen
     if not text and isinstance(meant, Problem):
         raise InputError(f"problem {meant.number} has no prevention yet; give the rule's wording with --text")
     known = (earlier and earlier.condition) or hardening.drafted_condition(text)
-    tool = arguments.tool if arguments.tool is not None else known.tool if known else getattr(pattern, "tool", None)
-    action = arguments.action or (known.action if known else None)
-    if has_test(arguments) or (known is None and (action or arguments.tool is not None)):
-        known = given_condition(arguments, tool or EVERY_TOOL, action)
-    elif known and tool is not None and action:
-        known = checked_condition(replace(known, tool=tool, action=action))
-    if pattern:
-        return hardening.hardened(pattern, repository, text, known)
-    return hardening.rule_from(id_, text, known)
-
-
-def _pattern_meant(context: Context, wanted: str) -> str:
-    """Return the id of a draft rule's pattern, or the word itself if it names no draft rule."""
-    fact = context.agent_records.fact(wanted) if wanted.isascii() and wanted.isalnum() else None
-    if fact and not fact.pattern:
-        raise InputError(f"{wanted} comes from no pattern; `acc-guard rules add TEXT` makes a rule of its text")
-    return (fact and fact.pattern) or wanted
+    if known:
+        # A person's test takes the place of a drafted one, and does not narrow it.
+        known = Condition(tool=known.tool, action=known.action) if has_test(arguments) else checked_condition(known)
+    known = condition_from(arguments, (pattern and pattern.tool) or EVERY_TOOL, known)
+    return hardening.hardened(pattern, repository, text, known) if pattern else hardening.rule_from(id_, text, known)
 
 
 def _hardened_condition(pattern: Pattern, arguments: Namespace) -> Condition | None:
-    """Return the rule's condition.
-
-    What the options leave unsaid comes from the pattern's earlier rule, or else from the pattern and its fix.
-    """
-    earlier = pattern.rules[0].condition if pattern.rules else None
-    if not (arguments.action or arguments.tool is not None or has_test(arguments)):
-        return earlier
+    """Return the condition. What the options leave unsaid comes from the earlier rule, or else the pattern's fix."""
+    known = pattern.rules[0].condition if pattern.rules else None
+    if known is None and arguments.action and not has_test(arguments):
+        known = hardening.mistake_of(pattern, arguments.action)
     is_a_tool = pattern.tool and not pattern.tool.startswith(("check:", "model:"))
-    tool = earlier.tool if earlier else pattern.tool if is_a_tool else None
-    tool = tool if arguments.tool is None else arguments.tool
-    action = arguments.action or (earlier.action if earlier else None)
-    if has_test(arguments) or action is None or tool is None:
-        return given_condition(arguments, tool, action, earlier)
-    if (known := earlier or hardening.mistake_of(pattern, action)) is None:
-        raise InputError(f"--{action}: no fix of this pattern shows the faulty calls; {NEEDS_A_TEST}")
-    return checked_condition(replace(known, tool=tool, action=action))
+    return condition_from(arguments, pattern.tool if is_a_tool else None, known)
 
 
 class AddRule(Command):
@@ -220,21 +170,15 @@ class AddRule(Command):
         add_condition_options(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        text, tool, condition = as_wording(arguments.text), (arguments.tool or "").strip() or None, None
-        if arguments.action or has_test(arguments):
-            condition = given_condition(arguments, arguments.tool, arguments.action)
+        text, tool = as_wording(arguments.text), (arguments.tool or "").strip() or None
+        condition = condition_from(arguments, None) if arguments.action or has_test(arguments) else None
         id_ = digest("rule", text, tool, condition and _identity(condition))
         about = None if tool == EVERY_TOOL else tool
         rule = Rule(id=id_, text=text, tool=about, condition=condition, created_at=_clock.current.now())
-        rule = context.repository.rule_table.put(rule)
-        return {"rule": views.of_rule(rule), "unseen_tool": _unseen_tool(rule, context)}
+        return _rule_json(context.repository.rule_table.put(rule), context)
 
     def show(self, screen: Screen, result: Json) -> None:
-        screen.rule(result["rule"])
-        screen.gap()
-        screen.say(wording.in_force([result["rule"]]))
-        if result["unseen_tool"]:
-            screen.say(_unseen_tool_warning(result["unseen_tool"]))
+        _show_rule(screen, result)
 
 
 def _identity(condition: Condition) -> Json:
@@ -286,11 +230,36 @@ class Library(Command):
             screen.say(rule["text"], indent=4)
             if condition := rule["condition"]:
                 screen.say(f"Enforced on `{condition['tool']}`: {condition['action']}.", indent=4)
-        screen.gap()
         if all(rule["installed"] for rule in result["rules"]):
-            screen.say(wording.in_force(result["rules"]))
+            screen.remark(_in_force(result["rules"]))
         else:
-            screen.say("`acc-guard rules library --install [NAME ...]` turns them on.")
+            screen.remark("`acc-guard rules library --install [NAME ...]` turns them on.")
+
+
+def _rule_json(rule: Rule, context: Context) -> Json:
+    return {"rule": views.of_rule(rule), "unseen_tool": _unseen_tool(rule, context)}
+
+
+def _show_rule(screen: Screen, result: Json) -> None:
+    rule = result["rule"]
+    screen.field("Rule", rule["id"])
+    screen.field("Text", rule["text"])
+    screen.field("Pattern", rule["pattern"])
+    screen.field("Condition", rule["condition"]["description"] if rule["condition"] else "none, so it is only read")
+    screen.remark(wording.DRY_RUN if result.get("dry_run") else _in_force([rule]))
+    if tool := result["unseen_tool"]:
+        nearest = f" The nearest name that it knows is `{tool['nearest']}`." if tool["nearest"] else ""
+        screen.say(
+            f"The store has never seen a tool named `{tool['name']}`.{nearest} Check the spelling, since the rule "
+            "applies to that name alone. A tool that has never failed or written is not in the store."
+        )
+
+
+def _in_force(rules: Sequence[Json]) -> str:
+    """Return the sentences that tell where new rules take effect."""
+    it = "it" if len(rules) == 1 else "them"
+    enforced = f", and running agents are held to {it} within seconds" * any(rule["condition"] for rule in rules)
+    return f"Briefings include {it}{enforced}. `acc-guard sync` writes {it} to AGENTS.md and MEMORY.md."
 
 
 def _unseen_tool(rule: Rule, context: Context) -> Json | None:
@@ -308,14 +277,6 @@ def _unseen_tool(rule: Rule, context: Context) -> Json | None:
     nearest = [each for each in folded if each.endswith(f"__{name.lower()}")]
     nearest += difflib.get_close_matches(name.lower(), folded, 1, 0.7)
     return {"name": name, "nearest": folded[nearest[0]] if nearest else None}
-
-
-def _unseen_tool_warning(tool: Json) -> str:
-    nearest = f" The nearest name that it knows is `{tool['nearest']}`." if tool["nearest"] else ""
-    return (
-        f"The store has never seen a tool named `{tool['name']}`.{nearest} Check the spelling, since the rule applies "
-        "to that name alone. A tool that has never failed or written is not in the store."
-    )
 
 
 def _known_tools(context: Context) -> Iterator[str]:

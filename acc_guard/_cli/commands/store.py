@@ -1,28 +1,23 @@
 """The commands here care for the store itself: removing records, repairing its files, and restoring its server."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
+from acc_guard._cli.context import Context
 from acc_guard._cli.options import add_scope
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
 from acc_guard._guard.forgetting import Job
 from acc_guard._guard.forgetting_choice import Choice, Record
+from acc_guard._records.codec import Json
 from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.errors import InputError
+from acc_guard._records.verdict import Finding
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
-    from acc_guard._records.verdict import Finding
 
 _KINDS = ("pattern", "fix", "rule", "problem", "episode", "turn", "instruction", "cue", "fact")
 
@@ -36,9 +31,7 @@ class Forget(Command):
     needs_server = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "ids", metavar="ID", nargs="*", help="any record's id; a pattern goes with all but its rule"
-        )
+        parser.add_argument("ids", metavar="ID", nargs="*", help="any record's id; a pattern's rule stays")
         parser.add_argument("--tool", metavar="NAME", help="everything about this tool but its rules, in place of ids")
         add_scope(parser, "all the words of this scope, in place of ids; counts and holds stay")
         parser.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
@@ -204,11 +197,8 @@ class RestoreServer(Command):
     is_offline = True  # It asks the server itself.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--keep-server",
-            action="store_true",
-            help="restore nothing, and make every machine drop what the server lacks",
-        )
+        help_text = "restore nothing, and make every machine drop what the server lacks"
+        parser.add_argument("--keep-server", action="store_true", help=help_text)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         if context.replica is None:

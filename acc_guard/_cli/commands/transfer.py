@@ -3,8 +3,6 @@
 An export may be of any size, so it is never held in memory. Every line is checked before any is stored.
 """
 
-from __future__ import annotations
-
 import codecs
 import io
 import json
@@ -16,34 +14,24 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from acc_guard import _clock, _dates
-from acc_guard._cli import wording
+from acc_guard._cli import options, wording
 from acc_guard._cli.commands import Command
-from acc_guard._cli.options import (
-    STANDARD_STREAM,
-    add_scope,
-    expanded,
-    is_stores_own,
-    path_of,
-    private_file,
-    standard_input,
-)
+from acc_guard._cli.context import Context
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
 from acc_guard._failures.redact import redact
 from acc_guard._memory import transfer
-from acc_guard._records.codec import kind_of, to_json
+from acc_guard._records.codec import Json, kind_of, to_json
 from acc_guard._records.errors import InputError, RecordError, StoreError
 from acc_guard._text import counted, decode_prose, encoding_of
-from acc_guard._workspace.values import check_depth
+from acc_guard._workspace.values import cause_of, check_depth
 
 if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
     from acc_guard._workspace.importing import ImportReader
 
 
@@ -60,24 +48,22 @@ class Export(Command):
     needs_server = True  # A backup that lacked the other machines' latest records would not say so.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "file", metavar="FILE", nargs="?", default="-", help="where to write them; default, or -: standard output"
-        )
-        add_scope(parser, "only the records that belong to this scope; default: all")
+        parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="default, or -: standard output")
+        options.add_scope(parser, "only the records that belong to this scope; default: all")
 
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         context.mention_missing_store()
-        if arguments.file in STANDARD_STREAM:
+        if arguments.file in options.STANDARD_STREAM:
             # A pipe in another encoding, as on Windows, would lose characters.
             _write_records(context, sys.stdout.write, only_ascii=(sys.stdout.encoding or "").lower() != "utf-8")
             return None
         if not context.store_exists:
             # A mistyped --store must not replace a good backup with an empty one.
             return {"file": None, **dict.fromkeys(wording.PLURALS.values(), 0)}
-        path = path_of(arguments.file)
-        if is_stores_own(path, context.places.store):
+        path = options.path_of(arguments.file)
+        if options.is_stores_own(path, context.places.store):
             raise InputError(f"{path}: this is one of the store's own files")
-        with private_file(path) as file:
+        with options.private_file(path) as file:
             counts = _write_records(context, lambda line: file.write(line.encode()), only_ascii=False)
         return {"file": str(path), **{many: counts[one] for one, many in wording.PLURALS.items()}}
 
@@ -102,7 +88,7 @@ def _readable(escape: re.Match[str]) -> str:
 
 _ESCAPES = r"\\(?:u([0-9a-f]{4})|.)"
 _OUTCOMES = ("added", "merged", "unchanged", "skipped")
-_HEAD = 65_536
+_CHUNK = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
 _SKIPS_SHOWN = 30
 _MEMORY_KINDS = ("long-term-memory", "notes", "anima")
@@ -148,13 +134,10 @@ class Import(Command):
         return not arguments.dry_run
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        name = "standard input" if arguments.path == "-" else arguments.path or '""'
-        path = None if arguments.path in ("-", None) else Path(expanded(arguments.path))
+        path = None if arguments.path in ("-", None) else Path(options.expanded(arguments.path))
         result: Json = {"dry_run": arguments.dry_run, "redacted": 0, "exp": 0, "mining_resumes_after": None}
-        result |= {outcome: dict.fromkeys(wording.PLURALS.values(), 0) for outcome in _OUTCOMES} | {
-            "files": [],
-            "passed_over": [],
-        }
+        result |= {outcome: dict.fromkeys(wording.PLURALS.values(), 0) for outcome in _OUTCOMES}
+        result |= {"files": [], "passed_over": []}
         if arguments.path is None:
             from acc_guard._workspace.anima import folders_in_base
 
@@ -165,7 +148,8 @@ class Import(Command):
             with _batch(context, result) as batch:
                 batch.add_folder(path)
         else:
-            with _errors_named(name), path.open("rb") if path else nullcontext(standard_input()) as stream:
+            name = options.input_name(arguments.path)
+            with options.errors_named(name), options.opened(arguments.path) as stream:
                 _take_file(context, stream, name, path, result)
         if not arguments.dry_run and context.store_exists:
             context.repository.refresh_views()
@@ -199,7 +183,7 @@ class Import(Command):
         if result["redacted"]:
             screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
         if result["dry_run"]:
-            screen.say("This was a dry run: nothing was stored.")
+            screen.say(wording.DRY_RUN)
 
 
 def _relative(path: str) -> str:
@@ -212,7 +196,7 @@ def _memory_counts(counts: Json) -> str:
 
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:
     """Import one file. An export is told from other files by its first line, so that it is not read into memory."""
-    head, others = stream.read(_HEAD), ""
+    head, others = stream.read(_CHUNK), ""
     if not _RECORD.match(decode_prose(head)):
         from acc_guard._workspace.importing import KINDS, MAX_BYTES
 
@@ -222,11 +206,11 @@ def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None
             with _batch(context, result) as batch:
                 if batch.add(head, name, path):
                     return
-    _take_export(context, _read_records(io.BufferedReader(_RewoundStream(head, stream)), name, others), name, result)
+    _take_export(context, _read_records(_decoded_lines(head, stream), name, others), name, result)
 
 
 @contextmanager
-def _batch(context: Context, result: Json) -> Iterator[ImportReader]:
+def _batch(context: Context, result: Json) -> Iterator["ImportReader"]:
     """Yield a batch for other systems' files, and store it once the block has read them all.
 
     Its modules are imported late, since an export needs no Markdown parser.
@@ -276,43 +260,22 @@ def _take_export(context: Context, records: Iterator[tuple[int, Json, bool]], na
         raise InputError(f"{name}: cannot keep a copy in the temporary folder: {error.strerror}") from None
 
 
-def _read_records(stream: IO[bytes], name: str, others: str) -> Iterator[tuple[int, Json, bool]]:
+def _read_records(lines: Iterator[str], name: str, others: str) -> Iterator[tuple[int, Json, bool]]:
     """Yield each checked record with its line's number, and whether anything in it was redacted."""
-    with _errors_named(name):
-        for index, (line_number, line) in enumerate(_numbered_lines(stream)):
+    with options.errors_named(name):
+        for number, line in enumerate(lines, 1):
+            # Files that were joined together have a byte-order mark at each seam.
+            if len(line) <= MAX_LINE and not (line := line.lstrip("\ufeff")).strip():
+                continue
             try:
                 given = _parse_line(line)
                 record = transfer.admit(given)
             except (ValueError, RecordError) as error:
-                foreign = not index and others and '"record"' not in line
-                cause = f"this is not an acc-guard export, which has one JSON record on each line{others}"
-                raise InputError(
-                    f"{name}: line {line_number}: {cause if foreign else error}; nothing was imported"
-                ) from None
-            yield line_number, record, record != given
-
-
-class _RewoundStream(io.RawIOBase):
-    """Represents a stream whose first bytes have been read already, and are given out again."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-@contextmanager
-def _errors_named(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
+                foreign = f"this is not an acc-guard export, which has one JSON record on each line{others}"
+                cause = foreign if others and '"record"' not in line else error
+                raise InputError(f"{name}: line {number}: {cause}; nothing was imported") from None
+            others = ""  # One good record shows that this is an export.
+            yield number, record, record != given
 
 
 def _store_record(context: Context, record: Json, place: str, *, dry_run: bool) -> str:
@@ -330,19 +293,9 @@ def _store_record(context: Context, record: Json, place: str, *, dry_run: bool) 
 MAX_LINE = 1_000_000
 MAX_DEPTH = 128
 
-_CHUNK = 65_536
 # An undecodable byte becomes a NUL, which no JSON holds, so that the error can name its line.
 _AS_NUL = "acc_guard.nul"
 codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
-
-
-def _numbered_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
-    """Yield each line that is not blank, with its number. Reading stops within a line that is too long to parse."""
-    for line_number, line in enumerate(_decoded_lines(stream), 1):
-        # Files that were joined together have a byte-order mark at each seam.
-        line = line if len(line) > MAX_LINE else line.lstrip("\ufeff")
-        if line.strip() or len(line) > MAX_LINE:
-            yield line_number, line
 
 
 def _parse_line(line: str) -> Any:
@@ -361,16 +314,16 @@ def _parse_line(line: str) -> Any:
         )
         check_depth(value, MAX_DEPTH)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON ({error.msg.removesuffix(' at')} at column {error.colno})") from None
+        raise ValueError(cause_of(error)) from None
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
     return value
 
 
-def _decoded_lines(stream: IO[bytes]) -> Iterator[str]:
-    chunk = stream.read(_CHUNK)
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding_of(chunk))(_AS_NUL), translate=True)
-    rest = ""
+def _decoded_lines(head: bytes, stream: IO[bytes]) -> Iterator[str]:
+    """Yield the lines of a stream, whose ``head`` has been read already."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding_of(head))(_AS_NUL), translate=True)
+    chunk, rest = head, ""
     while True:
         *whole, rest = (rest + decoder.decode(chunk, final=not chunk)).split("\n")
         yield from whole

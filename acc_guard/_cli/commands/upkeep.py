@@ -3,51 +3,39 @@
 A step that fails does not stop the rest.
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from acc_guard._cli import wording
-from acc_guard._cli.commands import Command
-from acc_guard._cli.commands.workspace import Sync, files_json, require_store, unless_failed
-from acc_guard._cli.progress import Progress
-from acc_guard._config.places import Places
+from acc_guard._cli.commands.workspace import Sync, require_store, synced
+from acc_guard._cli.context import Context
+from acc_guard._cli.progress import Progress, show_passed_over
+from acc_guard._cli.screen import Screen
 from acc_guard._failures.redact import redact
 from acc_guard._guard.check_delivery import Deliveries
 from acc_guard._guard.failed_jobs import record_failed_jobs
-from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._llm import Models
 from acc_guard._memory import agent_records, earning, evolution, hardening, notes, removal
 from acc_guard._memory.agent_records import AgentRecords, AllScopes
 from acc_guard._memory.checkpoint import OWN_EVENT, Checkpoint
 from acc_guard._memory.imports import ImportBatch, import_batch
+from acc_guard._records.codec import Json
 from acc_guard._records.errors import GuardError, InputError
-from acc_guard._records.pattern import Pattern
 from acc_guard._store.locks import locked
 from acc_guard._text import counted
 from acc_guard._transcripts import mining
 from acc_guard._transcripts.entries import Listener
 from acc_guard._workspace import learnings, pages
 from acc_guard._workspace.importing import take_learnings
-from acc_guard._workspace.sync import Outcome, sync
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
 
 _MINED = ("exchanges", "corrections", "doubtful", "dismissed", "unanswered", "waiting", "dropped")
 _FADING = 5
 
 
-class Upkeep(Command):
+class Upkeep(Sync):
     example = "acc-guard upkeep --quiet"
     json_fields = """
         workspace, files [<file>], ran, mined (null, or {exchanges, corrections, doubtful, dismissed, unanswered,
@@ -60,32 +48,12 @@ class Upkeep(Command):
         parser.add_argument("paths", metavar="PATH", nargs="*", help="transcripts to mine; default: as for `mine`")
         parser.add_argument("--quiet", action="store_true", help="print nothing unless a step fails")
 
-    def takes_in_files(self, arguments: Namespace) -> bool:
-        return True
-
     def run(self, context: Context, arguments: Namespace) -> Json | None:
         require_store(context)
         with Progress() as progress:
-            ran = _Steps(context.places, context.agent_records, progress, cycles_of=context.agent).run(arguments.paths)
-        done = ran or _Done()
-        result = {
-            "ran": ran is not None,
-            "mined": done.mined and {name: getattr(done.mined, name) for name in _MINED},
-            "passed_over": progress.listed,
-            "passed_over_total": progress.total,
-            "job_failures": done.job_failures,
-            "cleared": [pattern.id for pattern in done.cleared],
-            "learnings": done.learned and {"imported": done.learned.imported, "promoted": done.learned.promoted},
-            "evolved": done.evolved,
-            "fading": done.fading[:_FADING],
-            "fading_total": len(done.fading),
-            "rankings": [str(path) for path in done.rankings],
-            "pruned": done.pruned,
-            **files_json(context, done.files),
-            "failed_steps": [{"step": step, "error": redact(error)} for step, error in done.errors.items()],
-        }
-        unless_failed(self, result, as_json=arguments.json)
-        return None if arguments.quiet and not arguments.json else result
+            result = _Steps(context, progress).run(arguments.paths)
+        result |= {"passed_over": progress.listed, "passed_over_total": progress.total}
+        return None if arguments.quiet and not (arguments.json or self.faults_in(result)) else result
 
     def show(self, screen: Screen, result: Json) -> None:
         if not result["ran"]:
@@ -95,23 +63,21 @@ class Upkeep(Command):
             screen.field("Mined", _counted(mined))
         elif not any(failed["step"] == "mine" for failed in result["failed_steps"]):
             screen.field("Mined", "nothing, since there are no transcripts; name them in the setting mining.paths")
-        for each in result["passed_over"][:5]:
-            screen.field("Passed over", wording.skip_line(each))
+        show_passed_over(screen, result)
         if failures := result["job_failures"]:
-            screen.field("Cron jobs", f"{counted(failures, 'new failure', 'new failures')}; see `acc-guard status`")
+            screen.field("Cron jobs", f"{counted(failures, 'new failure')}; see `acc-guard status`")
         screen.field("Resolved", len(result["cleared"]))
         if result["learnings"]:
             screen.field("Learnings", _counted(result["learnings"]))
         if result["evolved"] is not None:
             screen.field("Evolved", _counted(result["evolved"]))
         if fading := result["fading_total"]:
-            screen.field(
-                "Fading", f"{counted(fading, 'item is', 'items are')} nearly forgotten; see `acc-guard memory review`"
-            )
+            items = counted(fading, "item is", "items are")
+            screen.field("Fading", f"{items} nearly forgotten; see `acc-guard memory review`")
         screen.field("Pruned", result["pruned"])
         for path in result["rankings"]:
             screen.field("Ranking", path, whole=True)
-        Sync().show(screen, result)
+        super().show(screen, result)
         for failed in result["failed_steps"]:
             screen.field("failed", f"{failed['step']}: {failed['error']}")
 
@@ -120,22 +86,12 @@ def _counted(counts: Json) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count) or "nothing new"
 
 
-@dataclass(frozen=True)
-class _Learned:
-    imported: int
-    """This many records are new or changed."""
-    promoted: int
-    faults: list[str]
-
-
-def _import_learnings(places: Places, records: AgentRecords) -> _Learned | None:
-    """Import the workspace's ``.learnings`` folder and remember what matters most. Return None if there is none."""
-    if (taken := take_learnings(places, records.repository)) is None:
-        return None
+def _remember_lessons(batches: Iterable[ImportBatch], records: AgentRecords) -> int:
+    """Keep the learnings that matter most as episodes, and return how many of those are new."""
     taken_in = records.repository.episodes.own().where(lambda data: data.get("source") == learnings.SOURCE)
     known = {name: each for each in taken_in if each.agent == records.agent for name in learnings.entries_of(each)}
     promoted, withdrawn = 0, list[str]()
-    for batch in (source.batch for source in taken.sources):
+    for batch in batches:
         lessons = ImportBatch(origin=f"lessons of {records.agent}", agent=records.agent, now=batch.now)
         for pattern in batch.patterns:
             names = learnings.names_in(pattern, batch)
@@ -153,40 +109,28 @@ def _import_learnings(places: Places, records: AgentRecords) -> _Learned | None:
         promoted += import_batch(lessons, records.repository).outcomes["added", "episode"]
     # The facts that were distilled from a withdrawn lesson go with it, or they would go on giving the advice.
     removal.forget(records, withdrawn, may_return={episode.id for episode in known.values()})
-    imported = sum(count for (outcome, _), count in taken.outcomes.items() if outcome in ("added", "merged"))
-    return _Learned(imported, promoted, taken.faults)
-
-
-@dataclass
-class _Done:
-    mined: mining.Mined | None = None
-    """This is None when there are no transcripts, or when mining failed."""
-    learned: _Learned | None = None
-    job_failures: int = 0
-    active: int = 0
-    cleared: list[Pattern] = field(default_factory=list)
-    evolved: dict[str, int] | None = None
-    fading: list[str] = field(default_factory=list)
-    """These are the ids of fading items, the most valuable first."""
-    pruned: int = 0
-    rankings: list[Path] = field(default_factory=list)
-    files: list[Outcome] = field(default_factory=list)
-    errors: dict[str, str] = field(default_factory=dict)
-    """Each failed step's error stands under the step's name."""
+    return promoted
 
 
 class _Steps:
     """Runs the steps once. Those of the memory cover one agent alone, in every scope."""
 
-    def __init__(self, places: Places, records: AgentRecords, listener: Listener, *, cycles_of: str | None) -> None:
-        self._places, self._records, self._repository = places, records, records.repository.operator
-        self._listener, self._cycles_of = listener, cycles_of
-        self._done, self._asked = _Done(), Counter[str]()
-        self._memory = replace(AllScopes.of(records), asked=self._asked)
+    def __init__(self, context: Context, listener: Listener) -> None:
+        self._context, self._places, self._records = context, context.places, context.agent_records
+        self._repository, self._listener = context.repository.operator, listener
+        self._active, self._asked = 0, Counter[str]()
+        self._memory = replace(AllScopes.of(self._records), asked=self._asked)
         self._checkpoint: Checkpoint | None = None
+        self._errors: dict[str, str] = {}
+        self._result: Json = {
+            "workspace": str(self._places.workspace),
+            **dict.fromkeys(("mined", "learnings", "evolved")),
+            **dict.fromkeys(("job_failures", "fading_total", "pruned"), 0),
+            **{name: [] for name in ("cleared", "fading", "rankings", "files", "failed_steps")},
+        }
 
-    def run(self, transcripts: Sequence[str]) -> _Done | None:
-        """Run every step, or return None if another upkeep is at work for this agent.
+    def run(self, transcripts: Sequence[str]) -> Json:
+        """Run every step, unless another upkeep is at work for this agent.
 
         Each step is safe beside another run of itself, so the lock only spares work.
         """
@@ -203,46 +147,51 @@ class _Steps:
             "rankings": self._rank,
             # This precedes the sync, which takes the event to the workspace's log.
             "event": self._log,
-            "sync": self._sync,
+            "sync": lambda: self._result.update(synced(self._context)),
         }
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self._places.store, f"upkeep of {self._places.agent}", seconds=0))
             except TimeoutError:
-                return None
+                return {"ran": False, **self._result}
             for name, step in steps.items():
                 try:
                     step()
                 except (GuardError, OSError) as error:
-                    self._done.errors[name] = str(error)
-        return self._done
+                    self._errors[name] = str(error)
+        failed = [{"step": step, "error": redact(error)} for step, error in self._errors.items()]
+        return {"ran": True, **self._result, "failed_steps": failed}
 
     def _mine(self, transcripts: Sequence[str]) -> None:
         settings = self._repository.settings
         if paths := transcripts or mining.default_paths(settings, self._places):
             models = Models(timeout=settings.models.timeout_seconds)
-            self._done.mined = mining.mine(
-                self._repository, self._places, paths, models=models, listener=self._listener
-            )
+            mined = mining.mine(self._repository, self._places, paths, models=models, listener=self._listener)
+            self._result["mined"] = {name: getattr(mined, name) for name in _MINED}
 
     def _learn(self) -> None:
-        self._done.learned = learned = _import_learnings(self._places, self._records)
-        if learned and learned.faults:
-            raise InputError("; ".join(learned.faults[:3]))
+        if (taken := take_learnings(self._places, self._records.repository)) is None:
+            return
+        self._result["learnings"] = {
+            "imported": sum(count for (outcome, _), count in taken.outcomes.items() if outcome in ("added", "merged")),
+            "promoted": _remember_lessons((source.batch for source in taken.sources), self._records),
+        }
+        if taken.faults:
+            raise InputError("; ".join(taken.faults[:3]))
 
     def _check_jobs(self) -> None:
-        self._done.job_failures = record_failed_jobs(self._repository, self._places)
+        self._result["job_failures"] = record_failed_jobs(self._repository, self._places)
 
     def _resolve(self) -> None:
         patterns = self._repository.patterns()
-        self._done.active = sum(not pattern.resolved_at for pattern in patterns)
-        self._done.cleared = hardening.close_patterns(
-            self._repository, hardening.resolved_but_open(patterns), agent=self._places.agent
-        )
+        self._active = sum(not pattern.resolved_at for pattern in patterns)
+        due = hardening.resolved_but_open(patterns)
+        cleared = hardening.close_patterns(self._repository, due, agent=self._places.agent)
+        self._result["cleared"] = [pattern.id for pattern in cleared]
 
     def _evolve(self) -> None:
         self._checkpoint = Checkpoint(self._records)
-        self._done.evolved = (evolution.Evolution() if self._is_idle else evolution.evolve(self._memory)).counts()
+        self._result["evolved"] = (evolution.Evolution() if self._is_idle else evolution.evolve(self._memory)).counts()
 
     @property
     def _is_idle(self) -> bool:
@@ -253,37 +202,34 @@ class _Steps:
             earning.record_days(self._repository, self._places.agent)
 
     def _prune(self) -> None:
-        self._done.pruned = self._repository.episodes.prune() + Deliveries(self._repository).prune()
-        with closing(Ledger(self._places, self._repository.settings)) as ledger:
-            ledger.prune()
+        self._result["pruned"] = self._repository.episodes.prune() + Deliveries(self._repository).prune()
+        self._context.ledger.prune()
 
     def _alert(self) -> None:
         checkpoint = self._checkpoint
         curves = checkpoint.result if checkpoint and self._is_idle else notes.curves(self._memory)
-        self._done.fading = notes.fading(curves, self._repository.settings)
+        fading = notes.fading(curves, self._repository.settings)
+        self._result |= {"fading": fading[:_FADING], "fading_total": len(fading)}
         # A model that was asked anything may have more to answer.
-        if checkpoint and not ({"evolve", "growth"} & self._done.errors.keys() or self._asked.total()):
+        if checkpoint and not ({"evolve", "growth"} & self._errors.keys() or self._asked.total()):
             checkpoint.save(curves)
 
     def _rank(self) -> None:
-        self._done.rankings = pages.write_rankings(self._places, self._repository)
+        self._result["rankings"] = list(map(str, pages.write_rankings(self._places, self._repository)))
 
     def _log(self) -> None:
-        done = self._done
+        mined = self._result["mined"] or {}
         counts = {
-            "errors_found": done.mined.corrections if done.mined else 0,
-            "patterns_active": done.active,
-            "patterns_resolved": len(done.cleared),
+            "errors_found": mined.get("corrections", 0),
+            "patterns_active": self._active,
+            "patterns_resolved": len(self._result["cleared"]),
         }
         # Nobody reads a scheduled job's output, so what went amiss must be in its event.
         amiss = {
             "passed_over": self._listener.total,
-            "unanswered": done.mined and done.mined.unanswered,
-            "dropped": done.mined and done.mined.dropped,
-            "failed": ",".join(done.errors),
+            "unanswered": mined.get("unanswered"),
+            "dropped": mined.get("dropped"),
+            "failed": ",".join(self._errors),
         }
         fields = {**counts, **{name: value for name, value in amiss.items() if value}}
         self._repository.episodes.add_event(OWN_EVENT, fields, agent=self._places.agent)
-
-    def _sync(self) -> None:
-        self._done.files = sync(self._places, self._repository, cycles_of=self._cycles_of)

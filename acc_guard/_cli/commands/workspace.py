@@ -1,7 +1,5 @@
 """Defines the commands that set a workspace up, write its files from the store, and take in its notes."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -10,27 +8,49 @@ import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
-from acc_guard._cli.commands.hosts import SCHEDULERS, Schedule, install_job
+from acc_guard._cli.commands.schedule import SCHEDULERS, Schedule, scheduled
+from acc_guard._cli.context import Context
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._failures.secret_names import is_secret_name
-from acc_guard._records.codec import OWNER, to_json
+from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.codec import Json
-    from acc_guard._workspace.notes_watch import NotesUpdater, Round
-    from acc_guard._workspace.sync import Outcome
+from acc_guard._workspace import logs
+from acc_guard._workspace.notes_watch import ChangeWaiter, NotesUpdater, Round
+from acc_guard._workspace.pages import is_generated
+from acc_guard._workspace.sync import is_openclaws, prepare, sync, worth_importing
 
 
-class Init(Command):
+class Sync(Command):
+    example = "acc-guard sync"
+    json_fields = "workspace, files [<file>]"
+
+    def takes_in_files(self, arguments: Namespace) -> bool:
+        return True
+
+    def run(self, context: Context, arguments: Namespace) -> Json | None:
+        require_store(context)
+        return synced(context)
+
+    def show(self, screen: Screen, result: Json) -> None:
+        screen.field("Workspace", result["workspace"], whole=True)
+        for file in result["files"]:
+            if file["status"] == "absent" and not file["notes"]:
+                continue
+            screen.field(file["status"], file["path"].removeprefix(result["workspace"] + os.sep), whole=True)
+            for note in filter(None, (*file["notes"], file["error"])):
+                screen.field("", note, whole=bool(file["backup"]) and file["backup"] in note)
+
+    def faults_in(self, result: Json) -> list[str]:
+        return [each["error"] for each in (*result.get("failed_steps", ()), *result["files"]) if each["error"]]
+
+
+class Init(Sync):
     example = "acc-guard init"
     details = "It makes the store, the memory folder and the settings, and then syncs."
     json_fields = """
@@ -42,27 +62,19 @@ class Init(Command):
         help_text = "also schedule upkeep, in the crontab unless you name openclaw"
         parser.add_argument("--with-cron", nargs="?", const="crontab", choices=SCHEDULERS, help=help_text)
 
-    def takes_in_files(self, arguments: Namespace) -> bool:
-        return True
-
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._workspace.sync import prepare, worth_importing
-
         places = context.places
         created = prepare(places, context.repository, has_store=context.store_exists)
-        result = {
-            **_synced(context),
+        return {
+            **synced(context),
             "store": places.store_name,
             "created": list(map(str, created)),
             "importable": list(map(str, worth_importing(places, context.repository))),
-            "schedule": arguments.with_cron and install_job(context, arguments.with_cron),
+            "schedule": arguments.with_cron and scheduled(context.places, arguments.with_cron),
         }
-        return unless_failed(self, result, as_json=arguments.json)
 
     def show(self, screen: Screen, result: Json) -> None:
-        from acc_guard._workspace.sync import is_openclaws
-
-        Sync().show(screen, result)
+        super().show(screen, result)
         for path in result["created"]:
             screen.field("created", path, whole=True)
         if result["schedule"]:
@@ -73,42 +85,16 @@ class Init(Command):
         is_sure = is_openclaws(workspace := Path(result["workspace"]))
         # Other agents keep a MEMORY.md too.
         if (is_sure or (workspace / "MEMORY.md").exists()) and not (workspace / "skills" / "acc-guard").is_dir():
-            screen.field(
-                "In OpenClaw", f"acc-guard install openclaw --workspace {shlex.quote(str(workspace))}", whole=True
-            )
+            install = f"acc-guard install openclaw --workspace {shlex.quote(str(workspace))}"
+            screen.field("In OpenClaw", install, whole=True)
         if not is_sure:
             screen.field("In Python", "Put @self_heal on your tools, or add GuardMiddleware to your agent.")
         screen.field("Or log", 'acc-guard log --pattern NAME --mitigation "what to do instead"', whole=True)
         if not result["schedule"]:
-            screen.field(
-                "Then", "Run `acc-guard upkeep` from time to time; `acc-guard schedule upkeep` does it for you."
-            )
-
-
-class Sync(Command):
-    example = "acc-guard sync"
-    json_fields = "workspace, files [<file>]"
-
-    def takes_in_files(self, arguments: Namespace) -> bool:
-        return True
-
-    def run(self, context: Context, arguments: Namespace) -> Json:
-        require_store(context)
-        return unless_failed(self, _synced(context), as_json=arguments.json)
-
-    def show(self, screen: Screen, result: Json) -> None:
-        screen.field("Workspace", result["workspace"], whole=True)
-        for file in result["files"]:
-            if file["status"] == "absent" and not file["notes"]:
-                continue
-            screen.field(file["status"], file["path"].removeprefix(result["workspace"] + os.sep), whole=True)
-            for note in filter(None, (*file["notes"], file["error"])):
-                screen.field("", note, whole=bool(file["backup"]) and file["backup"] in note)
+            screen.field("Then", "Run `acc-guard upkeep` from time to time; `acc-guard schedule upkeep` does that.")
 
 
 def require_store(context: Context) -> None:
-    from acc_guard._workspace.pages import is_generated
-
     if not context.store_exists and is_generated(context.places.workspace):
         # A mistyped --store must not replace good files with empty ones.
         raise InputError(
@@ -117,13 +103,8 @@ def require_store(context: Context) -> None:
         )
 
 
-def _synced(context: Context) -> Json:
-    from acc_guard._workspace.sync import sync
-
-    return files_json(context, sync(context.places, context.repository, cycles_of=context.agent))
-
-
-def files_json(context: Context, outcomes: list[Outcome]) -> Json:
+def synced(context: Context) -> Json:
+    """Write the workspace's files, and return what became of each."""
     files = [
         {
             "path": str(each.path),
@@ -132,18 +113,9 @@ def files_json(context: Context, outcomes: list[Outcome]) -> Json:
             "notes": each.notes,
             "error": each.error and redact(each.error),
         }
-        for each in outcomes
+        for each in sync(context.places, context.repository, cycles_of=context.agent)
     ]
     return {"workspace": str(context.places.workspace), "files": files}
-
-
-def unless_failed(command: Command, result: Json, *, as_json: bool) -> Json:
-    """Return the result, or print it and raise if a file or a step failed, so that the rest is still reported."""
-    errors = [each["error"] for each in (*result.get("failed_steps", ()), *result["files"]) if each["error"]]
-    if not errors:
-        return result
-    wording.print_result(command, result, as_json=as_json)
-    raise InputError(errors[0] + (f" ({len(errors)} failures in all)" if errors[1:] else ""))
 
 
 _MAX_NAME = 200
@@ -163,9 +135,7 @@ class AddEvent(Command):
         parser.add_argument("fields", metavar="KEY=VALUE", nargs="*", default=[], help="the event's fields")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._workspace import logs
-
-        given = _event_fields(arguments.fields, logs.RESERVED)
+        given = _event_fields(arguments.fields)
         if "=" in arguments.name:
             raise InputError("the event's name comes before its fields; see `acc-guard event --help`")
         name = _checked_name(arguments.name, "the event's name", given)
@@ -182,7 +152,7 @@ class AddEvent(Command):
         screen.say(f"Appended {result['event']} to {result['path']}.")
 
 
-def _event_fields(words: Sequence[str], reserved: Sequence[str]) -> dict[str, str]:
+def _event_fields(words: Sequence[str]) -> dict[str, str]:
     """Parse the KEY=VALUE words. An error names a field by its place, since a word without a key may be a secret."""
     if len(words) > _MAX_FIELDS:
         raise InputError(f"an event has at most {_MAX_FIELDS} fields")
@@ -192,7 +162,7 @@ def _event_fields(words: Sequence[str], reserved: Sequence[str]) -> dict[str, st
         if not equals:
             raise InputError(f"field {place}: must be KEY=VALUE; put quotes around a value that has spaces")
         key = _checked_name(key, f"field {place}: the key", {})
-        if key in reserved:
+        if key in logs.RESERVED:
             raise InputError(f"field {place}: acc-guard sets `{key}` itself; choose another key")
         if key in pairs:
             raise InputError(f"field {place}: `{key}` is given twice")
@@ -228,8 +198,6 @@ class WatchNotes(Command):
         parser.add_argument("--once", action="store_true", help="take in what has changed, and stop")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._workspace.notes_watch import NotesUpdater
-
         follower = NotesUpdater(context.places.workspace, context.agent_records)
         result: Json = {"workspace": str(context.places.workspace), "read": 0, "added": 0, "edited": 0, "failed": 0}
         if arguments.once:
@@ -249,8 +217,6 @@ class WatchNotes(Command):
 
 
 def _watch(context: Context, follower: NotesUpdater, result: Json) -> None:
-    from acc_guard._workspace.notes_watch import ChangeWaiter
-
     if context.replica:
         context.replica.follow()
     watcher, fault = ChangeWaiter(context.places.workspace, context.repository.settings.memory.watch_seconds), ""

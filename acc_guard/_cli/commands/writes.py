@@ -3,25 +3,18 @@
 ``status`` and the report show those too.
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from acc_guard._cli.commands import Command
-from acc_guard._cli.options import add_scope, positive_int
+from acc_guard._cli.context import Context
+from acc_guard._cli.options import add_limit, add_scope
+from acc_guard._cli.screen import Screen
 from acc_guard._cli.streams import tell
-from acc_guard._records.call import STATES, digest_of_scope
-from acc_guard._records.codec import to_json
+from acc_guard._cli.wording import HOW_TO_SETTLE
+from acc_guard._records.call import STATES, WriteRecord, digest_of_scope
+from acc_guard._records.codec import Json, to_json
 from acc_guard._records.errors import StoreError
 from acc_guard._text import counted
-
-if TYPE_CHECKING:
-    from acc_guard._cli.context import Context
-    from acc_guard._cli.screen import Screen
-    from acc_guard._records.call import WriteRecord
-    from acc_guard._records.codec import Json
 
 _CLOSED_LISTED = 20
 _UNKNOWN_LISTED = 10
@@ -38,8 +31,7 @@ class ListWrites(Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--state", choices=STATES, help="only these; the unknown ones wait to be settled")
-        help_text = f"how many done or rejected writes to list after the open ones; default: {_CLOSED_LISTED}"
-        parser.add_argument("--limit", metavar="N", type=positive_int, default=_CLOSED_LISTED, help=help_text)
+        add_limit(parser, "how many done or rejected writes to list after the open ones", _CLOSED_LISTED)
         add_scope(parser, "only this scope's writes; default: all")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
@@ -55,10 +47,11 @@ class ListWrites(Command):
             return
         screen.writes(writes)
         if hidden := result["total"] - len(writes):
-            screen.gap()
-            screen.say(f"Not shown: {counted(hidden, 'earlier write')}. Raise `--limit` to see more.")
+            screen.remark(f"Not shown: {counted(hidden, 'earlier write')}. Raise `--limit` to see more.")
         if unknown := [write for write in writes if write["state"] == "unknown"]:
-            _show_how_to_settle(screen, unknown)
+            screen.remark(f"{HOW_TO_SETTLE}, then run:")
+            for flag in ("--happened", "--not-happened"):
+                screen.command(f"acc-guard writes settle {'ID' if unknown[1:] else unknown[0]['id']} {flag}")
 
 
 class SettleWrite(Command):
@@ -87,13 +80,12 @@ class SettleWrite(Command):
     def show(self, screen: Screen, result: Json) -> None:
         write = result["write"]
         screen.writes([write])
-        screen.gap()
         outcome = (
             "happened. An agent that repeats it is told that it is done."
             if write["state"] == "done"
             else "not happened. It is not sent now, but an agent that repeats it may run it."
         )
-        screen.say(f"It was {result['was']}, and is settled as {outcome}")
+        screen.remark(f"It was {result['was']}, and is settled as {outcome}")
 
 
 def _stored_writes(context: Context) -> list[WriteRecord]:
@@ -109,14 +101,7 @@ def _stored_writes(context: Context) -> list[WriteRecord]:
 
 def _write_json(record: WriteRecord) -> Json:
     write = record.public()
-    return {
-        "id": write.id,
-        "tool": write.tool,
-        "summary": write.summary,
-        "state": write.state,
-        "at": to_json(write.at),
-        "conversation": write.conversation,
-    }
+    return {name: to_json(getattr(write, name)) for name in ("id", "tool", "summary", "state", "at", "conversation")}
 
 
 def unknown_writes(context: Context) -> Json:
@@ -126,13 +111,3 @@ def unknown_writes(context: Context) -> Json:
     except StoreError as error:
         return {"total": None, "writes": [], "error": str(error)}
     return {"total": len(unknown), "writes": list(map(_write_json, unknown[:_UNKNOWN_LISTED])), "error": None}
-
-
-def _show_how_to_settle(screen: Screen, unknown: Sequence[Json]) -> None:
-    id_ = unknown[0]["id"] if len(unknown) == 1 else "ID"
-    screen.gap()
-    screen.say(
-        "An unknown write may or may not have taken effect. Look it up in the service that it went to, then run:"
-    )
-    screen.command(f"acc-guard writes settle {id_} --happened")
-    screen.command(f"acc-guard writes settle {id_} --not-happened")

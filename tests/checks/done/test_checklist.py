@@ -128,3 +128,10 @@ def test_the_command_names_a_closed_standard_input(workspace, capsys, monkeypatc
     monkeypatch.setattr("sys.stdin", None)
     assert main(["check", "done", "-", "--workspace", str(workspace)]) == 2
     assert "standard input: it is closed" in capsys.readouterr().err
+
+
+def test_the_command_expands_a_home_folder_that_the_shell_has_left(workspace, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(workspace))
+    (workspace / "answer.md").write_text("Hello.")
+    assert main(["check", "done", "~/answer.md", "--workspace", str(workspace)]) == 0
