@@ -34,27 +34,15 @@ def classify(error: BaseException | str) -> Failure:
 
 
 def classify_failure(
-    error: BaseException | str,
+    failed: object,
     *,
     tool: str | None = None,
     arguments: Mapping[str, object] | None = None,
     rules: Sequence[UserRule] = (),
     now: float | None = None,
 ) -> Failure:
-    """Classify an exception or an error text. ``now``, in epoch seconds, turns a ``Retry-After`` date into a wait."""
-    return classify_result(error, tool=tool, arguments=arguments, rules=rules, now=now)
-
-
-def classify_result(
-    result: object,
-    *,
-    tool: str | None = None,
-    arguments: Mapping[str, object] | None = None,
-    rules: Sequence[UserRule] = (),
-    now: float | None = None,
-) -> Failure:
-    """Classify a returned value, of any type, that is already known to be a failure."""
-    evidence = gather(result)
+    """Classify an exception, a text or a failed result. ``now``, in epoch seconds, turns a date into a wait."""
+    evidence = gather(failed)
     # The rules read the text before redaction, which could take a word of the error for a secret. They emit none of it.
     stated, context = _window(evidence.stated), _window(evidence.context)
     shown = redact("\n".join(evidence.stated), arguments=arguments, limit=_WINDOW)

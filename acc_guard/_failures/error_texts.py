@@ -1,8 +1,8 @@
 """Tells whether a returned text is a failure. Many mention errors, so it must be nothing but one."""
 
 import re
-from functools import cache
 
+from acc_guard._failures.patterns import compiler
 from acc_guard._failures.untrusted import clean, is_page, visible_text
 
 _MAX_ERROR_TEXT = 1500
@@ -110,11 +110,7 @@ _SAVED_RESULT = r"error: result \([^()\n]{1,80}\) exceeds maximum allowed tokens
 # A later sentence says that it worked after all.
 _RECOVERED = r"[.;] (?:(?:attempt|retry|try|second) \w+ |retry |retried and |then )succeeded\b"
 _LOG_LINE = r"(?m)^\W{0,2}(?:\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|info\b|debug\b|warn(?:ing)?\b|notice\b)"
-
-
-@cache
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+_any_of = compiler(re.IGNORECASE)
 
 
 def may_be_error(text: str) -> bool:
@@ -211,7 +207,6 @@ def _is_login_wall(page: str) -> bool:
     titled = _any_of(r"<(?:title|h1|h2)[^<>]{0,100}>[^<]{0,60}(?:(?:sign|log) ?-?in\b|登录)").search(page)
     # Menus invite a visitor to sign in on any page.
     body = visible_text(_any_of(r"(?s)<(nav|header|footer|aside)\b.*?(?:</\1>|\Z)").sub(" ", page))
-    wall = _any_of(_LOGIN_WALL).search(body) and not _any_of(r"in to (?:comment|post|reply|review|like|vote)").search(
-        body
-    )
+    is_invitation = _any_of(r"in to (?:comment|post|reply|review|like|vote)").search(body)
+    wall = _any_of(_LOGIN_WALL).search(body) and not is_invitation
     return bool((asks_password and (titled or len(body) < 80)) or wall)

@@ -103,7 +103,7 @@ def _read_payload(payload: Any, evidence: Evidence) -> None:
     _read_fields(payload, evidence)
     if isinstance(payload, dict):
         _read_headers(payload.get("headers"), evidence)
-        _read_method(payload.get("method"), evidence)
+        _read_attempts([_Attempt(method=payload.get("method"))], evidence)
         evidence.several = bool(payload.get("stdout"))
 
 
@@ -120,12 +120,7 @@ def _read_fields(payload: Any, evidence: Evidence) -> None:
 
 
 def _read_graphql(reply: Any, evidence: Evidence) -> None:
-    if reach := _graphql_reach(reply):
-        evidence.earlier.add(reach)
-
-
-def _graphql_reach(reply: Any) -> Reach | None:
-    """Return how far a GraphQL request got, or None unless this is or holds a reply to one that began to run."""
+    """Note how far a GraphQL request got, if this is or holds a reply to one that began to run."""
     if isinstance(reply, str):
         found = re.search(r"(?s)\[?\{.*\}\]?", reply[:8000]) if "message" in reply else None
         reply = parse(found[0]) if found else None
@@ -136,11 +131,10 @@ def _graphql_reach(reply: Any) -> Reach | None:
     listed = [error for error in listed if isinstance(error, dict) and {"message"} <= error.keys() <= _GRAPHQL_FIELDS]
     paths = [error["path"] for error in listed if isinstance(error.get("path"), list)]
     if listed and isinstance(data, dict) and any(value is not None for value in data.values()):
-        return Reach.UNKNOWN
-    if not paths:
-        return None
-    # A failed field that may not be null erases all of the data, and a longer path leads into a field's result.
-    return Reach.OTHER if data and all(len(path) == 1 for path in paths) else Reach.UNKNOWN
+        evidence.earlier.add(Reach.UNKNOWN)
+    elif paths:
+        # A failed field that may not be null erases all of the data, and a longer path leads into a field's result.
+        evidence.earlier.add(Reach.OTHER if data and all(len(path) == 1 for path in paths) else Reach.UNKNOWN)
 
 
 def _rendered(payload: Any) -> str:
@@ -175,7 +169,8 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
             read_or_default(partial(_read_attributes, link, evidence), None)
             continue
         response = attribute(link, "response")
-        _read_attempts([*_attempts_of(link), *_attempts_of(response), _Attempt(method=_method_of(link))], evidence)
+        recorded = [*_attempts(_recorded, link), *_attempts(_recorded, response)]
+        _read_attempts([*recorded, _Attempt(method=_method_of(link))], evidence)
         if status := _status_of(link) or _status_of(response):
             evidence.context.append(f"HTTP {status}")
 
@@ -215,7 +210,7 @@ def _message_of(error: BaseException) -> str:
 def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     response = attribute(error, "response", "resp")
     if isinstance(response, dict):  # botocore
-        _read_attempts(_attempts_of(response), evidence)
+        _read_attempts(_attempts(_recorded, response), evidence)
         metadata = json_copy(response.get("ResponseMetadata"))
         if isinstance(metadata, dict):
             _read_headers(metadata.get("HTTPHeaders"), evidence)
@@ -259,14 +254,16 @@ def _read_exchange(source: object, evidence: Evidence) -> None:
     if status := _status_of(source):
         evidence.statuses.append(status)
     _read_headers(attribute(source, "headers"), evidence)
-    _read_attempts([*_attempts_of(source), _Attempt(method=_method_of(source))], evidence)
+    _read_attempts([*_attempts(_recorded, source), _Attempt(method=_method_of(source))], evidence)
     if status and 300 <= status < 400 and (target := evidence.headers.get("location")):
         evidence.context.append(f"Redirect location: {target}")
 
 
 def _read_attempts(attempts: Iterable[_Attempt], evidence: Evidence) -> None:
     for reach, method in attempts:
-        _read_method(method, evidence)
+        # The first request says what the tool did: after a redirect, the last is a GET.
+        if evidence.method is None and (name := text_of(method).upper()) in METHODS:
+            evidence.method = name
         if reach:
             evidence.earlier.add(reach)
 
@@ -289,13 +286,6 @@ def _read_headers(headers: Any, evidence: Evidence) -> None:
         pairs: list[tuple[object, object]] = read_or_default(lambda: list(islice(headers.items(), 200)), [])
         for name, value in pairs:
             evidence.headers.setdefault(text_of(name).lower(), text_of(value)[:500])
-
-
-def _read_method(method: object, evidence: Evidence) -> None:
-    # The first request says what the tool did: after a redirect, the last is a GET.
-    name = text_of(method).upper()
-    if name in METHODS and evidence.method is None:
-        evidence.method = name
 
 
 def _status_of(source: object) -> int | None:
@@ -358,20 +348,16 @@ def _attempts_in_traceback(error: BaseException) -> list[_Attempt]:
         if package in ("smtplib", "aiosmtplib"):
             found.append(_Attempt(method="POST"))
         elif read := _FRAME_READERS.get((package, frame.f_code.co_name)):
-            found += read_or_default(partial(_listed, read, frame.f_locals), [])
+            found += _attempts(read, frame.f_locals)
     return found
 
 
-def _attempts_of(source: object) -> list[_Attempt]:
-    """Return what a response, or an exception that stands for one, shows of the requests before it."""
-    return read_or_default(partial(_listed, _recorded_attempts, source), [])
+def _attempts(read: Callable[[Any], Iterable[_Attempt]], source: object) -> list[_Attempt]:
+    return read_or_default(lambda: list(read(source)), [])
 
 
-def _listed(read: Callable[[Any], Iterable[_Attempt]], source: object) -> list[_Attempt]:
-    return list(read(source))
-
-
-def _recorded_attempts(source: object) -> Iterator[_Attempt]:
+def _recorded(source: object) -> Iterator[_Attempt]:
+    """Yield what a response, or an exception that stands for one, shows of the requests before it."""
     yield from _redirects(attribute(source, "history"))
     yield from _urllib3(attribute(source, "retries") or attribute(attribute(source, "raw"), "retries"))
     sent = attribute(attribute(source, "request"), "headers")
@@ -414,9 +400,8 @@ def _urllib3(retries: object) -> Iterator[_Attempt]:
 
 def _google(names: Mapping[str, Any]) -> Iterator[_Attempt]:
     for error in names["error_list"][:-1]:
-        rejected = attribute(error, "code") in _REJECTING_STATUSES or "failed to connect to all addresses" in text_of(
-            error
-        )
+        is_unsent = "failed to connect to all addresses" in text_of(error)
+        rejected = is_unsent or attribute(error, "code") in _REJECTING_STATUSES
         yield _Attempt(Reach.REJECTED if rejected else Reach.UNKNOWN)
 
 

@@ -13,7 +13,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
+from acc_guard._failures.patterns import compiler, table
 from acc_guard._failures.untrusted import cached_for_short_texts, leaves
 from acc_guard._records.failure import Category, Failure, Reach
 
@@ -90,39 +92,39 @@ _NOT_LITERAL = re.compile(r".(?:[?*]|\{[\d,]*\})| ~ |[.+^$~\0]")
 
 
 @cached_for_short_texts(2048)  # One failure takes some fifty searches.
-def search(table: str, text: str) -> re.Match[str] | None:
+def search(phrases: str, text: str) -> re.Match[str] | None:
     """Return the match of the table's first phrase that the text holds."""
-    for phrase in candidates(table, text):
+    for phrase in candidates(phrases, text):
         if match := compiled(phrase).search(text):
             return match
     return None
 
 
-def count_matches(table: str, text: str) -> int:
+def count_matches(phrases: str, text: str) -> int:
     """Return how many phrases of the table the text holds."""
-    return sum(1 for phrase in candidates(table, text) if compiled(phrase).search(text))
+    return sum(1 for phrase in candidates(phrases, text) if compiled(phrase).search(text))
 
 
-def without(table: str, text: str, mark: str) -> str:
+def without(phrases: str, text: str, mark: str) -> str:
     """Return the text with the mark in place of each phrase of the table."""
-    for phrase in candidates(table, text):
+    for phrase in candidates(phrases, text):
         text = compiled(phrase).sub(mark, text)
     return text
 
 
-def candidates(table: str, text: str) -> Iterator[str]:
+def candidates(phrases: str, text: str) -> Iterator[str]:
     """Yield the phrases that the text may hold."""
     holds = text.__contains__
-    for literal, phrase in rows(table):
+    for literal, phrase in rows(phrases):
         if literal in text and all(any(map(holds, choice)) for choice in _choices(phrase)):
             yield phrase
 
 
 @cache
-def rows(table: str) -> tuple[tuple[str, str], ...]:
+def rows(phrases: str) -> tuple[tuple[str, str], ...]:
     """Return each phrase of the table, after a literal that every match of it contains."""
-    phrases = filter(None, (phrase.strip() for phrase in table.replace("\n", ";").split(";")))
-    return tuple((_literal(phrase), phrase) for phrase in phrases)
+    listed = filter(None, (phrase.strip() for phrase in phrases.replace("\n", ";").split(";")))
+    return tuple((_literal(phrase), phrase) for phrase in listed)
 
 
 @cache
@@ -218,25 +220,16 @@ _NAME = (
 )
 _PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+"
 # A name with one of these words is an error code, such as rate_limit_exceeded or AccessDenied.
-_CODE_WORDS = """
+_CODE_WORDS = table("""
     error err exception fault exceeded exhausted invalid denied required not no expired failed failure missing too
     unavailable limited insufficient revoked refused reset unauthorized unauthenticated forbidden bad unknown
     unsupported disconnected incomplete unreachable timed timeout throttled throttling overloaded busy slow mismatch
     malformed already reached inactive disabled suspended blocked closed aborted killed unrecognized violation out
     precondition per needed
-"""
+""")
 # ...unless it starts like the name of a function, a flag or a setting.
-_NAME_STARTS = "test tests handle on is has get set check should retry raise with default my do fetch mock"
-
-
-@cache
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.ASCII | re.MULTILINE)
-
-
-@cache
-def _word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+_NAME_STARTS = table("test tests handle on is has get set check should retry raise with default my do fetch mock")
+_any_of = compiler(re.ASCII | re.MULTILINE)
 
 
 @cached_for_short_texts()
@@ -305,7 +298,7 @@ def _spell_out(match: re.Match[str]) -> str:
     if not parts:
         return _VALUE
     setting = parts[-1] in ("timeout", "ms", "seconds", "count", "url", "key", "token", "path", "dir", "id")
-    coded = not _word_set(_CODE_WORDS).isdisjoint(parts) and parts[0] not in _word_set(_NAME_STARTS)
+    coded = not _CODE_WORDS.isdisjoint(parts) and parts[0] not in _NAME_STARTS
     if coded and setting and not {"invalid", "missing", "no", "bad", "expired", "err", "error"} & set(parts):
         # ReadTimeout is an error; read_timeout and READ_TIMEOUT are settings.
         coded = name[0].isupper() and "_" not in name
@@ -345,23 +338,14 @@ _STATUS_FORMS = (
     rf"\A\s*[(\[]?{_STATUS}(?:[:,)\]]|\s*\Z| [{{-])",
     rf"failed to [^\n]{{0,120}}[a-z§]: {_STATUS}$",
 )
-
-
-@cache
-def _status_forms() -> re.Pattern[str]:
-    return re.compile("|".join(_STATUS_FORMS), re.ASCII | re.IGNORECASE | re.MULTILINE)
+_in_any_case = compiler(re.ASCII | re.IGNORECASE | re.MULTILINE)
 
 
 @cached_for_short_texts()
 def statuses_in(text: str) -> tuple[int, ...]:
     """Return the statuses that the text reports, in order. URLs and source lines must be gone from it."""
     # The forms are tried only near a number that could be a status.
-    windows = (
-        (max(0, found.start() - 130), found.end() + 60) for found in re.finditer(r"(?<!\d)[345]\d\d(?!\d)", text)
-    )
-    matches = (
-        match
-        for _, window in zip(range(40), windows, strict=False)
-        for match in _status_forms().finditer(text, *window)
-    )
+    numbers = islice(re.finditer(r"(?<!\d)[345]\d\d(?!\d)", text), 40)
+    windows = ((max(0, found.start() - 130), found.end() + 60) for found in numbers)
+    matches = (match for window in windows for match in _in_any_case(*_STATUS_FORMS).finditer(text, *window))
     return tuple(dict.fromkeys(int(match[match.lastindex or 0]) for match in matches))

@@ -6,6 +6,7 @@
 import re
 from collections.abc import Iterator
 
+from acc_guard._failures.patterns import compiler, table
 from acc_guard._failures.secret_names import (
     OTHER_LANGUAGES,
     compiled,
@@ -61,7 +62,7 @@ _OTHER_LANGUAGE = (
     r"(?P<bare>[!#-&(-~]{4,200})"
 )
 # What is said of a secret. Participles, adverbs and most adjectives are known by their endings.
-_ORDINARY_WORDS = """
+_ORDINARY_WORDS = table("""
     a an the this that these those it its my your our their his her no not now too very so also only just still never
     always already in on at of for to from with by as and or but if when what which where how is was be been being has
     have had will must can may does same any all some more less one new old bad good ok okay fine wrong right correct
@@ -73,8 +74,7 @@ _ORDINARY_WORDS = """
     out up down over under about within via password username user login email admin's please error continue proceed
     connect unlock authenticate sign log access use work need needs were from they then than each such like make
     sudo ssh git mysql postgres database server account windows linux test example whatever unique important fresh
-"""
-_ORDINARY_WORD_SET = frozenset(_ORDINARY_WORDS.split())
+""")
 _ENDING = r"(?i)[a-z]{2,30}(?:ed|ing|ly|[ai]ble|ive|less|ous|ful|tion|ment)|[a-z]{1,20}(?:n't|(?:-[a-z]{2,20}){1,3})"
 # Where a secret is kept, what stands in for it, or how it is made.
 _NO_VALUE = (
@@ -89,20 +89,21 @@ _CLAUSE_END = (
 )
 _CHANGE = r"(?i)(?:set|chang|updat|rotat|switch|default)"
 _MORE_WORDS = r"(?: [a-z]{2,20}){2,23}"
+_in_any_case = compiler(re.ASCII | re.IGNORECASE)
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each secret that a sentence gives. They may overlap."""
     for form in _FORMS:
         end = 0
-        for match in compiled(form, re.IGNORECASE).finditer(text):
+        for match in _in_any_case(form).finditer(text):
             if match.start() >= end and (span := _after_name(match)):
                 start, end = span
                 if len(match["bare"] or "") == _LOOKED_AT and (rest := compiled(f"{_CHARACTER}+").match(text, end)):
                     end = rest.end()
                 yield start, end
     for form in (_VALUE_FIRST, _LOGIN, _OTHER_LANGUAGE):
-        for match in compiled(form, re.IGNORECASE).finditer(text):
+        for match in _in_any_case(form).finditer(text):
             value = _trimmed(match["bare"])
             if is_mixed(value.strip("\"'`")) and not compiled(_NO_VALUE).fullmatch(value.strip("\"'`")):
                 yield match.start("bare"), match.start("bare") + len(value)
@@ -177,7 +178,7 @@ def _trimmed(value: str) -> str:
 
 def _is_ordinary_word(word: str) -> bool:
     word = word.rstrip("!?*").lower()
-    return word in _ORDINARY_WORD_SET or bool(compiled(_ENDING).fullmatch(word))
+    return word in _ORDINARY_WORDS or bool(compiled(_ENDING).fullmatch(word))
 
 
 # A Markdown table or heading can name a secret: in a column, beside a label, or alone under a title.

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from acc_guard._failures.returned import ENVELOPE, fields_in, has_identity, says_success, states_failure, wrapped_in
+from acc_guard._failures.patterns import table
+from acc_guard._failures.returned import ERROR_FIELDS, fields_in, has_identity, says_success, states_failure, wrapped_in
 
 _MAX_FILE_TEXT = 2000
 _FILE_READER = (
@@ -54,28 +55,11 @@ def _bare_text_of(result: object) -> str | None:
 
 # A record's `error` field is about the job or the order, and not about the call that fetched it.
 
-_STAGES = frozenset(
-    [
-        "queued",
-        "pending",
-        "running",
-        "retrying",
-        "finished",
-        "completed",
-        "done",
-        "succeeded",
-        "failed",
-        "failure",
-        "errored",
-        "crashed",
-        "stopped",
-        "cancelled",
-        "canceled",
-        "terminated",
-        "bounced",
-    ]
-)
-_ABOUT_THE_CALL = ENVELOPE | {"stdout", "stderr", "output", "url", "error_type", "retryable", "traceback", "suggestion"}
+_STAGES = table("""
+    bounced canceled cancelled completed crashed done errored failed failure finished pending queued retrying running
+    stopped succeeded terminated
+""")
+_ABOUT_THE_CALL = ERROR_FIELDS | {"suggestion"}
 _MAX_WRAPPERS = 3
 
 

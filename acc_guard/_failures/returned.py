@@ -27,7 +27,7 @@ _HTTP_STATUSES = _STATUSES - {"status", "code"}
 _DECIDING = frozenset((*_FLAGS, *_ERROR_FLAGS, *_ERRORS, *EXIT_KEYS, *_STATUSES, "content", "type"))
 _DECIDING_BUT_STATUS = _DECIDING - {"status"}
 # The fields of an error or of an HTTP response. A status beside any other field belongs to a record.
-ENVELOPE = frozenset(
+_ENVELOPE = frozenset(
     (
         *_DECIDING,
         *("message", "msg", "reason", "detail", "details", "title", "instance", "body", "text", "data", "headers"),
@@ -36,7 +36,7 @@ ENVELOPE = frozenset(
         *("errmsg", "error_msg", "errorType", "stackTrace", "extensions"),
     )
 )
-_ERROR_FIELDS = ENVELOPE | {"stdout", "stderr", "output", "url", "code", "error_type", "retryable", "traceback"}
+ERROR_FIELDS = _ENVELOPE | {"stdout", "stderr", "output", "url", "error_type", "retryable", "traceback"}
 _NO_ERROR = frozenset({"", "none", "null", "false", "0", "ok", "success", "no error"})
 _SCALARS = frozenset({type(None), bool, int, float})
 _SUSPECT_WORDS = frozenset({"error", "failed", "failure", "fail", "text"})
@@ -70,7 +70,7 @@ def is_failure(result: object) -> bool:
 def carries_data(result: object) -> bool:
     """Return whether a failed result holds more than its error, such as the items that were sent before it."""
     fields = _as_fields(result)
-    return any(value for name, value in fields.items() if name in ("data", "result") or name not in _ERROR_FIELDS)
+    return any(value for name, value in fields.items() if name in ("data", "result") or name not in ERROR_FIELDS)
 
 
 def echoes_argument(result: object, arguments: Mapping[str, object]) -> bool:
@@ -225,7 +225,7 @@ def _fields_failed(fields: Mapping[Any, Any]) -> bool:
             suspect = True
     if suspect and not succeeded and _implies_failure(fields, names):
         return True
-    if suspect and succeeded and fields.keys() <= ENVELOPE and _says_otherwise(fields, names):
+    if suspect and succeeded and fields.keys() <= _ENVELOPE and _says_otherwise(fields, names):
         return True
     return _wraps_failure(fields)
 
@@ -246,14 +246,14 @@ def _implies_failure(fields: Mapping[Any, Any], names: Set[str]) -> bool:
         return bool(get("errcode"))
     if any(_holds_error(get(name)) for name in names if name in _ERRORS):
         # GraphQL and batch calls list errors beside what did succeed.
-        return "error" in fields or (not get("data") and fields.keys() <= ENVELOPE)
+        return "error" in fields or (not get("data") and fields.keys() <= _ENVELOPE)
     status = get("status")
     if isinstance(status, str) and status.lower() == "error":
         return True
     if isinstance(status, str) and status.lower() in ("failed", "failure", "fail"):
-        return fields.keys() <= ENVELOPE
+        return fields.keys() <= _ENVELOPE
     if any(_is_error_status(get(name)) for name in names if name in _STATUSES):
-        return fields.keys() <= ENVELOPE or ("headers" in fields and "url" in fields)
+        return fields.keys() <= _ENVELOPE or ("headers" in fields and "url" in fields)
     if get("type") == "text" and len(fields) <= 4:
         return isinstance(text := get("text"), str) and is_failure(text)
     # Half of MCP servers leave isError unset on an error.
@@ -298,7 +298,7 @@ def _other_failed(result: Any) -> bool:
     kind = type(result)
     if kind is list:
         if len(result) == 1 and type(result[0]) is dict and "error" in result[0]:
-            return result[0].keys() <= ENVELOPE and _fields_failed(result[0])
+            return result[0].keys() <= _ENVELOPE and _fields_failed(result[0])
         return (
             bool(result) and type(result[0]) not in _SCALARS and type(result[0]) is not str and _blocks_failed(result)
         )

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
+from acc_guard._failures.patterns import compiler
 from acc_guard._failures.untrusted import text_of
 
 # A value may look random, chosen as a password, made of words, or like a pointer to somewhere else.
@@ -18,12 +19,7 @@ _REFERENCE = (
     r"|(?:op://|vault:|arn:aws:)[\w:/#.-]+"
     r"|0x[\dA-Fa-f]{40}"  # An Ethereum address is public. A private key has 64 digits.
 )
-
-
-@cache
-def compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Compile a pattern when it is first needed, since a hook's process needs few of them."""
-    return re.compile(pattern, re.ASCII | flags)
+compiled = compiler(re.ASCII)
 
 
 def is_random(value: str) -> bool:

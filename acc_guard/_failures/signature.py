@@ -11,11 +11,11 @@ import json
 import re
 from collections.abc import Mapping
 from enum import Enum
-from functools import cache
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from acc_guard._failures.patterns import compiler, table
 from acc_guard._failures.redact import redact
 from acc_guard._failures.untrusted import (
     EXIT_KEYS,
@@ -234,7 +234,7 @@ _NOISE = (
 )
 _ERROR_LINE = r"(?i)error|exception|fail|fatal|panic|denied|refused|invalid|cannot|not found|exit code|^E  |错误|失败"
 # Words that errors are made of. As an argument's value, one is removed only where it is quoted.
-_COMMON_WORDS = """
+_COMMON_WORDS = table("""
     access account address all already and api any are argument arguments attribute auth available bad body but call
     can cannot channel client closed code column command connect connection content could create data database date
     default delete denied directory does empty error errors exception exceeded exist exists exit expected expired fail
@@ -245,22 +245,14 @@ _COMMON_WORDS = """
     request requests required reset resource response result retry search send server service should status str string
     such syntax table text the this time timed timeout token too tool true type unable unauthorized unavailable
     unexpected unknown update url user valid validation value was with write you your
-"""
-
-
-@cache
-def _masks() -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _MASKS.items()), re.ASCII | re.MULTILINE)
-
-
-@cache
-def _common_words() -> frozenset[str]:
-    return frozenset(_COMMON_WORDS.split())
+""")
+_MASK = tuple(f"(?P<{name}>{pattern})" for name, pattern in _MASKS.items())
+_any_of = compiler(re.ASCII | re.MULTILINE)
 
 
 def mask_values(text: str) -> str:
     """Return the text with URLs, paths, addresses, times, ids and numbers replaced by their kind. Error codes stay."""
-    return _masks().sub(
+    return _any_of(*_MASK).sub(
         lambda match: match[0] if match.lastgroup == "code" else f"<{match.lastgroup}>", clip(text, 16000)
     )
 
@@ -331,6 +323,6 @@ def _occurrence(value: str, text: str) -> str:
         # Followed by a colon and a value, a quoted word is a key.
         return rf"""(?<=["'`“‘]){literal}(?=["'`”’])(?!["']: ?["'{{\[\d])"""
     words = re.findall(r"[a-z]+|[^a-z\s]", value.lower())
-    if all(word in _common_words() or word.isdecimal() for word in words) or (len(value) < 3 and value.isascii()):
+    if all(word in _COMMON_WORDS or word.isdecimal() for word in words) or (len(value) < 3 and value.isascii()):
         return rf"(?<=[a-z]: ){literal}$" if len(value) < 3 else "(?!)"
     return rf"(?<![A-Za-z0-9_]){literal}(?![A-Za-z0-9_])" if len(value) > 1 else "(?!)"

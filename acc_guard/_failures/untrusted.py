@@ -112,7 +112,7 @@ def attribute(value: object, *names: str) -> Any:
     for name in names:
         try:
             found = getattr(value, name, None)
-        except Exception:  # noqa: BLE001 - as in attempt
+        except Exception:  # noqa: BLE001 - as in read_or_default
             continue
         if found is not None:
             return found

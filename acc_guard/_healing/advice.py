@@ -232,11 +232,6 @@ def unparsable(tool: str, parameters: Parameters | None, action: str | None = No
     return mistake(tool, "unparsable_call", "The tool call could not be parsed.", action)
 
 
-def _cut_off(tool: str) -> Failure:
-    message = "The reply reached its token limit inside this call, so its arguments may be cut off. It did not run."
-    return mistake(tool, "cut_off_call", message, SHORTER)
-
-
 def mistake(tool: str, cause: str, message: str, action: str, signature: str | None = None) -> Failure:
     """Return the failure for a fault in the model's call that was found before anything ran."""
     return Failure(
@@ -258,7 +253,8 @@ STOPPED_EARLY = OUT_OF_TOKENS | {"content_filter", "content_filtered", "guardrai
 
 
 def cut_call(tool: str, finish_reasons: Set[str]) -> RawFailure:
+    how, action = "broke off", "Send the whole call again."
     if finish_reasons & OUT_OF_TOKENS:
-        return RawFailure(None, failure=_cut_off(tool))
-    message = "The reply broke off inside this call, so its arguments may be cut off. It did not run."
-    return RawFailure(None, failure=mistake(tool, "cut_off_call", message, "Send the whole call again."))
+        how, action = "reached its token limit", SHORTER
+    message = f"The reply {how} inside this call, so its arguments may be cut off. It did not run."
+    return RawFailure(None, failure=mistake(tool, "cut_off_call", message, action))

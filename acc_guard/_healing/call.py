@@ -11,8 +11,9 @@ from acc_guard._cached import cached_property
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open, log
-from acc_guard._healing import effects, threads
+from acc_guard._healing import telemetry, threads
 from acc_guard._healing.drivers import Flow, Invoke, use_store
+from acc_guard._healing.effects.command_lines import command_in
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import CallResult, Outcome, Target
@@ -188,7 +189,7 @@ class GuardedCall:
     @cached_property
     def command(self) -> str | None:
         """Return the text that it runs, if it is the call of a shell."""
-        return effects.command_in(self.tool.name, self.target.arguments)
+        return command_in(self.tool.name, self.target.arguments)
 
     @property
     def is_protected(self) -> bool:
@@ -290,8 +291,6 @@ class GuardedCall:
     def note_attempt(self, failure: Failure | None, frame: Frame | None) -> None:
         self.history.note_attempt(self.tool.name, failure)
         if self.healer.on_event:
-            from acc_guard._healing import telemetry
-
             telemetry.report_run(self, failure, frame.started if frame else None)
 
     def warn_of(self, option: str, error: Exception) -> None:

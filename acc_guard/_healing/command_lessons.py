@@ -12,7 +12,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from acc_guard._healing.effects import shell
 from acc_guard._records.effect import Effect
@@ -21,6 +21,9 @@ from acc_guard._shell.forms import has_form, start_of, variables_of, words_of
 from acc_guard._shell.invocations import Invocation, invocations
 from acc_guard._shell.parser import EXPANDED
 from acc_guard._shell.roles import Named, Role, named
+
+if TYPE_CHECKING:
+    from acc_guard._healing.learning import FailedCall
 
 _MAX_CHANGED = 3
 _MAX_FORM = 120
@@ -42,18 +45,6 @@ _FILE = r"/|\.[A-Za-z]\w{0,3}$"
 _ONE_TEST = r"test[_-].+|.+[._](?:test|spec)\.\w+"
 
 
-class Miss(NamedTuple):
-    """Holds what is known of a failed step when a later one works."""
-
-    text: str
-    word: str
-    """The word that the error blamed, if it blamed one."""
-    is_missing: bool
-    line: str
-    is_explained: bool
-    """Something that ran in between may have mended it."""
-
-
 def text_of(step: Invocation) -> str:
     """Return a step as a command of its own, which is all that a task keeps of a failed call."""
     folder = [("cd", step.folder)] if step.folder else []
@@ -61,9 +52,9 @@ def text_of(step: Invocation) -> str:
     return " && ".join(shlex.join(words).replace(EXPANDED, "") for words in commands)
 
 
-def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...] | None:
-    """Return the change, or nothing if the step works and teaches nothing, or None if the two are unrelated."""
-    failing, working = invocations(miss.text)[-1:], invocations(worked)[-1:]
+def lesson(miss: "FailedCall", worked: str, *, has_succeeded: bool, is_explained: bool) -> tuple[Change, ...] | None:
+    """Return the change, or None if the two steps are unrelated. A success that ``is_explained`` teaches none."""
+    failing, working = invocations(miss.step)[-1:], invocations(worked)[-1:]
     if not (failing and working):
         return None
     old, new = failing[0], working[0]
@@ -78,7 +69,7 @@ def lesson(miss: Miss, worked: str, *, has_succeeded: bool) -> tuple[Change, ...
     if forms is None:
         return None
     before, after = forms[0], [*added, *forms[1]] if miss.is_missing or forms[0] == forms[1] else forms[1]
-    if before == after or miss.is_explained or not is_sure or not _may_be_taught(before, after):
+    if before == after or is_explained or not is_sure or not _may_be_taught(before, after):
         return ()
     if not (miss.is_missing or _is_harmless(new) or _keeps_its_meaning(miss, new, before, after)):
         return ()
@@ -93,9 +84,9 @@ def _is_harmless(step: Invocation) -> bool:
     return named(step).role in (Role.TEST, Role.CHECK) or effects_of(step) <= {Effect.READ}
 
 
-def _keeps_its_meaning(miss: Miss, step: Invocation, before: Sequence[str], after: Sequence[str]) -> bool:
+def _keeps_its_meaning(miss: "FailedCall", step: Invocation, before: Sequence[str], after: Sequence[str]) -> bool:
     """Return whether a command that may change things still does what was first asked of it, and no more."""
-    gone, said = [word for word in before if word not in after], re.findall(r"[\w=:.-]*\w", miss.line)
+    gone, said = [word for word in before if word not in after], re.findall(r"[\w=:.-]*\w", miss.failure.message)
     gained = [word for word in after if word not in before]
     if all(any(_is_slip(word, each) for each in gone) for word in gained) and gained:
         return True
@@ -156,7 +147,7 @@ def is_disproved(change: Change, step: Invocation, word: str, *, is_same_failure
 _Forms = tuple[list[str], list[str]]
 
 
-def _other_start(miss: Miss, old: Invocation, new: Invocation) -> _Forms | None:
+def _other_start(miss: "FailedCall", old: Invocation, new: Invocation) -> _Forms | None:
     before, after, one, other = start_of(old), start_of(new), named(old), named(new)
     is_same_program = _stem(one.program) == _stem(other.program)
     if is_same_program and one.subcommand == other.subcommand:
@@ -186,7 +177,7 @@ def _does_the_same(one: Named, other: Named) -> bool:
     return is_renamed and _operands(one) == _operands(other)
 
 
-def _other_arguments(miss: Miss, old: Invocation, new: Invocation) -> _Forms | None:
+def _other_arguments(miss: "FailedCall", old: Invocation, new: Invocation) -> _Forms | None:
     start, before, after = start_of(old), named(old).arguments[:100], named(new).arguments[:100]
     steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     removed = [word for kind, i, j, _, _ in steps if kind != "equal" for word in before[i:j] if word not in after]
@@ -198,7 +189,7 @@ def _other_arguments(miss: Miss, old: Invocation, new: Invocation) -> _Forms | N
         # Among several changes, only the removal of the blamed option is known to matter.
         is_swap = len(options) == 1 and _is_options(removed) and _is_options(added) and len(added) < _MAX_CHANGED
         return [*start, miss.word], [*start, *added] if is_swap else start
-    if any(word in miss.line for word in removed if not word.startswith("-")):
+    if any(word in miss.failure.message for word in removed if not word.startswith("-")):
         # The error is about an operand, so no option has mended it.
         is_respelt = len(removed) == len(added) == 1 and _is_similar(removed[0], added[0])
         return ([*start, *removed], [*start, *added]) if is_respelt else None

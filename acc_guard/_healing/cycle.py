@@ -9,7 +9,7 @@ from functools import partial
 
 from acc_guard import _clock
 from acc_guard._faults import fail_open
-from acc_guard._healing import advice, finish
+from acc_guard._healing import advice, finish, telemetry
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, use_store
 from acc_guard._healing.fixes import KnownFixes
@@ -42,8 +42,6 @@ def heal(call: GuardedCall, ran: _Ran | None = None) -> Flow[CallResult]:
     except BaseException as error:
         claims.interrupted(call, error)
         if call.healer.on_event:
-            from acc_guard._healing import telemetry
-
             telemetry.report_interruption(call)
         raise
     if call.attempt is not None:  # The guard has had a fault, and must not leave its claim running.
@@ -189,7 +187,7 @@ def _run_as_written(call: GuardedCall, mistake: FailedAttempt) -> Flow[CallResul
 def _close(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
     if result := call.handed_over:
         # The decorator has stored the episode; only the credit and notes for our own step are new.
-        yield from finish.save_tallies(call)
+        yield from finish.save(call, None)
         return replace(result, outcome=outcome, notes=tuple(call.history.notes[len(result.notes) :]))
     return (yield from finish.succeed(call, outcome))
 

@@ -9,7 +9,7 @@ from acc_guard import _clock
 from acc_guard._failures import escape
 from acc_guard._failures.stated_rules import NOT_READY
 from acc_guard._faults import log
-from acc_guard._healing import advice, gate, teaching
+from acc_guard._healing import advice, gate, teaching, telemetry
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.drivers import Flow, use_store
 from acc_guard._healing.effects.names import SHELL_KEYS
@@ -50,7 +50,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
         teaching.retire_lessons(call, call.command, outcome)
     if history.notes:
         call.result = CallResult(outcome=outcome, notes=tuple(history.notes))
-    yield from _save(call, call.result)
+    yield from save(call, call.result)
     yield from _note_success(call)
     call.result = _with_loop_stage(call, call.result, call.target.content(outcome.value))
     return call.result
@@ -113,7 +113,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     if informed := (yield from use_store("looking for an earlier fix", partial(_with_lesson, call, result))):
         call.result = result = informed
     log.warning("%s", result.escalation)
-    yield from _save(call, result)
+    yield from save(call, result)
     if call.command and call.target.for_model:
         # Any command with a bad key fails alike, while each file that is absent is news.
         about = fingerprint(target_of(failed.failure, history.sent))
@@ -144,7 +144,7 @@ def _pass_feedback_on(call: GuardedCall, stopped: Stopped) -> Flow[CallResult]:
     escalation = advice.stopped(call.tool.name, stopped.why, failure, stopped.call_effect)
     escalation = replace(escalation, tried=tuple(attempt.detail for attempt in history.attempts[1:]))
     result = CallResult(outcome=outcome, escalation=escalation, output=failed.output)
-    yield from _save(call, result)
+    yield from save(call, result)
     if call.target.for_model and not escalation.tried:
         is_result = outcome is not None and outcome.error is None and not call.target.must_escalate
         result = (
@@ -184,8 +184,6 @@ def record_failure(failure: Failure, healer: Healer, task: TaskState, scope: str
     """Record a failure that belongs to no tool run, such as a model's own error or a call that could not be read."""
     log.debug("`%s`: %s", failure.tool, failure.message)
     if healer.on_event:
-        from acc_guard._healing import telemetry
-
         telemetry.report_failure(healer, failure, task.id)
     yield from save_failures(healer, task, scope, [failure])
 
@@ -198,18 +196,10 @@ def announce(call: GuardedCall, result: CallResult) -> None:
         call.task.journal.append(_journal_entry(call, result))
     if not call.handed_over and (result.escalation or call.history.failures):
         if call.healer.on_event:
-            from acc_guard._healing import telemetry
-
             telemetry.report_end(call, result)
         is_own = result.escalation is not None and bool(call.history.failures or result.outcome is None)
         for listener in call.target.listeners:
             listener.note_failures(list(call.history.failures.values()), result.escalation if is_own else None)
-
-
-def save_tallies(call: GuardedCall) -> Flow[None]:
-    tallies, call.history.tallies = tuple(call.history.tallies), []
-    if tallies:
-        yield from save_failures(call.healer, call.task, call.scope, (), tallies=tallies)
 
 
 def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | None]:
@@ -271,14 +261,16 @@ def _journal_entry(call: GuardedCall, result: CallResult) -> JournalEntry:
     return call.tool, (), call.target.arguments, said, "unknown" if result.holds else "failed", call_id, call.began
 
 
-def _save(call: GuardedCall, result: CallResult) -> Flow[None]:
-    history = call.history
-    if history.failures or history.tallies:
-        healer, task, tallies, history.tallies = call.healer, call.task, history.tallies, []
-        failures, now = history.failures.values(), _clock.current.now()
-        episode = history.as_episode(result, healer.agent, task, call.tool.name, now) if failures else None
+def save(call: GuardedCall, result: CallResult | None) -> Flow[None]:
+    """Store the wins and losses of fixes. With a ``result``, store the call's failures and its episode too."""
+    healer, task, history = call.healer, call.task, call.history
+    failures, tallies, history.tallies = list(history.failures.values()) if result else [], history.tallies, []
+    if result and failures:
+        episode = history.as_episode(result, healer.agent, task, call.tool.name, _clock.current.now())
         how: Literal["escalated", "healed"] = "escalated" if result.escalation else "healed"
         yield from save_failures(healer, task, call.scope, failures, outcome=how, episode=episode, tallies=tallies)
+    elif tallies:
+        yield from save_failures(healer, task, call.scope, (), tallies=tallies)
 
 
 def _refusal_of_repeat(call: GuardedCall, escalation: Escalation, stopped: Stopped) -> Refusal:

@@ -13,18 +13,14 @@ from typing import Any
 
 from acc_guard._config.settings import Learning
 from acc_guard._failures import escape
+from acc_guard._failures.patterns import table
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._failures.signature import mask_values
 from acc_guard._healing import effects
 from acc_guard._healing.command_lessons import concerns, is_disproved
-from acc_guard._healing.effects.names import table, words_of
-from acc_guard._healing.parameters import (
-    Arguments,
-    apply,
-    fold,
-    same_value,
-)
+from acc_guard._healing.effects.names import words_of
+from acc_guard._healing.parameters import Arguments, apply, fold, same_value
 from acc_guard._healing.tool import Tool
 from acc_guard._records.effect import Effect
 from acc_guard._records.episode import Tally

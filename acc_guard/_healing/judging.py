@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from acc_guard import _clock
 from acc_guard._failures import commands, loose_rules
-from acc_guard._failures.classify import classify_result, output_of
+from acc_guard._failures.classify import classify_failure, output_of
 from acc_guard._failures.command_failures import narrowed
 from acc_guard._failures.commands import Ending, Reading
 from acc_guard._failures.evidence import gather
@@ -117,7 +117,7 @@ def judge(
     if inner and inner.escalation and inner.escalation.failure:
         failure, output = inner.escalation.failure, inner.output
         # The code around the inner call may have had a timeout of its own.
-        if failure.cause != CHECK_FAILED and classify_result(raw.evidence).reach is Reach.UNKNOWN:
+        if failure.cause != CHECK_FAILED and classify_failure(raw.evidence).reach is Reach.UNKNOWN:
             failure = replace(failure, reach=Reach.UNKNOWN)
     elif problems and tool.parameters:
         failure = advice.invalid_call(tool.name, problems, tool.parameters)
@@ -125,7 +125,7 @@ def judge(
         failure = raw.failure
     else:
         rules, now = settings.failure_rules, _clock.current.now().timestamp()
-        failure = classify_result(raw.evidence, tool=tool.name, arguments=private, rules=rules, now=now)
+        failure = classify_failure(raw.evidence, tool=tool.name, arguments=private, rules=rules, now=now)
         output = output_of(raw.evidence, arguments=private)
         # An operator's own rule outranks our reading.
         if reading and not any(rule.applies((output,), gather(raw.evidence).classes, tool.name) for rule in rules):

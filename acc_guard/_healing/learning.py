@@ -131,8 +131,8 @@ def _command_lesson(miss: FailedCall, steps: Sequence[Invocation], worked: _Work
     for step in steps:
         if ran := next((each for each in worked if each[0] == step), None):
             is_explained = miss.supplied_by is not None or (has_changed and not miss.word)
-            known = command_lessons.Miss(miss.step, miss.word, miss.is_missing, miss.failure.message, is_explained)
-            if (changes := command_lessons.lesson(known, ran[1], has_succeeded=ran[2])) is not None:
+            changes = command_lessons.lesson(miss, ran[1], has_succeeded=ran[2], is_explained=is_explained)
+            if changes is not None:
                 return changes or _supply(miss, step)
         has_changed |= not _only_reads(step)
         if miss.is_missing and not miss.supplied_by and command_lessons.may_supply(step, miss.word):

@@ -99,10 +99,11 @@ class Described(NamedTuple):
 
 def _is_stale(call: Described, *, is_varied: bool) -> bool:
     from acc_guard._healing import effects
+    from acc_guard._healing.effects.command_lines import command_in
     from acc_guard._healing.effects.names import Kind, kind_of
     from acc_guard._records.effect import Effect
 
-    command = effects.command_in(call.tool, call.arguments)
+    command = command_in(call.tool, call.arguments)
     waits = is_waiting(command) if command else re.search(_WAITS, call.tool)
     says_unfinished = len(call.result) <= _MAX_READ and re.search(_UNFINISHED, call.result)
     # Each service has its own words for a job that runs, and fewer for one that is over.

@@ -22,19 +22,11 @@ def _as_sent(call: GuardedCall) -> Arguments:
 
 
 def as_miss(call: GuardedCall, failed: FailedAttempt, hint: Fix | None) -> FailedCall:
-    if not (call.command and (reading := failed.reading) and reading.step):
-        return FailedCall(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
-    step, word = _remembered(call, text_of(reading.step)), _remembered(call, reading.word)
-    return FailedCall(
-        call.tool.name,
-        _as_sent(call),
-        failed.failure,
-        call.target.batch,
-        hint,
-        step=step,
-        word=word,
-        is_missing=reading.is_missing,
-    )
+    miss = FailedCall(call.tool.name, _as_sent(call), failed.failure, call.target.batch, hint)
+    if call.command and (reading := failed.reading) and reading.step:
+        miss.step, miss.word = _remembered(call, text_of(reading.step)), _remembered(call, reading.word)
+        miss.is_missing = reading.is_missing
+    return miss
 
 
 def _remembered(call: GuardedCall, text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -184,9 +185,10 @@ class Shell:
             yield Invocation(words[0] if "/" in program else program, arguments, stdin, self.folder, host)
 
 
-def invocations(text: str) -> list[Invocation]:
-    """Return what a text starts, in order, without looking at the disk."""
-    return list(Shell("").invocations(text))
+@lru_cache(maxsize=4)
+def invocations(text: str) -> tuple[Invocation, ...]:
+    """Return what a text starts, in order, without looking at the disk. The answer is shared, as that of ``parse``."""
+    return tuple(Shell("").invocations(text))
 
 
 def program_of(word: str) -> str:

@@ -6,7 +6,7 @@ takes as long to load as Python takes to start, and fails on valid commands such
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 EXPANDED = "\0"
 """Starts a word that is an unquoted expansion, and so may turn into any options."""
@@ -16,6 +16,7 @@ _REDIRECTION = r"[\d*]?(<<<|<<-?|&>>?|>>|>&|<&|>\||<>|[<>](?!\())[ \t]*"
 _PLAIN = r"""[^\s;&|()<>{}'"`$\\]+|\{\{[^\s;&|]{0,80}?\}\}|\{(?:[\w.*/-]*(?:,[\w.*/-]*)+|\d+\.\.\d+|u|\d*)\}"""
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|", "&": "&", ";": ";", "\n": ";"}
 _SINKS = frozenset({"/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "nul", "$null"})
+_compiled = cache(partial(re.compile, flags=re.DOTALL))
 
 
 class Command:
@@ -183,7 +184,7 @@ class _Parser:
         return None
 
     def take(self, pattern: str) -> re.Match[str] | None:
-        match = re.compile(pattern, re.DOTALL).match(self.text, self.at)
+        match = _compiled(pattern).match(self.text, self.at)
         if match:
             self.at = match.end()
         return match

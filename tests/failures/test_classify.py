@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard._failures import loose_rules, phrases, reach, rules, stated_rules
-from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, output_of
 from acc_guard._failures.phrases import FailureRule, UserRule
 from acc_guard._records.failure import Category, Reach
 
@@ -194,9 +194,9 @@ def test_one_rejection_does_not_speak_for_a_group():
 
 def test_a_command_that_did_other_work_was_not_rejected():
     refused = {"exit_code": 7, "stderr": "curl: (7) Connection refused"}
-    assert classify_result(refused, arguments={"command": "curl x"}).reach is Reach.REJECTED
-    assert classify_result(refused, arguments={"command": "./pay && curl x"}).reach is Reach.OTHER
-    assert classify_result({**refused, "stdout": "paid"}).reach is Reach.OTHER
+    assert classify_failure(refused, arguments={"command": "curl x"}).reach is Reach.REJECTED
+    assert classify_failure(refused, arguments={"command": "./pay && curl x"}).reach is Reach.OTHER
+    assert classify_failure({**refused, "stdout": "paid"}).reach is Reach.OTHER
 
 
 def test_our_own_note_is_ignored_and_others_are_read():

@@ -2,7 +2,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, output_of
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
 from acc_guard._records.failure import Reach
@@ -59,7 +59,7 @@ ODD = {
 @pytest.mark.parametrize("make", ODD.values(), ids=ODD)
 def test_anything_can_be_read_as_a_failure_or_an_argument(make):
     value = make()
-    for failure in (classify_result(value), classify_failure("failed", arguments={"x": value, "token": value})):
+    for failure in (classify_failure(value), classify_failure("failed", arguments={"x": value, "token": value})):
         assert len(failure.signature) == 16
         assert len(failure.message) <= 500
         assert failure.message.isprintable()

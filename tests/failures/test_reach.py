@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 from acc_guard import classify
-from acc_guard._failures.classify import classify_result
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.reach import is_unreadable
 from acc_guard._failures.returned import is_failure
 from acc_guard._records.failure import Reach
@@ -82,7 +82,7 @@ def test_reach_of_a_text(text, reach):
 )
 @pytest.mark.parametrize("form", [dict, json.dumps, RuntimeError])
 def test_reach_of_a_graphql_or_batch_reply(reply, reach, form):
-    assert classify_result(form(reply)).reach is reach
+    assert classify_failure(form(reply)).reach is reach
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_method_of_a_text(text, method):
 
 
 def test_a_graphql_mutation_among_the_arguments_is_a_writing_request():
-    assert classify_result("HTTP 429", arguments={"query": "mutation Pay { pay }"}).method == "POST"
-    assert classify_result("HTTP 429", arguments={"query": "mutation rates in yeast"}).method is None
+    assert classify_failure("HTTP 429", arguments={"query": "mutation Pay { pay }"}).method == "POST"
+    assert classify_failure("HTTP 429", arguments={"query": "mutation rates in yeast"}).method is None
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_graphql_mutation_among_the_arguments_is_a_writing_request():
 )
 def test_the_wait_for_a_secondary_rate_limit(headers, wait):
     reply = {"status": 403, "message": "You have exceeded a secondary rate limit.", "headers": headers}
-    assert classify_result(reply).retry_after == wait
+    assert classify_failure(reply).retry_after == wait
 
 
 def test_a_result_that_claude_code_saved_to_a_file_is_a_success():

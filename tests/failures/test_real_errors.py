@@ -16,7 +16,7 @@ import httpx
 import pytest
 import requests
 
-from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, output_of
 from acc_guard._failures.returned import is_failure
 from acc_guard._records.failure import Reach
 
@@ -187,10 +187,10 @@ def test_returned_responses(library, url):
     assert not is_failure(library.get(f"{url}/200"))
     response = library.post(f"{url}/429")
     assert is_failure(response)
-    failure = classify_result(response)
+    failure = classify_failure(response)
     assert (failure.cause, failure.retry_after, failure.method) == ("rate_limit", 3, "POST")
     assert is_failure(repr(response))
-    assert classify_result(repr(response)).cause == "rate_limit"
+    assert classify_failure(repr(response)).cause == "rate_limit"
 
 
 @pytest.mark.parametrize("library", [httpx, requests])
@@ -200,10 +200,10 @@ def test_an_unparsable_answer_got_through(library, url):
 
 def test_streams_are_left_unread(url):
     with requests.get(f"{url}/404", stream=True) as response:
-        assert classify_result(response).cause == "not_found"
+        assert classify_failure(response).cause == "not_found"
         assert response.raw.read() == b"no"
     with httpx.stream("GET", f"{url}/404") as response:
-        assert classify_result(response).cause == "not_found"
+        assert classify_failure(response).cause == "not_found"
         assert b"".join(response.iter_raw()) == b"no"
     with raised(with_urllib, f"{url}/404", 20) as error:
         assert classify_failure(error).cause == "not_found"
@@ -215,7 +215,7 @@ def test_processes():
     result = subprocess.run(command, capture_output=True, text=True)
     assert is_failure(result)
     for failed in (result, repr(result), raised(subprocess.run, command, capture_output=True, check=True)):
-        assert classify_result(failed).cause == "missing_module"
+        assert classify_failure(failed).cause == "missing_module"
         assert "acc_no_such_module" in output_of(failed)
     slow = raised(subprocess.run, [sys.executable, "-c", "import time; time.sleep(60)"], timeout=0.05)
     assert (classify_failure(slow).cause, classify_failure(slow).reach) == ("command_timeout", Reach.UNKNOWN)

@@ -3,7 +3,7 @@ from urllib.parse import quote
 import pytest
 from pydantic import SecretStr
 
-from acc_guard._failures.classify import classify_failure, classify_result, output_of
+from acc_guard._failures.classify import classify_failure, output_of
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.secret_names import is_secret_name
 
@@ -188,7 +188,7 @@ def test_nothing_that_is_handed_out_holds_a_secret():
     error = ImportError("No module named 'open-sesame'")
     result = {"error": "denied", "config": {"password": "swordfish"}, "echo": "open-sesame"}
     handed_out = [
-        read(failed, arguments=arguments) for read in (classify_result, output_of) for failed in (error, result)
+        read(failed, arguments=arguments) for read in (classify_failure, output_of) for failed in (error, result)
     ]
     assert "sesame" not in repr(handed_out)
     assert "swordfish" not in repr(handed_out)

@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import ToolMessage
 
 from acc_guard import GuardError, self_heal
-from acc_guard._failures.classify import classify_result
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.returned import is_failure
 
 BENIGN = [json.loads(line) for line in (Path(__file__).parent / "data/benign.jsonl").read_text("utf-8").splitlines()]
@@ -197,7 +197,7 @@ def test_successes(result):
     ],
 )
 def test_the_cause_of_a_returned_failure(result, cause):
-    assert classify_result(result).cause == cause
+    assert classify_failure(result).cause == cause
 
 
 @pytest.mark.parametrize("wrap", [dict, json.dumps, lambda fields: blocks(json.dumps(fields))])

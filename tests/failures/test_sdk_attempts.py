@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from acc_guard import classify
-from acc_guard._failures.classify import classify_result
+from acc_guard._failures.classify import classify_failure
 from acc_guard._records.failure import Reach
 from tests.failures.test_real_errors import raised
 
@@ -153,7 +153,7 @@ def test_urllib3(serve, unheard):
     with pytest.importorskip("urllib3").PoolManager() as pool:
         assert judged(pool.request, "POST", f"http://{unheard}") == (REJECTED, "POST")
         assert judged(pool.request, "POST", serve((303, {"location": f"http://{unheard}"}, {}))) == (UNKNOWN, "POST")
-        assert classify_result(pool.request("POST", serve((303, {"location": "/x"}, {}), LIMITED))).reach is UNKNOWN
+        assert classify_failure(pool.request("POST", serve((303, {"location": "/x"}, {}), LIMITED))).reach is UNKNOWN
 
 
 @pytest.mark.parametrize("library", ["httpx", "httpx2"])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from acc_guard._failures.classify import classify_failure, classify_result
+from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.signature import VERSION, mask_values, signature_of
 
 
@@ -13,8 +13,8 @@ def test_signatures_are_a_stored_format():
         signature_of("channel '#a' not found", {"channel": "#a"}),
         signature_of("调用失败：密钥无效"),
         classify_failure(FileNotFoundError(2, "No such file or directory", "/tmp/a.csv")).signature,
-        classify_result({"ok": False, "status": 429, "error": {"code": "slow", "message": "wait 5s"}}).signature,
-        classify_result({"exit_code": 2, "stdout": "", "stderr": "no rule"}).signature,
+        classify_failure({"ok": False, "status": 429, "error": {"code": "slow", "message": "wait 5s"}}).signature,
+        classify_failure({"exit_code": 2, "stdout": "", "stderr": "no rule"}).signature,
     ] == [
         "28c4f1774d15a0e0",
         "071d757a22fa547b",
@@ -75,7 +75,7 @@ def test_an_exception_and_its_text_agree(error):
 )
 def test_a_dict_and_its_text_agree(result):
     forms = (result, json.dumps(result), json.dumps(result, indent=2, sort_keys=True, ensure_ascii=False), str(result))
-    assert {classify_result(form).signature for form in forms} == {signature_of(json.dumps(result))}
+    assert {classify_failure(form).signature for form in forms} == {signature_of(json.dumps(result))}
 
 
 def test_failing_tests_are_told_apart_but_their_timing_is_not():

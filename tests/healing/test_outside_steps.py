@@ -219,3 +219,18 @@ def test_any_text_gets_an_answer(words):
     for key in ("command", "code"):
         assert all(step.form for step in outside_steps({key: " ".join(words)}, None))
         assert subject_of_read({key: " ".join(words)}) != ()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"command": "git", "args": ["push", "origin"]},
+        {"command": "git", "args": "push origin"},
+        {"command": "git", "arguments": ["push", "origin"]},
+        {"argv": ["git", "fetch", "&&", "git", "push", "origin"]},
+        {"commands": ["ls", "git push origin"]},
+        {"command": ["bash", "-c", f"echo {'x' * 30_000}; git push origin"]},
+    ],
+)
+def test_a_command_is_found_in_any_shape_of_arguments(arguments):
+    assert outside_steps(arguments, None) == outside_steps({"command": "git push origin"}, None) != []

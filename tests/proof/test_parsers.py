@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acc_guard import Guard, GuardError, classify, detect_correction
-from acc_guard._failures.classify import classify_result
+from acc_guard._failures.classify import classify_failure
 from acc_guard._healing.effects import infer
 from acc_guard._memory.transfer import key_of
 from acc_guard._store import raw_files, salvage
@@ -74,7 +74,7 @@ def lines_of(path):
 
 
 def an_error(data):
-    for failure in (classify(text_of(data)), classify_result(text_of(data))):
+    for failure in (classify(text_of(data)), classify_failure(text_of(data))):
         assert (len(failure.signature), failure.message.isprintable()) == (16, True)
 
 

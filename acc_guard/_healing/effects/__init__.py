@@ -7,25 +7,20 @@ A hook loads this package before every shell command, so it does without `datacl
 """
 
 import re
-import shlex
 from collections import deque
-from collections.abc import Mapping, Sequence
-from enum import Enum
+from collections.abc import Mapping
 from itertools import islice
-from pathlib import PurePath
 
+from acc_guard._failures.patterns import table
 from acc_guard._healing.effects import code, shell
+from acc_guard._healing.effects.command_lines import MAX_VALUES, as_text, command_in, command_lines
 from acc_guard._healing.effects.names import (
-    SHELL_KEYS,
     UNREADABLE,
-    Kind,
     StepEffect,
     is_http_client,
     is_runner,
-    kind_of,
     of_name,
     overall,
-    table,
     takes_code,
     words_of,
 )
@@ -35,7 +30,6 @@ from acc_guard._shell.parser import parse
 from acc_guard._shell.roles import Role, named
 
 # A call must not wait for its own inspection. What lies beyond these is unknown, and so no read.
-_MAX_VALUES = 2000
 _MAX_CHARACTERS = 20_000
 _MAX_KEY = 64
 
@@ -47,8 +41,6 @@ _QUERIES = table("graphql mutation queries query")
 _ACTIONS = table("action method op operation verb")
 _METHODS = table("http_method http_verb httpMethod method request_method requestMethod verb")
 _JUDGED = _COMMANDS | _SCRIPTS | _STATEMENTS | _QUERIES
-_OPERATORS = table("& && ; | || > >>")
-_UNKNOWN = "$unknown"  # Stands in a command line for a value that is not text.
 
 _MUTATION = r"(?m)(?:^|\})[ \t]*+mutation\b\s*+\w*+\s*+(?:\{|\(\s*\$|@)"
 # Cypher, MongoDB and SPARQL, which are not judged.
@@ -68,12 +60,12 @@ def is_general(name: str) -> bool:
 
 def has_several_steps(arguments: Mapping[str, object]) -> bool:
     """Return whether a command before the last may write, so that a rejected call may still have changed something."""
-    return any(step is not Effect.READ for step in _evidence("", arguments).steps[:-1])
+    return any(step is not Effect.READ for step in _Evidence("", arguments).steps[:-1])
 
 
 def judge(name: str, arguments: Mapping[str, object], hints: Mapping[str, object]) -> tuple[Effect | None, bool]:
     """Return the effect, and whether it rests on more than the name: on hints, a command, a statement or a method."""
-    found = _evidence(name, arguments)
+    found = _Evidence(name, arguments)
     by_name = of_name(name)
     hinted = _of_hints(hints, by_name)
     # `cron(command="ls")` need not run its command, so harmless arguments only vouch for a tool that obeys them.
@@ -96,35 +88,23 @@ def _of_hints(hints: Mapping[str, object], by_name: Effect | None) -> Effect | N
 
 
 class _Evidence:
-    """Holds what a call's arguments show about its effect."""
+    """Finds and judges the arguments that say what a call does: commands, statements, methods and actions."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, arguments: Mapping[str, object]) -> None:
+        self.name = name
         self.steps: list[StepEffect] = []
         """The commands that the call runs, in order."""
         self.cautions: list[StepEffect] = []
         """Signs that can only make the effect stricter."""
         self.gets = False
         """The call's own method argument is GET or HEAD."""
-
-
-def _evidence(name: str, arguments: Mapping[str, object]) -> _Evidence:
-    """Find and judge the arguments that say what a call does: commands, statements, methods and actions."""
-    search = _Search(name)
-    try:
-        search.walk(arguments)
-        methods = [_text(arguments[key]) or "" for key in _METHODS if key in arguments]
-        search.found.gets = any(method.strip().lower() in ("get", "head") for method in methods)
-    except Exception:  # noqa: BLE001 - A caller's own mapping can raise anything, and then it is simply unknown.
-        search.found.cautions.append(None)
-    return search.found
-
-
-class _Search:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.found = _Evidence()
-        self.values_left = _MAX_VALUES
-        self.characters_left = _MAX_CHARACTERS
+        self.values_left, self.characters_left = MAX_VALUES, _MAX_CHARACTERS
+        try:
+            self.walk(arguments)
+            methods = [as_text(arguments[key]) or "" for key in _METHODS if key in arguments]
+            self.gets = any(method.strip().lower() in ("get", "head") for method in methods)
+        except Exception:  # noqa: BLE001 - A caller's own mapping can raise anything, and then it is simply unknown.
+            self.cautions.append(None)
 
     def walk(self, arguments: Mapping[str, object]) -> None:
         """Visit the arguments breadth first, so that a large payload cannot crowd out the command beside it."""
@@ -147,43 +127,40 @@ class _Search:
         allowed = min(wanted, self.values_left)
         self.values_left -= allowed
         if allowed < wanted:
-            self.found.cautions.append(None)
+            self.cautions.append(None)
         return allowed
 
     def argument(self, kind: str, value: object, siblings: Mapping[str, object]) -> object:
         """Judge one argument, and return what is left to look into."""
-        if kind in _ACTIONS and (action := _text(value)):
+        if kind in _ACTIONS and (action := as_text(value)):
             effect = shell.METHODS.get(action[:_MAX_KEY].strip().lower()) or of_name(action[:_MAX_KEY])
             if effect not in (None, Effect.READ):
-                self.found.cautions.append(effect)
+                self.cautions.append(effect)
         # A database tool may call its statement anything.
         if kind not in _JUDGED and isinstance(value, str) and takes_code(self.name) and code.is_sql(value[:2000]):
             kind = "sql"
         if kind not in _JUDGED or value is None or isinstance(value, bool):
             return value
-        items = list(value[: _MAX_VALUES + 1]) if isinstance(value, list | tuple) else [value]
+        items = list(value[: MAX_VALUES + 1]) if isinstance(value, list | tuple) else [value]
         if kind in _COMMANDS and items:
-            items = _command_lines(kind, items, siblings.get("args") or siblings.get("arguments"))
+            items = command_lines(kind, items, siblings)
         others = []
         for item in items[: self.allowance(len(items))]:
-            if (text := _text(item)) is not None:
+            if (text := as_text(item)) is not None:
                 self.judge(kind, text)
             else:
                 others.append(item)
         if others and kind not in _QUERIES:
-            self.found.cautions.append(None)
+            self.cautions.append(None)
         return others
 
     def judge(self, kind: str, text: str) -> None:
-        if len(text) > self.characters_left:
-            # The start still shows a plain write, and the rest could hold anything.
-            text, self.characters_left = text[: self.characters_left], 0
-            self.found.steps += [*self.steps(kind, text), *UNREADABLE]
-        else:
-            self.characters_left -= len(text)
-            self.found.steps += self.steps(kind, text)
+        # The start of a text that is too long still shows a plain write, and the rest could hold anything.
+        start = text[: self.characters_left]
+        self.characters_left -= len(start)
+        self.steps += [*self.steps_of(kind, start), *(UNREADABLE if start != text else ())]
 
-    def steps(self, kind: str, text: str) -> list[StepEffect]:
+    def steps_of(self, kind: str, text: str) -> list[StepEffect]:
         if not text.strip():
             return []
         if kind in _STATEMENTS:
@@ -199,19 +176,6 @@ class _Search:
         return [None] if re.match(_OTHER_LANGUAGE, text) else []
 
 
-def _command_lines(kind: str, items: list[object], options: object) -> list[object]:
-    """Return a list as command lines. It is one command's words, unless its first item is a whole command."""
-    first = _text(items[0])
-    if first is None:
-        return items
-    if len(items) > 1 and (kind == "argv" or " " not in first):
-        items = [_join(items)]
-    if options and (last := _text(items[-1])):
-        rest = _join(options) if isinstance(options, list | tuple) else _text(options) or _UNKNOWN
-        return [*items[:-1], f"{last} {rest}"]
-    return items
-
-
 def _command_steps(text: str) -> list[StepEffect]:
     """Judge a command as shell text, or as SQL, since database tools also call their statement a command."""
     first = "".join(text.split(maxsplit=1)[:1]).lower()
@@ -224,26 +188,6 @@ def _kind(key: object) -> str:
         return ""
     words = [word for word in words_of(key[-_MAX_KEY:]) if word not in ("line", "list", "str", "string", "text")]
     return "sql" if words[-2:] == ["sql", "query"] else "".join(words[-1:])
-
-
-def _text(value: object) -> str | None:
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(value, bytes):
-        return value[: _MAX_CHARACTERS + 1].decode("latin-1")
-    return value[: _MAX_CHARACTERS + 1] if isinstance(value, str) else None
-
-
-def _join(items: Sequence[object]) -> str:
-    line = ""
-    for item in items:
-        if len(line) > _MAX_CHARACTERS:
-            break
-        word = str(item) if isinstance(item, int | float | PurePath) else _text(item)
-        # Some tools hand the joined list to a shell, so a bare operator is taken for one, except where it ends `-exec`.
-        is_operator = word in _OPERATORS and not (word == ";" and " -exec " in line)
-        line += f"{_UNKNOWN if word is None else word if is_operator else shlex.quote(word)} "
-    return line
 
 
 # Commands that test or build code. A timeout leaves nothing that a rerun would double.
@@ -263,15 +207,3 @@ def is_check(name: str, arguments: Mapping[str, object]) -> bool:
     steps = [named(each) for each in invocations(text)]
     others = [step for step in steps if step.role not in (Role.TEST, Role.CHECK)]
     return len(others) < len(steps) and all(step.program in _ONLY_SHOWS for step in others)
-
-
-def command_in(name: str, arguments: Mapping[str, object]) -> str | None:
-    """Return the shell text that a call runs, or None if it is no call of a shell."""
-    key = next((key for key in SHELL_KEYS if arguments.get(key)), None)
-    if key is None or kind_of(name, arguments) is not Kind.COMMAND:
-        return None
-    given = arguments[key]
-    items = list(given[:_MAX_VALUES]) if isinstance(given, list | tuple) else [given]
-    if key not in ("commands", "script"):
-        items = _command_lines(key, items, arguments.get("args") or arguments.get("arguments"))
-    return "\n".join(item for item in items if isinstance(item, str)) or None

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from acc_guard._failures.patterns import table
 from acc_guard._healing.effects import programs
-from acc_guard._healing.effects.names import UNREADABLE, Kind, StepEffect, kind_of_name, overall, table, words_of
+from acc_guard._healing.effects.names import UNREADABLE, Kind, StepEffect, kind_of_name, overall, words_of
 from acc_guard._records.effect import Effect
 
 # SQL is judged statement by statement, with strings and comments taken out.

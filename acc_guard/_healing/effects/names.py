@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Final, TypeAlias
 
+from acc_guard._failures.patterns import table
 from acc_guard._records.effect import Effect, strictest
 
 # The judges of names, shell text and SQL share these.
@@ -26,10 +27,6 @@ def overall(steps: Iterable[StepEffect]) -> StepEffect:
         return None
     effect = strictest(*known)
     return None if effect.repeatable and None in distinct else effect
-
-
-def table(words: str) -> frozenset[str]:
-    return frozenset(words.split())
 
 
 # The words of tool names. They are never stemmed: `orders` and `deleted` are not commands.

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path, PurePath
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from acc_guard._healing.effects import code, programs, shell
+from acc_guard._healing.effects.command_lines import command_under
 from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
 from acc_guard._records.effect import Effect
 from acc_guard._shell.invocations import MAX_TEXT, Invocation, Shell
@@ -90,14 +90,8 @@ def _readings(arguments: Mapping[str, object], folder: Path | None) -> Iterator[
         session.folder = session.path(start)
     language = str(arguments.get("language", "")).lower()
     for key in (*SHELL_KEYS, *CODE_KEYS):
-        value = arguments.get(key)
-        if isinstance(value, list | tuple) and value:
-            words = [str(word) for word in value[:_MAX_LINE]]
-            value = "\n".join(words) if key == "commands" or " " in words[0] else shlex.join(words)
-        if not isinstance(value, str):
+        if not (value := command_under(key, arguments)):
             continue
-        if isinstance(more := arguments.get("args"), list):
-            value += " " + shlex.join(map(str, more[:_MAX_LINE]))
         is_code = key in (*CODE_KEYS, "script") and language not in ("bash", "sh", "shell", "zsh")
         found = list(_of_code(value[:MAX_TEXT], [])) if is_code else []
         # Code that shows nothing may be shell text after all, unless it has calls.

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from acc_guard._healing.effects.names import StepEffect, table
+from acc_guard._failures.patterns import table
+from acc_guard._healing.effects.names import StepEffect
 from acc_guard._records.effect import Effect
 
 # For `outside`: which programs reach beyond this machine, and how their options are spelt.

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
+from acc_guard._failures.patterns import table
 from acc_guard._healing.effects import code, programs
-from acc_guard._healing.effects.names import UNREADABLE, StepEffect, overall, table
+from acc_guard._healing.effects.names import UNREADABLE, StepEffect, overall
 from acc_guard._records.effect import Effect
 from acc_guard._shell.invocations import SHELLS, SSH_OPTIONS, WRAPPERS, after_options, program_of
 from acc_guard._shell.parser import EXPANDED, Command, is_sink, parse

@@ -180,7 +180,7 @@ def _is_released(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord)
     if earlier.id in ids_released_by(said) and earlier.quoted_in != (message := digest(call.task.id, said)):
         earlier.released, earlier.quoted_in = True, message
     if earlier.released or earlier.shown:
-        yield from use_store("noting a look-up", partial(_keep_findings, call, earlier))
+        yield from _keep_findings(call, earlier)
     if not attempt.is_stopped_by(earlier) and not earlier.released:
         return True  # The look-up has shown the earlier message, and this is another one.
     if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
@@ -420,29 +420,25 @@ def _is_pause(error: BaseException) -> bool:
 
 def looked_up(call: GuardedCall, result: object) -> Flow[None]:
     """Compare a read with the writes that this task holds, and store what it shows about them."""
-    if call.task.holds and (read := _read_of(call, result)):
-        began = time.time() - (time.monotonic() - call.began)
-        for hold in list(call.task.holds.values()):
-            if hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
-                before = (hold.record.released, hold.record.shown)
-                lookups.learn_from(read, hold.record)
-                if before != (hold.record.released, hold.record.shown):
-                    yield from use_store("noting a look-up", partial(_keep_findings, call, hold.record))
-
-
-def _read_of(call: GuardedCall, result: object) -> lookups.Read | None:
+    read = None
     with fail_open("reading a look-up"):
-        return lookups.read_of(call.tool, call.history.step.arguments, call.call_effect, result)
-    return None
+        read = call.task.holds and lookups.read_of(call.tool, call.history.step.arguments, call.call_effect, result)
+    began = time.time() - (time.monotonic() - call.began)
+    for hold in list(call.task.holds.values()):
+        if read and hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
+            before = (hold.record.released, hold.record.shown)
+            lookups.learn_from(read, hold.record)
+            if before != (hold.record.released, hold.record.shown):
+                yield from _keep_findings(call, hold.record)
 
 
-def _keep_findings(call: GuardedCall, known: WriteRecord) -> None:
+def _keep_findings(call: GuardedCall, known: WriteRecord) -> Flow[None]:
     def change(record: WriteRecord) -> None:
         is_quoted = known.quoted_in != record.quoted_in
         record.shown |= known.shown
         record.released, record.quoted_in = known.released and (is_quoted or not record.shown), known.quoted_in
 
-    _update(call, known, change)
+    yield from use_store("noting a look-up", partial(_update, call, known, change))
 
 
 def _finish(

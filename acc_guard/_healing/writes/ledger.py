@@ -13,7 +13,7 @@ from acc_guard._faults import log
 from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
 from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, call_identities, every_write
 from acc_guard._healing.writes.subject import has_other_text
-from acc_guard._records.call import WriteRecord, digest_of_scope
+from acc_guard._records.call import State, WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
 from acc_guard._store.writes import DiskWrites, MemoryWrites, Owner, Transaction, WriteStore, parse_record
@@ -139,7 +139,7 @@ class Ledger:
         change(record)
         try:
             if store is None:
-                self._update(record.id, of_this_try, durable=False)
+                self.update(record.id, of_this_try, durable=False)
             else:
                 self._transact(store, lambda entries: entries.end(record))
         except StoreError as error:
@@ -149,9 +149,20 @@ class Ledger:
         finally:
             self._claimed_in.pop(record.attempt, None)
 
-    def update(self, id_: str, change: Change) -> WriteRecord | None:
+    def update(self, id_: str, change: Change, *, durable: bool = True) -> WriteRecord | None:
         """Change a write wherever it is stored, and return it, or None if there is no such write."""
-        return self._update(id_, change, durable=True)
+        found, last_error = None, None
+        for store in self._stores:
+            try:
+                if Entries(store.view()).get(id_):
+                    found = self._transact(store, lambda entries: entries.update(id_, change), durable=durable)
+            except StoreError as error:
+                last_error = error
+        if found is None and last_error:
+            raise last_error
+        if found:
+            self._copies.update(found)
+        return found
 
     def settle(self, id_: str, *, happened: bool) -> WriteRecord:
         """Take a person's word for a write's outcome."""
@@ -159,8 +170,9 @@ class Ledger:
         def change(record: WriteRecord) -> None:
             if record.state == "running" and record.owner and self._is_running(record, self._stores[0]):
                 raise InputError(f"{id_} is still running, so nobody can know its outcome yet")
-            if record.state != (state := "done" if happened else "rejected"):
-                record.state, record.result, record.result_form = "done" if happened else "rejected", None, ""
+            state: State = "done" if happened else "rejected"
+            if record.state != state:
+                record.state, record.result, record.result_form = state, None, ""
                 record.was_held, record.untold = True, state == "done"
 
         self._catch_up(needs_server=True)
@@ -308,20 +320,6 @@ class Ledger:
                 store, new, lambda each: each.attempt != new.attempt and not is_kept(each.id) and stops(each), entries
             )
         return None
-
-    def _update(self, id_: str, change: Change, *, durable: bool) -> WriteRecord | None:
-        found, last_error = None, None
-        for store in self._stores:
-            try:
-                if Entries(store.view()).get(id_):
-                    found = self._transact(store, lambda entries: entries.update(id_, change), durable=durable)
-            except StoreError as error:
-                last_error = error
-        if found is None and last_error:
-            raise last_error
-        if found:
-            self._copies.update(found)
-        return found
 
     def _is_running(self, record: WriteRecord, store: WriteStore, *, with_grace: bool = False) -> bool:
         if not record.owner:

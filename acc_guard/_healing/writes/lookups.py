@@ -11,13 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
+from acc_guard._failures.patterns import table
 from acc_guard._failures.untrusted import fields_of, leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
-from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, table, words_of
+from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._healing.writes.subject import AMOUNTS, is_id, role_of, tokens_of
@@ -332,9 +333,7 @@ def _shape(value: str) -> str:
 def _numbers(value: object) -> list[Decimal]:
     """Return the numbers that stand alone, and so are no part of an id or a date."""
     found = re.findall(r"(?<![\w.:/-])-?(\d{1,3}(?:,\d{3})+|\d{1,20})(\.\d{1,10})?(?![\w:/-])", text_of(value)[:2000])
-    with suppress(InvalidOperation):
-        return [Decimal(whole.replace(",", "") + fraction) for whole, fraction in found]
-    return []
+    return [Decimal(whole.replace(",", "") + fraction) for whole, fraction in found]
 
 
 def _states(entry: object) -> list[str]:

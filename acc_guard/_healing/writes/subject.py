@@ -15,10 +15,11 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
 
+from acc_guard._failures.patterns import table
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._failures.secret_names import is_secret_name
 from acc_guard._failures.untrusted import fields_of
-from acc_guard._healing.effects.names import table, words_of
+from acc_guard._healing.effects.names import words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import fingerprint
 from acc_guard._records.call import WriteRecord
