@@ -4,31 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from acc_guard._guard.recall import find
 from acc_guard._healing import drivers, threads
 from acc_guard._healing.task import new_id
-from acc_guard._memory import evolution, notes, search
+from acc_guard._memory import evolution, notes
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.earning import count_activity
-from acc_guard._records.codec import OWNER, UNATTRIBUTED, is_of_conversation, scope_of_conversation
+from acc_guard._records.codec import OWNER, UNATTRIBUTED, scope_of_conversation
 from acc_guard._records.episode import Episode, Hit
 from acc_guard._records.errors import ConfigError, StoreError
 
 MAX_HITS = 1000
-
-
-def search_and_refresh(records: AgentRecords, query: str, limit: int, *, archived: bool = False) -> list[Hit]:
-    """Search on somebody's request. Each hit is refreshed, and a search that finds something earns EXP."""
-    records.repository.catch_up(history=True)
-    readers = {each.scope: each for each in (records.within(records.scope), *records.each())}.values()
-    found = {
-        hit.id: hit for each in readers for hit in search.search(each, query, limit, archived=archived, files=True)
-    }
-    hits = sorted(found.values(), key=lambda hit: hit.score, reverse=True)[:limit]
-    if stored := [hit.id for hit in hits if hit.kind != search.PASSAGE]:
-        # A scope leaves no mark on the owner's items that it may read.
-        notes.refresh(records, [id_ for id_ in stored if not is_of_conversation(records.scope) or records.item(id_)])
-        count_activity(records.repository, records.agent, "search")
-    return hits
 
 
 class Memory:
@@ -72,7 +57,7 @@ class Memory:
         return episode
 
     def search(self, query: str, *, limit: int = 5) -> list[Hit]:
-        """Return at most ``limit`` items of any layer or passages of files, best first, and refresh each.
+        """Return at most ``limit`` items of any layer, fixes or passages of files, best first, and refresh each.
 
         Any text is a valid query. Raises ConfigError if the query is no text, or the limit is not from 0 to 1,000.
         """
@@ -81,7 +66,7 @@ class Memory:
         if type(limit) is not int or not 0 <= limit <= MAX_HITS:
             raise ConfigError(f"limit must be a whole number from 0 to {MAX_HITS}")
         drivers.catch_up()
-        return search_and_refresh(self._records_or(scope_of_conversation(new_id())), query, limit)
+        return [hit for hit, _ in find(self._records_or(scope_of_conversation(new_id())), query, limit)]
 
     def forget(self, id: str) -> bool:
         """Remove an episode or a fact, and its words from all that was made of it. Return whether the id was known.

@@ -1,13 +1,13 @@
-"""Gives items vectors of their meaning, by the program's LangChain ``Embeddings`` or the local model of the settings.
+"""Gives texts vectors of their meaning, by the program's LangChain ``Embeddings`` or the local model of the settings.
 
-An item is embedded when its vector is first needed. Vectors are kept in the search index, and go when their item goes.
+An entry is embedded when its vector is first needed. Vectors are kept in the search index, and go with their entries.
 Nothing here may be called while a tool call waits.
 """
 
 import heapq
 import math
+import sqlite3
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,9 +18,8 @@ from acc_guard._faults import log
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.local_model import local_model
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, digest
-from acc_guard._store.index import Collection, Part, split_source
-from acc_guard._store.index_search import Vectors
+from acc_guard._records.codec import digest
+from acc_guard._store.index_search import Matcher, Row, Shelf, Vectors
 
 _BATCH = 64
 _MAX_CHARS = 4000
@@ -35,35 +34,45 @@ class _Failed(Exception):
     pass
 
 
-@dataclass
 class _Embedder:
-    embeddings: Any
-    name: str = ""
-    size: int = 0
-    vectors: Callable[[str, str, Part], Vectors] = field(default_factory=lambda: lru_cache(_HELD_PARTS)(_vectors))
-    warned: bool = False
+    def __init__(self, embeddings: Any) -> None:
+        self.embeddings, self._name, self._has_warned = embeddings, "", False
+        self._held = lru_cache(_HELD_PARTS)(lambda _collection, *key: Vectors(*key))
+
+    def documents(self, texts: Sequence[str]) -> list[list[float]]:
+        cut = [text[:_MAX_CHARS] for text in texts]
+        return _units(lambda: self.embeddings.embed_documents(cut), len(cut)) if cut else []
 
     def query(self, text: str) -> list[float]:
-        (vector,) = _units(lambda: [self.embeddings.embed_query(text)], 1)
-        self.name, self.size = self.name or _name_of(self.embeddings), len(vector)
-        return vector
+        return _units(lambda: [self.embeddings.embed_query(text)], 1)[0]
 
-    def filled(self, memory: AgentRecords, collection: Collection, part: Part) -> Vectors:
-        """Return a part's vectors, after embedding the items that have none."""
-        vectors = self.vectors(collection.name, digest(self.name, self.size), part)
-        holder = memory if part.prefix else memory.within(OWNER)
-        while _embed_some(self.embeddings, holder, collection, vectors, self.size):
-            pass
+    def filled(self, shelf: Shelf, size: int, text_of: Callable[[Row], str]) -> Vectors:
+        """Return a shelf's vectors, after making the missing ones. Each batch is stored, so a failure loses little."""
+        (collection, part), self._name = shelf, self._name or self._identity()
+        vectors: Vectors = self._held(collection.name, digest(self._name, size), size, part)
+        with collection.file.reading() as connection:
+            missing = vectors.read(collection, connection)
+        for start in range(0, len(missing), _BATCH):
+            with collection.file.reading() as connection:
+                rows = Matcher(connection, [shelf]).rows(missing[start : start + _BATCH])
+            made = self.documents(list(map(text_of, rows)))
+            if any(len(vector) != size for vector in made):
+                raise _Failed("documents and queries get vectors of different sizes")
+            vectors.keep(collection, zip(rows, made, strict=True))
         return vectors
 
     def warn(self, error: Exception) -> None:
-        if not self.warned:
-            self.warned = True
+        if not self._has_warned:
+            self._has_warned = True
             log.warning("The embeddings failed (%s). Going by words alone until they work.", error)
 
-
-def _vectors(_collection: str, model: str, part: Part) -> Vectors:
-    return Vectors(model, part)
+    def _identity(self) -> str:
+        """Return the model's name. One that has none is known by what it makes of a fixed sentence."""
+        kind = f"{type(self.embeddings).__module__}.{type(self.embeddings).__qualname__}"
+        if names := [name for each in _NAMES if isinstance(name := getattr(self.embeddings, each, None), str)]:
+            return digest(kind, names)
+        probe = self.query(_PROBE)
+        return digest(kind, probe.index(max(probe)), probe.index(min(probe)))
 
 
 _embedders: WeakKeyDictionary[Repository, _Embedder] = WeakKeyDictionary()
@@ -86,52 +95,38 @@ def embed(memory: AgentRecords, texts: Sequence[str]) -> list[list[float]] | Non
     if (embedder := _embedder(memory)) is None:
         return None
     try:
-        cut = [text[:_MAX_CHARS] for text in texts]
-        return _units(lambda: embedder.embeddings.embed_documents(cut), len(cut)) if cut else []
+        return embedder.documents(texts)
     except _Failed as error:
         embedder.warn(error)
         return None
 
 
-def nearest(
-    memory: AgentRecords, collection: Collection, parts: list[Part], query: str, limit: int
-) -> dict[str, float]:
-    """Return the nearest items in these parts, each with a figure up to 1. Without embeddings there are none."""
-    if (embedder := _embedder(memory)) is None:
-        return {}
-    try:
-        asked = embedder.query(query)
-        held = [embedder.filled(memory, collection, part) for part in parts]
-    except _Failed as error:
-        embedder.warn(error)
-        return {}
-    wanted = max(_NEAREST, 2 * limit)
-    near = (pair for vectors in held for pair in vectors.nearest(collection, asked, wanted).items() if pair[1] > 0)
-    cosines = dict(heapq.nlargest(wanted, near, key=lambda pair: pair[1]))
-    # Models differ in how alike they find unrelated texts, so the scale starts at the farthest of the nearest.
-    top, floor = max(cosines.values(), default=0.0), min(cosines.values()) if len(cosines) == wanted else 0.0
-    return {id_: (cosine - floor) / (top - floor) if top > floor else 1.0 for id_, cosine in cosines.items()}
+def nearness(
+    memory: AgentRecords, shelves: list[Shelf], query: str, text_of: Callable[[Row], str]
+) -> Callable[[sqlite3.Connection, int], dict[int, float]]:
+    """Embed the query and what is new, and return a function that finds the nearest entries in a snapshot.
 
+    Each of them has a figure up to 1. Without working embeddings there are none.
+    """
+    held = []
+    if embedder := _embedder(memory):
+        try:
+            asked = embedder.query(query)
+            held = [(shelf[0], embedder.filled(shelf, len(asked), text_of)) for shelf in shelves]
+        except _Failed as error:
+            embedder.warn(error)
 
-def _embed_some(embeddings: Any, memory: AgentRecords, collection: Collection, vectors: Vectors, size: int) -> bool:
-    """Embed one batch, and return whether there may be more. Each batch is stored, so a failure loses only its own."""
-    if not (batch := vectors.unembedded(collection, _BATCH)):
-        return False
-    texts = {bare: item.text[:_MAX_CHARS] for bare in batch if (item := memory.item(split_source(bare.source)[1]))}
-    made = _units(lambda: embeddings.embed_documents(list(texts.values())), len(texts)) if texts else []
-    if any(len(vector) != size for vector in made):
-        raise _Failed("documents and queries get vectors of different sizes")
-    vectors.keep(collection, dict(zip(texts, made, strict=True)), batch[-1])
-    return len(batch) == _BATCH and bool(texts)
+    def nearest(connection: sqlite3.Connection, limit: int) -> dict[int, float]:
+        wanted = max(_NEAREST, 2 * limit)
+        found = (
+            pair for collection, vectors in held for pair in vectors.nearest(collection, connection, asked, wanted)
+        )
+        near = heapq.nlargest(wanted, (pair for pair in found if pair[0] > 0))
+        # Models differ in how alike they find unrelated texts, so the scale starts at the farthest of the nearest.
+        floor = near[-1][0] if len(near) == wanted and near[-1][0] < near[0][0] else 0.0
+        return {id_: (cosine - floor) / (near[0][0] - floor) for cosine, id_ in near}
 
-
-def _name_of(embeddings: Any) -> str:
-    """Return an embedder's identity. One that names no model is known by what it makes of a fixed sentence."""
-    kind = f"{type(embeddings).__module__}.{type(embeddings).__qualname__}"
-    if names := [name for attribute in _NAMES if isinstance(name := getattr(embeddings, attribute, None), str)]:
-        return digest(kind, names)
-    (probe,) = _units(lambda: [embeddings.embed_query(_PROBE)], 1)
-    return digest(kind, probe.index(max(probe)), probe.index(min(probe)))
+    return nearest
 
 
 def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[list[float]]:

@@ -1,6 +1,6 @@
 """Ranks the index's entries for a query: by their words, their neighbours, their meaning, and which is the later."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -49,52 +49,48 @@ class Ranking:
     Neighbours are read at search time. No entry holds another's words, so forgetting one leaves nothing behind.
     """
 
-    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[str, float], *, archived: bool) -> None:
-        """Prepare a query. ``nearness`` holds the items that are nearest in meaning, each with a figure up to 1."""
-        self._matcher, self._archived, self._nearness = matcher, archived, nearness
-        self._weights = search_index.rarest(matcher.weights(query))
-        self._asked = len(query)
+    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[int, float]) -> None:
+        """Prepare a query. ``nearness`` holds the entries that are nearest in meaning, each with a figure up to 1."""
+        self._matcher, self._nearness, self._asked = matcher, nearness, len(query)
+        self._weights = dict(islice(matcher.weights(query).items(), search_index.MAX_TERMS))
         self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
         self._terms = [(f" {word} ", weight, search_index.is_date(word)) for word, weight in self._weights.items()]
-        self._own: dict[int, list[float]] = {}
+        self._rows: dict[int, Row] = {}
+        self._earned: dict[int, list[float]] = {}
+        """What each word of the query earns an entry."""
         self._around: dict[int, dict[int, int]] = {}
-        self._usual_length = 0.0
 
-    def best(self, limit: int, depth: int = 0, needed: Sequence[str] = ()) -> tuple[list[Ranked], bool]:
+    def best(self, limit: int, depth: int) -> tuple[list[Ranked], bool]:
         """Return the likeliest candidates, best first, and whether that is all. A greater ``depth`` takes in more."""
-        without = [search_index.ARCHIVED] * (not self._archived) + [search_index.HIDDEN] * (not needed)
-        candidates = self._matcher.candidates(self._weights, without, needed)
+        candidates = self._matcher.candidates(self._weights, [search_index.HIDDEN], ())
         size = max(_POOL, 3 * limit) * 8**depth
-        near = self._matcher.ids(islice(self._nearness, size)).values()
-        ranked = self._ranked([*candidates[:size], *near])
-        is_all = size >= max(len(candidates), len(self._nearness))
-        return ranked if needed else self._with_update_first(ranked, without), is_all
+        ranked = self._ranked([*candidates[:size], *islice(self._nearness, size)])
+        return self._with_update_first(ranked), size >= max(len(candidates), len(self._nearness))
+
+    def marked(self, *marks: str) -> list[Ranked]:
+        """Return the likeliest of the entries that have these marks, hidden or not."""
+        return self._ranked(self._matcher.candidates(self._weights, (), marks)[:_POOL])
 
     def _ranked(self, seeds: list[int]) -> list[Ranked]:
-        rows = {id_: self._matcher.row(id_) for id_ in seeds}
-        if rows and not self._usual_length:
-            self._usual_length = sum(row.words.count(" ") for row in rows.values()) / len(rows)
+        rows = {row.id: row for row in self._matcher.rows(seeds)}
+        usual_length = sum(row.words.count(" ") for row in rows.values()) / (len(rows) or 1)
+        for row in rows.values():
+            self._find_neighbours(row)
+        self._rows = rows | {row.id: row for row in self._matcher.rows(list(self._around))}
+        self._earned = {id_: self._matches(row, usual_length) for id_, row in self._rows.items()}
         for row in list(rows.values()):
-            for offset, id_ in self._neighbours(row).items():
-                neighbour = self._matcher.row(id_)
+            for offset, id_ in self._around.get(row.id, {}).items():
                 # Lying next to a match makes no hit. Answering one does.
-                if any(self._matches(neighbour)) or (offset == 1 and row.data["asks"]):
-                    rows[id_] = neighbour
-        shown = [row for row in rows.values() if self._is_shown(row)]
-        by_words = self._by_words(shown)
-        best = max(by_words, default=0.0) or 1.0
-        scores = by_words
+                if any(self._earned[id_]) or (offset == 1 and row.data["asks"]):
+                    rows[id_] = self._rows[id_]
+        scores = self._by_words(list(rows.values()))
         if self._nearness:
-            # Passages have no vectors, so their words count for both.
-            scores = [
-                (1 - _MEANING) * score / best + _MEANING * (score / best if is_passage(row) else self._meaning(row))
-                for score, row in zip(by_words, shown, strict=True)
-            ]
-        scores = [score * self._boost(row) for score, row in zip(scores, shown, strict=True)]
-        ranked = [Ranked(score, row) for score, row in zip(scores, shown, strict=True) if score > 0]
+            best = max(scores.values(), default=0.0) or 1.0
+            scores = {id_: (1 - _MEANING) * own / best + _MEANING * self._meaning(id_) for id_, own in scores.items()}
+        ranked = [Ranked(score * self._boost(rows[id_]), rows[id_]) for id_, score in scores.items() if score > 0]
         return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
 
-    def _with_update_first(self, ranked: list[Ranked], without: list[str]) -> list[Ranked]:
+    def _with_update_first(self, ranked: list[Ranked]) -> list[Ranked]:
         """Put a later entry that changes what the best one says above it.
 
         A question is mostly put in the words of the first telling, so words alone favour what is out of date. An entry
@@ -104,12 +100,12 @@ class Ranking:
             return ranked
         top, old = ranked[0].score, ranked[0].row
         # If the best entry is no answer, what updates it is none either.
-        if 2 * sum(map(bool, self._matches(old))) < self._asked:
+        if 2 * sum(map(bool, self._earned[old.id])) < self._asked:
             return ranked
         own = self._telling(old)
         weights, scores = self._matcher.weights(own), {one.row.id: one.score / top for one in ranked}
         # An update may have none of the question's words, so the entry's own words look for it too.
-        rows = {row.id: row for row in (*(one.row for one in ranked), *self._holding(weights, without))}
+        rows = {row.id: row for row in (*(one.row for one in ranked), *self._holding(weights))}
         kinds, subject = self._kinds_asked(old), {*own[:_OPENING], *self._weights}
         rare = {word for word, weight in weights.items() if weight >= _HABIT * max(weights.values())} - VERBS
 
@@ -122,7 +118,7 @@ class Ranking:
             shared = rare & {*new.data["news"]}
             is_valued = not kinds or _differ(new.data["new_values"], old.data["values"], kinds)
             is_linked = len(shared) > 1 or bool(kinds and shared & subject)
-            is_update = is_valued and is_linked and self._is_nearest(old, new, kinds, without)
+            is_update = is_valued and is_linked and self._is_nearest(old, new, kinds)
             if is_update or (kinds and scores.get(new.id, 0.0) >= _RELATED and likeness(new) >= _UPDATES):
                 moved = Ranked(top * (1.01 if is_update else 0.99), new)
                 return sorted([moved, *(one for one in ranked if one.row.id != new.id)], key=lambda one: -one.score)
@@ -133,69 +129,57 @@ class Ranking:
         values: dict[str, list[str]] = row.data["values"]
         return [kind for kind in values if any(stem(value) not in self._weights for value in values[kind])]
 
-    def _is_nearest(self, old: Row, new: Row, kinds: list[str], without: list[str]) -> bool:
+    def _is_nearest(self, old: Row, new: Row, kinds: list[str]) -> bool:
         """Return whether no other entry that a later one may update has all that this one shares with it, and more."""
         weights = self._matcher.weights(new.data["news"])
         ours = _among(weights, old)
-        return not any(
-            _among(weights, row) > ours and _may_update(new, row, kinds) for row in self._holding(weights, without)
-        )
+        return not any(_among(weights, row) > ours and _may_update(new, row, kinds) for row in self._holding(weights))
 
     def _telling(self, row: Row) -> list[str]:
         """Return the words that say what an entry is about. A day that the question names is one of them."""
         named = {*map(stem, row.data["values"].get("weekday", ()))} & self._weights.keys()
         return [word for word in search_index.plain_words(row.words) if is_telling(word) or word in named]
 
-    def _holding(self, weights: dict[str, float], without: list[str]) -> Iterator[Row]:
-        return map(self._matcher.row, self._matcher.candidates(weights, without, ())[:_POOL])
+    def _holding(self, weights: dict[str, float]) -> list[Row]:
+        return self._matcher.rows(self._matcher.candidates(weights, [search_index.HIDDEN], ())[:_POOL])
 
-    def _is_shown(self, row: Row) -> bool:
-        return self._archived or not row.words.endswith(f" {search_index.ARCHIVED} ")
-
-    def _by_words(self, rows: list[Row]) -> list[float]:
+    def _by_words(self, rows: list[Row]) -> dict[int, float]:
         """Return what its words earn each entry, with a share of what they earn its whole conversation."""
-        whole: dict[int, float] = {}
+        scores = {}
         for talk in _conversations(rows):
-            earned = sum(map(max, zip(*map(self._matches, talk), strict=True)))
-            whole |= {row.id: earned for row in talk}
-        return [(own := self._score(row)) and own + _CONVERSATION * whole[row.id] for row in rows]
+            whole = sum(map(max, zip(*(self._earned[row.id] for row in talk), strict=True)))
+            for row in talk:
+                parts = self._earned[row.id]
+                for share, id_ in self._context(row.id):
+                    if any(theirs := self._earned[id_]):
+                        parts = list(map(max, parts, [share * other for other in theirs]))
+                scores[row.id] = sum(parts) + _CONVERSATION * whole if any(parts) else 0.0
+        return scores
 
-    def _score(self, row: Row) -> float:
-        parts = self._matches(row)
-        for share, neighbour in self._context(row):
-            if any(theirs := self._matches(neighbour)):
-                parts = [max(part, share * other) for part, other in zip(parts, theirs, strict=True)]
-        return sum(parts)
-
-    def _meaning(self, row: Row) -> float:
-        around = sum(share * self._nearness.get(neighbour.source, 0.0) for share, neighbour in self._context(row))
-        return self._nearness.get(row.source, 0.0) + _AROUND * around
+    def _meaning(self, id_: int) -> float:
+        around = sum(share * self._nearness.get(neighbour, 0.0) for share, neighbour in self._context(id_))
+        return self._nearness.get(id_, 0.0) + _AROUND * around
 
     def _boost(self, row: Row) -> float:
         return _LABELLED if any(label in row.words for label in self._labels) else 1.0
 
-    def _context(self, row: Row) -> Iterator[tuple[float, Row]]:
-        for offset, id_ in self._around.get(row.id, {}).items():
-            if self._is_shown(neighbour := self._matcher.row(id_)):
-                yield _ANSWER if offset == -1 and neighbour.data["asks"] else _CONTEXT[offset], neighbour
+    def _context(self, id_: int) -> Iterator[tuple[float, int]]:
+        for offset, other in self._around.get(id_, {}).items():
+            yield _ANSWER if offset == -1 and self._rows[other].data["asks"] else _CONTEXT[offset], other
 
-    def _matches(self, row: Row) -> list[float]:
-        """Return what each word of the query earns an entry."""
-        if row.id not in self._own:
-            text = row.words
-            damping = _K1 * (1 - _B + _B * text.count(" ") / self._usual_length)
-            self._own[row.id] = [
-                (weight if is_date else weight * (_K1 + 1) * count / (count + damping))
-                if (count := text.count(word))
-                else 0.0
-                for word, weight, is_date in self._terms
-            ]
-        return self._own[row.id]
+    def _matches(self, row: Row, usual_length: float) -> list[float]:
+        damping = _K1 * (1 - _B + _B * row.words.count(" ") / usual_length)
+        return [
+            (weight if is_date else weight * (_K1 + 1) * count / (count + damping))
+            if (count := row.words.count(word))
+            else 0.0
+            for word, weight, is_date in self._terms
+        ]
 
-    def _neighbours(self, row: Row) -> dict[int, int]:
-        """Return an entry's neighbours by offset. Each of them learns of the others, which spares a look-up."""
-        if row.place is None:
-            return {}
+    def _find_neighbours(self, row: Row) -> None:
+        """Note an entry's neighbours by offset. Each of them learns of the others, which spares a look-up."""
+        if row.place is None or len(self._around.get(row.id, ())) == len(_CONTEXT):
+            return
         thread, moment, _ = row.place.split(" ", 2)
         first, last = (place_of(thread, float(moment) - 1e11 + side * _WINDOW_SECONDS) for side in (-1, 1))
         before, after = (self._matcher.beside(row, side, first, last, 2) for side in (-1, 1))
@@ -203,7 +187,6 @@ class Ranking:
         for at, id_ in enumerate(line):
             around = self._around.setdefault(id_, {})
             around.update({offset: line[at + offset] for offset in _CONTEXT if 0 <= at + offset < len(line)})
-        return self._around[row.id]
 
 
 def _among(words: Iterable[str], row: Row) -> set[str]:

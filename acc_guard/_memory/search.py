@@ -4,8 +4,10 @@ The index only proposes candidates, and each hit is read from the store. The ind
 again. One collection holds all of an agent's items, with each scope in a part of its own.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import cache, lru_cache, partial
 from weakref import WeakKeyDictionary
 
 from acc_guard import _clock
@@ -15,10 +17,10 @@ from acc_guard._memory import embeddings, search_index
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.ranking import Ranked, Ranking, is_passage
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.search_index import collection_of, with_current_index
-from acc_guard._records.episode import Fact, Hit
+from acc_guard._memory.search_index import collection_of, file_shelves, item_shelves, with_current_index
+from acc_guard._records.episode import Fact, Hit, is_archived
 from acc_guard._records.errors import StoreError
-from acc_guard._store.index import WRITE_SECONDS, Collection, IndexInMemory, Outdated, has_fts5, split_source
+from acc_guard._store.index import Collection, IndexInMemory, has_fts5, split_source
 from acc_guard._store.index_search import Matcher, Row
 from acc_guard._words import terms
 
@@ -30,104 +32,98 @@ _OUTDATED = 0.9
 """What remains of the score of a superseded fact, and of the episodes that it copies."""
 
 
-def _hits_from(memory: AgentRecords, ranked: list[Ranked], limit: int) -> list[Hit]:
-    """Return the hits for the best entries, as the store has them now."""
-    items: dict[str, Item] = {}
-    scores: dict[str, float] = {}
-    passages: list[Hit] = []
-    seen: set[str] = set()
-    superseded: set[str] = set()
-    possible = {split_source(row.source)[1]: score for score, row in ranked}
-    for score, row in ranked:
-        if is_passage(row):
-            passages.append(_passage(row, score))
-            continue
-        # We read on past the limit: a fact further down may supersede an episode above it.
-        id_ = split_source(row.source)[1]
-        is_late = len(scores) >= limit + _MARGIN
-        if is_late or row.data["alike"] in seen or id_ in items or not (item := memory.readable(id_)):
-            continue
-        seen.add(row.data["alike"])
-        items[item.id], scores[item.id] = item, score
-        if isinstance(fact := item.record, Fact):
-            superseded |= _weigh_fact(memory, fact, items, scores, possible)
-    hits = [_hit(items[id_], score, id_ in superseded) for id_, score in scores.items()]
-    for passage in passages[: 2 * (limit + _MARGIN)]:
+def item_at(memory: AgentRecords, id_: str, *, archived: bool = False) -> Item | None:
+    """Return an item that this scope may be shown. One that is archived is not, unless asked for."""
+    if not (item := memory.readable(id_)) or archived:
+        return item
+    holder = memory if item.record.scope == memory.scope else memory.within(item.record.scope)
+    return None if is_archived(holder.trace(id_)) else item
+
+
+class _Items:
+    """Gathers the hits among the items, as the store has them now."""
+
+    def __init__(self, read: Callable[[str], Item | None], ranked: list[Ranked], wanted: int) -> None:
+        self._read, self._possible = read, {split_source(row.source)[1]: score for score, row in ranked}
+        self.hits: dict[str, Hit] = {}
+        self._replaced: set[str] = set()
+        seen: set[str] = set()
+        for score, row in ranked:
+            id_ = split_source(row.source)[1]
+            is_new = not (row.data["alike"] in seen or id_ in self.hits or id_ in self._replaced)
+            if len(self.hits) < wanted and is_new and (item := read(id_)):
+                seen.add(row.data["alike"])
+                self._add(item, score)
+
+    def _add(self, item: Item, score: float, followed: tuple[str, ...] = ()) -> None:
+        """Add a hit. A fact gives its score to the episodes that it only copies, and ranks below what supersedes it."""
+        if not isinstance(fact := item.record, Fact):
+            self._put(item, score)
+            return
+        cited = (self._read(id_) for id_ in fact.sources if id_ in self._possible and fact.level == "fact")
+        said = _plain(fact.text)
+        copied = [each for each in cited if each and not isinstance(each.record, Fact) and said in _plain(each.text)]
+        standing = [each for each in copied if each.id in self.hits] or copied[:1] or [item]
+        self._replaced.add(fact.id)
+        top = max(self._put(each, max(score, self._possible.get(each.id, 0.0))) for each in standing)
+        if not fact.superseded_by:
+            return
+        # The newer fact comes first, even if it has none of the query's words.
+        if fact.superseded_by not in followed and (newer := self._read(fact.superseded_by)):
+            self._add(newer, max(top, self._possible.get(newer.id, 0.0)), (*followed, fact.id))
+        self._replaced.update(each.id for each in copied)
+        for each in standing:
+            self.hits[each.id] = replace(
+                self.hits[each.id], score=_OUTDATED * self.hits[each.id].score, superseded=True
+            )
+
+    def _put(self, item: Item, score: float) -> float:
+        old = self.hits.get(item.id)
+        if old is None or (score > old.score and not old.superseded):
+            self.hits[item.id] = hit_of(item, score)
+        return self.hits[item.id].score
+
+
+def _hits_from(read: Callable[[str], Item | None], ranked: list[Ranked], limit: int) -> list[Hit]:
+    # We read on past the limit: a fact further down may supersede an episode above it.
+    hits = list(_Items(read, [each for each in ranked if not is_passage(each.row)], limit + _MARGIN).hits.values())
+    for score, row in [each for each in ranked if is_passage(each.row)][: 2 * (limit + _MARGIN)]:
+        passage = passage_at(row, score)
         same = next((at for at, hit in enumerate(hits) if _is_same_entry(passage, hit)), None)
         if same is None:
             hits.append(passage)
         elif not hits[same].superseded:
-            hits[same] = replace(hits[same], score=max(passage.score, hits[same].score))
+            hits[same] = replace(hits[same], score=max(score, hits[same].score))
     return sorted(hits, key=lambda hit: hit.score, reverse=True)
 
 
 def _is_same_entry(passage: Hit, other: Hit) -> bool:
     """Return whether a passage only repeats another hit, as it does a note that was imported from its file."""
     # The first line is a heading, which the two may not have in common.
-    ours, theirs = (set(terms(hit.text.partition("\n")[2] or hit.text)) for hit in (passage, other))
+    ours, theirs = (_words(hit.text.partition("\n")[2] or hit.text) for hit in (passage, other))
     if other.kind == PASSAGE or other.source != passage.source:
         return ours == theirs
-    return ours <= set(terms(other.text)) or theirs <= set(terms(passage.text))
+    return ours <= _words(other.text) or theirs <= _words(passage.text)
 
 
-def _passage(row: Row, score: float) -> Hit:
+@lru_cache(256)
+def _words(text: str) -> set[str]:
+    return set(terms(text))
+
+
+def hit_of(item: Item, score: float) -> Hit:
+    return Hit(id=item.id, kind=item.kind, text=item.text, source=item.source, at=item.at, tags=item.tags, score=score)
+
+
+def passage_at(row: Row, score: float) -> Hit:
     file, line, at = row.data["file"], row.data["pieces"][0][0], datetime.fromisoformat(row.data["at"])
     title, text = row.data["context"].rpartition(" / ")[2], " ".join(piece[1] for piece in row.data["pieces"])
     text = f"{title}\n{text.removeprefix(title).strip()}".strip()
     return Hit(id=f"{file}:{line}", kind=PASSAGE, text=text, source=file, at=at, score=score)
 
 
-def _weigh_fact(
-    memory: AgentRecords,
-    fact: Fact,
-    items: dict[str, Item],
-    scores: dict[str, float],
-    possible: dict[str, float],
-    followed: tuple[str, ...] = (),
-) -> set[str]:
-    """Give a fact's score to an episode that it only copies, lower superseded scores, and return those ids."""
-    cited = (items.get(id_) or memory.readable(id_) for id_ in fact.sources if id_ in possible and fact.level == "fact")
-    said = _plain(fact.text)
-    copied = [item for item in cited if item and not isinstance(item.record, Fact) and said in _plain(item.text)]
-    standing = [item for item in copied if item.id in scores] or copied[:1]
-    if standing:
-        score = scores.pop(fact.id)
-        for item in standing:
-            items[item.id], scores[item.id] = item, max(score, scores.get(item.id, possible[item.id]))
-    found: set[str] = set()
-    if not fact.superseded_by:
-        return found
-    outdated, ceiling = (
-        copied or [items[fact.id]],
-        max(scores.get(item.id, 0.0) for item in standing or [items[fact.id]]),
-    )
-    # The newer fact comes first, even if it has none of the query's words.
-    if fact.superseded_by not in followed and (newer := memory.readable(fact.superseded_by)):
-        items[newer.id], scores[newer.id] = newer, max(ceiling, possible.get(newer.id, 0.0))
-        if isinstance(newer.record, Fact):
-            found = _weigh_fact(memory, newer.record, items, scores, possible, (*followed, fact.id))
-    for item in outdated:
-        items[item.id] = item
-        if item.id in scores:
-            scores[item.id] = _OUTDATED * min(scores[item.id], ceiling)
-    return found | {item.id for item in outdated}
-
-
 def _plain(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
-
-
-def _hit(item: Item, score: float, superseded: bool) -> Hit:
-    return Hit(
-        id=item.id,
-        kind=item.kind,
-        text=item.text,
-        source=item.source,
-        at=item.at,
-        tags=item.tags,
-        score=score,
-        superseded=superseded,
-    )
 
 
 # Searching, and keeping the index usable.
@@ -143,15 +139,44 @@ def search(memory: AgentRecords, query: str, limit: int, *, archived: bool = Fal
     query = redact(query, limit=search_index.MAX_QUERY)
     if not limit or not any(map(str.isalnum, query)):
         return []
+    work = partial(_search, memory, query, limit, archived, files)
     try:
-        return with_current_index(memory, lambda collection: _search(memory, collection, query, limit, archived, files))
+        return with_current_index(collection_of(memory), work)
     except StoreError as error:
         collection = collection_of(memory)
         if memory.repository.operator not in _unsaved:
             _unsaved[memory.repository.operator] = IndexInMemory(memory.store)
             log.info("The search index cannot be used (%s). Searching in memory.", error)
         collection.file = _unsaved[memory.repository.operator]
-        return _search(memory, collection, query, limit, archived, files)
+        return work(collection)
+
+
+def _search(
+    memory: AgentRecords, query: str, limit: int, archived: bool, files: bool, collection: Collection
+) -> list[Hit]:
+    search_index.follow(memory, collection)
+    if collection.file.is_saved and not memory.is_readable:
+        raise StoreError("the store cannot be read")
+    if not collection.file.exists():
+        return []
+    shelves = [(collection, part) for _, part in item_shelves(memory)]
+    shelves += file_shelves(memory) if files and collection.file.is_saved else []
+    nearest = embeddings.nearness(memory, shelves, query, partial(_text_of, memory))
+    asked, depth, read = search_index.query_words(query), 0, cache(partial(item_at, memory, archived=archived))
+    while True:
+        # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
+        with collection.file.reading() as connection:
+            ranked, is_all = Ranking(Matcher(connection, shelves), asked, nearest(connection, limit)).best(limit, depth)
+        hits = _hits_from(read, ranked, limit)
+        if is_all or len(hits) >= limit:
+            return hits[:limit]
+        depth += 1
+
+
+def _text_of(memory: AgentRecords, row: Row) -> str:
+    if is_passage(row):
+        return passage_at(row, 0.0).text
+    return item.text if (item := memory.readable(split_source(row.source)[1])) else "?"
 
 
 def look_up(memory: AgentRecords, query: str, limit: int, seconds: float) -> list[Row]:
@@ -159,18 +184,14 @@ def look_up(memory: AgentRecords, query: str, limit: int, seconds: float) -> lis
 
     The index is read as it is. One that is unusable or too slow finds nothing.
     """
-    collection, asked, clock = collection_of(memory), search_index.query_words(query), _clock.current
-    items, files = [(collection, part) for part in search_index.parts_of(memory)], search_index.file_shelves(memory)
-    searches = (files, [search_index.FIX]), (items, list[str]()), (files, [search_index.AGAINST])
+    asked, clock, files = search_index.query_words(query), _clock.current, file_shelves(memory)
     deadline = clock.monotonic() + seconds
     try:
-        with collection.file.reading(_CLOSING_SECONDS) as connection:
+        with collection_of(memory).file.reading(_CLOSING_SECONDS) as connection:
             connection.set_progress_handler(lambda: clock.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
-            found: dict[int, Row] = {}
-            for shelves, needed in searches:
-                ranked, _ = Ranking(Matcher(connection, shelves), asked, {}, archived=False).best(0, needed=needed)
-                found |= {row.id: row for _, row in ranked[:limit]}
-            return list(found.values())
+            passages, items = (Ranking(Matcher(connection, each), asked, {}) for each in (files, item_shelves(memory)))
+            found = passages.marked(search_index.FIX), items.marked(), passages.marked(search_index.AGAINST)
+            return list({row.id: row for ranked in found for _, row in ranked[:limit]}.values())
     except StoreError:
         return []
 
@@ -187,44 +208,13 @@ def catch_up(memory: AgentRecords, *, purge: bool = False) -> None:
 
     try:
         if has_fts5():
-            with_current_index(memory, work)
+            with_current_index(collection_of(memory), work)
     except StoreError as error:
         log.warning("The search index is not up to date (%s).", error)
 
 
 def rebuild(memory: AgentRecords) -> None:
     """Index every item again, in a new file if this one is damaged. Raise StoreError if that fails."""
-    collection_of(memory).repair()
-    if with_current_index(memory, lambda collection: search_index.follow(memory, collection, afresh=True)):
-        collection_of(memory).purge()
-
-
-def staleness(memory: AgentRecords, *, pending: bool = True) -> int:
-    """Return how many items the index has wrong. Without ``pending``, leave out those that catching up would mend."""
-    try:
-        return search_index.count_stale(memory, collection_of(memory), pending=pending)
-    except Outdated:
-        return sum(1 for _ in search_index.wanted_items(memory))
-
-
-def _search(
-    memory: AgentRecords, collection: Collection, query: str, limit: int, archived: bool, files: bool
-) -> list[Hit]:
-    search_index.follow(memory, collection)
-    if collection.file.is_saved and not memory.is_readable:
-        raise StoreError("the store cannot be read")
-    if not collection.file.exists():
-        return []
-    parts = search_index.parts_of(memory)
-    nearness = embeddings.nearest(memory, collection, parts, query, limit)
-    shelves = [(collection, part) for part in parts] + search_index.file_shelves(memory) * files
-    asked, depth = search_index.query_words(query), 0
-    while True:
-        # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
-        with collection.file.reading(WRITE_SECONDS) as connection:
-            ranking = Ranking(Matcher(connection, shelves), asked, nearness, archived=archived)
-            ranked, is_all = ranking.best(limit, depth)
-        hits = _hits_from(memory, ranked, limit)
-        if is_all or len(hits) >= limit:
-            return hits[:limit]
-        depth += 1
+    (collection := collection_of(memory)).repair()
+    if with_current_index(collection, partial(search_index.follow, memory, afresh=True)):
+        collection.purge()

@@ -6,7 +6,6 @@ of work, so threads share none.
 
 import json
 import os
-import re
 import sqlite3
 import threading
 import weakref
@@ -46,15 +45,13 @@ class Part(NamedTuple):
         """Return an FTS5 expression for the part's entries that hold this word."""
         return f'("{word}" AND "{_SHARED}")' if self.only_shared else f'"{self._tag}{word}"'
 
-    def condition(self, table: str) -> tuple[str, tuple[str, ...]]:
-        """Return an SQL condition, with its values, for the part's rows of a table with a collection and a source."""
+    @property
+    def condition(self) -> tuple[str, tuple[str, ...]]:
+        """An SQL condition, with its values, for the part's rows of the table of entries."""
         if self.prefix:
-            return f"{table}.source > ? AND {table}.source < ?", (self.prefix, self.prefix + "\U0010ffff")
-        shared = (
-            " AND EXISTS (SELECT 1 FROM sources AS s"
-            f" WHERE s.collection = {table}.collection AND s.name = {table}.source AND instr(s.version, '{SHARED}'))"
-        )
-        return f"NOT instr({table}.source, '/'){shared * self.only_shared}", ()
+            return "source > ? AND source < ?", (self.prefix, self.prefix + "\U0010ffff")
+        version = "(SELECT version FROM sources WHERE collection = entries.collection AND name = source)"
+        return "NOT instr(source, '/')" + f" AND instr({version}, '{SHARED}')" * self.only_shared, ()
 
     @property
     def _tag(self) -> str:
@@ -81,20 +78,19 @@ def untagged(text: str) -> str:
 
 # The file.
 
-FORMAT = 7
+FORMAT = 8
 """Raise it with any change to the tables, or to ``terms`` or ``stem``."""
+WRITE_SECONDS = 30.0
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _TABLES = (
     "CREATE TABLE sources (collection TEXT, name TEXT, version TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
-    "CREATE TABLE entries"
-    " (id INTEGER PRIMARY KEY AUTOINCREMENT, collection TEXT, source TEXT, data TEXT, crc INTEGER, place TEXT)",
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT,"
+    " collection TEXT, source TEXT, data TEXT, crc INTEGER, place TEXT, wording TEXT)",
     "CREATE INDEX entries_by_place ON entries (collection, place) WHERE place IS NOT NULL",
-    "CREATE TABLE marks (collection TEXT, name TEXT, value TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
-    "CREATE TABLE vectors"
-    " (id INTEGER PRIMARY KEY AUTOINCREMENT, collection TEXT, source TEXT, model TEXT, crc INTEGER, vector BLOB)",
-    "CREATE UNIQUE INDEX vectors_by_source ON vectors (collection, source, model)",
     "CREATE INDEX entries_by_source ON entries (collection, source)",
+    "CREATE TABLE marks (collection TEXT, name TEXT, value TEXT, PRIMARY KEY (collection, name)) WITHOUT ROWID",
+    "CREATE TABLE vectors (wording TEXT, model TEXT, vector BLOB, PRIMARY KEY (wording, model))",
     f"PRAGMA user_version = {FORMAT}",
 )
 
@@ -124,7 +120,7 @@ class IndexFile:
         return os.path.isfile(self.path)  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
 
     @contextmanager
-    def reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
+    def reading(self, seconds: float = WRITE_SECONDS) -> Iterator[sqlite3.Connection]:
         """Yield one snapshot. A writer does not hold it up, so ``seconds`` is for the instant when another closes."""
         # Unless told that nothing changes, SQLite makes side files, which it cannot do in a read-only folder.
         writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
@@ -134,7 +130,7 @@ class IndexFile:
             yield connection
 
     @contextmanager
-    def writing(self, seconds: float) -> Iterator[sqlite3.Connection]:
+    def writing(self, seconds: float = WRITE_SECONDS) -> Iterator[sqlite3.Connection]:
         """Yield one transaction, in a file that is made if need be."""
         with self._translated():
             make_folders(self._store, self.path.parent)
@@ -155,9 +151,9 @@ class IndexFile:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
 
-    def scrub(self, seconds: float) -> None:
+    def scrub(self) -> None:
         """Leave no byte of what was deleted, in the file or in its log."""
-        with self._connected("mode=rw", seconds) as connection:
+        with self._connected("mode=rw", WRITE_SECONDS) as connection:
             connection.execute("VACUUM")
             if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise StoreError(f"{self.path}: another process is still reading its log")
@@ -205,7 +201,7 @@ class IndexInMemory(IndexFile):
         return True
 
     @contextmanager
-    def reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
+    def reading(self, seconds: float = WRITE_SECONDS) -> Iterator[sqlite3.Connection]:
         with _no_fork(), self._lock, self._translated(), self._connection as connection:
             _require_fts5()
             connection.execute("BEGIN")
@@ -256,7 +252,8 @@ if hasattr(os, "register_at_fork"):
 
 # Collections.
 
-WRITE_SECONDS = 30.0
+REMOVALS = "removals"
+"""The mark that changes whenever an entry goes, and that differs from one file to the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,6 +263,8 @@ class Entry:
     data: Json
     place: str | None = None
     """The key that sorts it among its neighbours, if it has any."""
+    wording: str | None = None
+    """A digest of the text that its vector is made from, if it is to have one. A vector outlives an unchanged copy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -277,14 +276,9 @@ class Source:
 
 
 class Collection:
-    """Represents one named collection. Its methods raise StoreError, or Outdated where ``repair`` helps."""
-
-    REMOVALS = "removals"
-    """The mark that changes whenever a vector goes."""
+    """Represents one collection, named by an identifier. Its methods raise StoreError, or Outdated."""
 
     def __init__(self, store: Path, name: str) -> None:
-        if not re.fullmatch("[a-z][a-z0-9_]*", name):
-            raise ValueError(f"a collection's name is an identifier in lower case, not {name!r}")
         self.file = IndexFile(store)
         self.name = name
         self.table = f"words_{name}"
@@ -293,66 +287,58 @@ class Collection:
         """Return the version of each source, or of each of the named ones."""
         if not self.file.exists():
             return {}
-        with self.file.reading(WRITE_SECONDS) as connection:
+        with self.file.reading() as connection:
             query = "SELECT name, version FROM sources WHERE collection = ?"
             if names is None:
                 return dict(connection.execute(query, (self.name,)))
             return dict(row for name in names for row in connection.execute(f"{query} AND name = ?", (self.name, name)))
 
-    def update(self, sources: Iterable[Source] = (), *, remove: Iterable[str] = ()) -> None:
-        """Replace and remove sources, all or none."""
-        self.advance({}, {}, sources, remove)
-
-    def advance(
-        self, old: Mapping[str, str], new: Mapping[str, str], sources: Iterable[Source], remove: Iterable[str]
+    def update(
+        self, sources: Iterable[Source] = (), remove: Iterable[str] = (), moves: Mapping[str, tuple[str, str]] = {}
     ) -> bool:
-        """Update, and set the ``new`` marks.
+        """Replace and remove sources, all or none, and move each of these marks from its old value to its new one.
 
-        Return False, doing nothing, if another writer has moved an ``old`` one.
+        Return False, doing nothing, if another writer has moved one of them.
         """
-        rows = [
-            (one, [(_tagged(one.name, one.version, entry.text), json.dumps(entry.data)) for entry in one.entries])
-            for one in sources
-        ]
-        with self.file.writing(WRITE_SECONDS) as connection:
+        sources = list(sources)
+        with self.file.writing() as connection:
             run, marks = connection.execute, self.marks(connection)
-            if any(marks.get(name, "") != value for name, value in old.items()):
+            if any(marks.get(name, "") != old for name, (old, _) in moves.items()):
                 return False
             run(f"CREATE VIRTUAL TABLE IF NOT EXISTS {self.table} USING fts5(words, tokenize='ascii')")
-            for name in remove:
-                self._remove(connection, name, keep=None)
             # Removals come first: FTS5 writes out a segment whenever a row's id is not the highest so far.
-            for source, entries in rows:
-                self._remove(connection, source.name, keep=zlib.crc32(entries[0][1].encode()) if entries else None)
+            has_removed = self._remove(connection, [(name, name) for name in (*remove, *(one.name for one in sources))])
             added = []
-            for source, entries in rows:
+            for source in sources:
                 run("INSERT INTO sources VALUES (?, ?, ?)", (self.name, source.name, source.version))
-                for entry, (words, data) in zip(source.entries, entries, strict=True):
-                    values = (self.name, source.name, data, zlib.crc32(data.encode()), entry.place)
-                    added.append((run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid, words))
+                for entry in source.entries:
+                    data = json.dumps(entry.data)
+                    values = (self.name, source.name, data, zlib.crc32(data.encode()), entry.place, entry.wording)
+                    id_ = run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
+                    added.append((id_, _tagged(source.name, source.version, entry.text)))
             connection.executemany(f"INSERT INTO {self.table} (rowid, words) VALUES (?, ?)", added)
-            self.set_marks(connection, new)
+            for name, (_, new) in moves.items():
+                self._set_mark(connection, name, new)
+            if has_removed or REMOVALS not in marks:
+                self._note_removal(connection)
         return True
 
     def marks(self, connection: sqlite3.Connection) -> dict[str, str]:
         """Return the marks that say how far the collection has followed whatever it is made from."""
         return dict(connection.execute("SELECT name, value FROM marks WHERE collection = ?", (self.name,)))
 
-    def set_marks(self, connection: sqlite3.Connection, marks: Mapping[str, str]) -> None:
-        connection.executemany("REPLACE INTO marks VALUES (?, ?, ?)", [(self.name, *mark) for mark in marks.items()])
-
     def purge(self) -> None:
         """Take the words of removed entries out of the file, since FTS5 only notes that an entry is gone."""
-        with self.file.writing(WRITE_SECONDS) as connection:
+        with self.file.writing() as connection:
             if self.has_table(connection):
-                connection.execute(f"INSERT INTO {self.table} ({self.table}) VALUES ('optimize')")
+                _command(connection, self.name, "optimize")
 
     def repair(self) -> None:
         """Discard the file if any of it is damaged or of another format. Every collection then finds itself empty."""
         if not self.file.exists():
             return
         try:
-            with self.file.writing(WRITE_SECONDS) as connection:
+            with self.file.writing() as connection:
                 require_sound(connection)
         except Outdated:
             self.file.discard()
@@ -360,14 +346,32 @@ class Collection:
     def has_table(self, connection: sqlite3.Connection) -> bool:
         return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (self.table,)).fetchall())
 
-    def _remove(self, connection: sqlite3.Connection, source: str, *, keep: int | None) -> None:
-        """Remove a source. ``keep`` is the checksum of data that is coming back, whose vectors are still right."""
-        its, key = "WHERE collection = ? AND source = ?", (self.name, source)
-        if connection.execute("DELETE FROM sources WHERE collection = ? AND name = ?", key).rowcount:
-            connection.execute(f"DELETE FROM {self.table} WHERE rowid IN (SELECT id FROM entries {its})", key)
-            connection.execute(f"DELETE FROM entries {its}", key)
-            if connection.execute(f"DELETE FROM vectors {its} AND crc IS NOT ?", (*key, keep)).rowcount:
-                self.set_marks(connection, {self.REMOVALS: os.urandom(8).hex()})
+    def _remove(self, connection: sqlite3.Connection, ranges: list[tuple[str, str]]) -> bool:
+        """Remove the sources whose names lie in these ranges, and return whether there were any."""
+        run, rows = connection.executemany, [(self.name, *each) for each in ranges]
+        if run("DELETE FROM sources WHERE collection = ? AND name BETWEEN ? AND ?", rows).rowcount <= 0:
+            return False
+        entries = "FROM entries WHERE collection = ? AND source BETWEEN ? AND ?"
+        run(f"DELETE FROM {self.table} WHERE rowid IN (SELECT id {entries})", rows)
+        run(f"DELETE {entries}", rows)
+        return True
+
+    def _note_removal(self, connection: sqlite3.Connection) -> None:
+        connection.execute("DELETE FROM vectors WHERE wording NOT IN (SELECT ifnull(wording, '') FROM entries)")
+        self._set_mark(connection, REMOVALS, os.urandom(8).hex())
+
+    def _set_mark(self, connection: sqlite3.Connection, name: str, value: str) -> None:
+        connection.execute("REPLACE INTO marks VALUES (?, ?, ?)", (self.name, name, value))
+
+
+def _collections(connection: sqlite3.Connection) -> list[str]:
+    tables = connection.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'")
+    return [table.removeprefix("words_") for (table,) in tables]
+
+
+def _command(connection: sqlite3.Connection, collection: str, command: str) -> None:
+    """Give FTS5 one of its own commands."""
+    connection.execute(f'INSERT INTO "words_{collection}" ("words_{collection}") VALUES (?)', (command,))
 
 
 def require_sound(connection: sqlite3.Connection) -> None:
@@ -377,8 +381,8 @@ def require_sound(connection: sqlite3.Connection) -> None:
         raise sqlite3.DatabaseError("the file is damaged")
     for data, crc in run("SELECT data, crc FROM entries"):
         checked(data, crc)
-    for (table,) in run("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall():
-        run(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("integrity-check",))
+    for name in _collections(connection):
+        _command(connection, name, "integrity-check")
 
 
 def checked(data: object, crc: object) -> str:
@@ -388,11 +392,6 @@ def checked(data: object, crc: object) -> str:
     return data
 
 
-# Removing forgotten items, down to the last byte.
-
-_ITS = "WHERE collection = ? AND {0} >= ? AND {0} <= ?"
-
-
 def erase_sources(store: Path, names: Iterable[str]) -> None:
     """Remove these sources from every collection. A name that ends in a slash stands for all that begin with it.
 
@@ -400,30 +399,19 @@ def erase_sources(store: Path, names: Iterable[str]) -> None:
     """
     file = IndexFile(store)
     ranges = [(name, name + "\U0010ffff" * name.endswith("/")) for name in names]
-    try:
-        if file.exists() and has_fts5():
-            _remove_ranges(store, file, ranges)
-            file.scrub(WRITE_SECONDS)
-            return
-    except Outdated:
-        pass
-    if file.exists():
+    if not file.exists():
+        return
+    if not has_fts5():
         file.discard()
-
-
-def _remove_ranges(store: Path, file: IndexFile, ranges: list[tuple[str, str]]) -> None:
-    with file.writing(WRITE_SECONDS) as connection:
-        run, of_source = connection.executemany, _ITS.format("source")
-        tables = connection.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'").fetchall()
-        for (table,) in tables:
-            collection = table.removeprefix("words_")
-            rows = [(collection, *each) for each in ranges]
-            if run(f"DELETE FROM sources {_ITS.format('name')}", rows).rowcount > 0:
-                run(f'DELETE FROM "{table}" WHERE rowid IN (SELECT id FROM entries {of_source})', rows)
-                run(f"DELETE FROM entries {of_source}", rows)
-                run(f"DELETE FROM vectors {of_source}", rows)
-                # The next search then compares the collection with the store, and adds a fact that was only reworded.
-                connection.execute("DELETE FROM marks WHERE collection = ?", (collection,))
-                Collection(store, collection).set_marks(connection, {Collection.REMOVALS: os.urandom(8).hex()})
-            # Until this, FTS5 has only noted that an entry is gone.
-            connection.execute(f'INSERT INTO "{table}" ("{table}") VALUES (?)', ("optimize",))
+        return
+    try:
+        with file.writing() as connection:
+            for name in _collections(connection):
+                if (collection := Collection(store, name))._remove(connection, ranges):
+                    # The next search then compares it with the store, and adds a fact that was only reworded.
+                    connection.execute("DELETE FROM marks WHERE collection = ?", (name,))
+                    collection._note_removal(connection)
+                _command(connection, name, "optimize")
+        file.scrub()
+    except Outdated:
+        file.discard()

@@ -11,103 +11,72 @@ import math
 import sqlite3
 import threading
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
 from operator import mul
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from acc_guard._records.codec import Json
 from acc_guard._store.disk import varint
-from acc_guard._store.index import WRITE_SECONDS, Collection, Part, checked, untagged
+from acc_guard._store.index import REMOVALS, Collection, Part, checked, untagged
 
-_PASSED = 200
-"""So many entries of other parts are read past before the main part's mark is moved beyond them."""
-_OURS = "collection = ? AND model = ?"
-
-
-class _Unembedded(NamedTuple):
-    """Represents an entry that has no vector yet."""
-
-    id: int
-    source: str
+Shelf = tuple[Collection, Part]
+"""One part of one collection."""
 
 
 class Vectors:
-    """Holds one model's vectors for one part's entries.
+    """Holds in memory one model's vectors for the entries of one part of a collection, and reads only the new ones."""
 
-    It holds them in memory as well, and reads only the new ones.
-    """
+    def __init__(self, model: str, size: int, part: Part) -> None:
+        self._model, self._size, self._part = model, size, part
+        self._lock = threading.RLock()
+        self._start(None)
 
-    def __init__(self, model: str, part: Part) -> None:
-        self._part = part
-        self._model, self._mark = model, f"vectors {model}"
-        self._lock = threading.Lock()
-        self._forget()
+    def _start(self, removals: str | None) -> None:
+        self._ids, self._numbers = list[int](), array("f")
+        self._removals, self._last = removals, 0
 
-    def _forget(self) -> None:
-        self._sources: list[str] = []
-        self._numbers = array("f")
-        self._last: tuple[Any, ...] = (0,)
+    def read(self, collection: Collection, connection: sqlite3.Connection) -> list[int]:
+        """Take in the new vectors up to the first entry that has none, and return the entries that have none."""
+        condition, values = self._part.condition
+        # A small part is read by its index, and the main one by its ids. A plus sign avoids an index.
+        id_, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
+        query = (
+            "SELECT id, (SELECT vector FROM vectors WHERE wording = entries.wording AND model = ?) FROM entries"
+            f" WHERE {id_} > ? AND {name} = ? AND wording IS NOT NULL AND {condition} ORDER BY {id_}"
+        )
+        with self._lock:
+            if (removals := collection.marks(connection).get(REMOVALS)) != self._removals:
+                self._start(removals)
+            missing: list[int] = []
+            for entry, vector in connection.execute(query, (self._model, self._last, collection.name, *values)):
+                if vector is None:
+                    missing.append(entry)
+                elif not isinstance(vector, bytes) or len(vector) != self._size * self._numbers.itemsize:
+                    raise sqlite3.DatabaseError("a vector is damaged")
+                elif not missing:
+                    self._ids.append(entry)
+                    self._numbers.frombytes(vector)
+                    self._last = entry
+            if not missing:  # This spares reading past the entries of other parts again.
+                self._last = max(self._last, connection.execute("SELECT max(id) FROM entries").fetchone()[0] or 0)
+            return missing
 
-    def unembedded(self, collection: Collection, limit: int) -> list[_Unembedded]:
-        part, within = Part(self._part.prefix).condition("e")
-        with collection.file.reading(WRITE_SECONDS) as connection:
-            # A small part is read by its index. The main one goes on from its mark, and a plus sign avoids the index.
-            done = 0 if self._part.prefix else int(collection.marks(connection).get(self._mark, "0"))
-            order, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
-            query = (
-                f"SELECT id, source FROM entries AS e WHERE {order} > ? AND {name} = ? AND {part} AND NOT EXISTS"
-                f" (SELECT 1 FROM vectors WHERE {_OURS} AND source = e.source) ORDER BY {order} LIMIT ?"
-            )
-            values = (done, collection.name, *within, collection.name, self._model, limit)
-            found = list(map(_Unembedded._make, connection.execute(query, values)))
-            latest = connection.execute("SELECT id, source FROM entries ORDER BY id DESC LIMIT 1").fetchone()
-        if not (found or self._part.prefix) and latest and latest[0] > done + _PASSED:
-            self.keep(collection, {}, _Unembedded._make(latest))
-        return found
-
-    def keep(self, collection: Collection, vectors: Mapping[_Unembedded, Sequence[float]], last: _Unembedded) -> None:
-        """Store vectors of length 1 for the entries up to ``last``. An entry that has gone meanwhile gets none."""
-        with collection.file.writing(WRITE_SECONDS) as connection:
+    def keep(self, collection: Collection, vectors: Iterable[tuple["Row", Sequence[float]]]) -> None:
+        """Store a vector of length 1 for each row, unless its entry has gone meanwhile."""
+        with collection.file.writing() as connection:
             connection.executemany(
-                "INSERT OR IGNORE INTO vectors SELECT NULL, collection, source, ?, crc, ? FROM entries"
-                " WHERE id = ? AND source = ?",
-                [(self._model, array("f", vector).tobytes(), *bare) for bare, vector in vectors.items()],
+                "INSERT OR IGNORE INTO vectors SELECT wording, ?, ? FROM entries WHERE id = ? AND wording = ?",
+                [(self._model, array("f", vector).tobytes(), row.id, row.wording) for row, vector in vectors],
             )
-            is_there = connection.execute("SELECT 1 FROM entries WHERE id = ? AND source = ?", last).fetchall()
-            if is_there and not self._part.prefix:
-                collection.set_marks(connection, {self._mark: str(last.id)})
 
-    def nearest(self, collection: Collection, query: Sequence[float], limit: int) -> dict[str, float]:
-        """Return sources with their cosines, nearest first. Some may have gone since they were read."""
-        with collection.file.reading(WRITE_SECONDS) as connection, self._lock:
-            self._read(collection, connection, len(query))
-            best = _best(self._numbers, query, limit) if self._sources else []
-            found: dict[str, float] = {}
-            for cosine, at in best:
-                found.setdefault(self._sources[at], cosine)
-            return found
-
-    def _read(self, collection: Collection, connection: sqlite3.Connection, size: int) -> None:
-        columns = "SELECT id, source, vector FROM vectors"
-        # Any that were replaced are in the mark of removals; another file has another last row.
-        removals = collection.marks(connection).get(collection.REMOVALS)
-        last = connection.execute(f"{columns} WHERE id = ?", self._last[:1]).fetchone()
-        if (*(last or ()), removals) != self._last:
-            self._forget()
-        part, within = self._part.condition("vectors")
-        order, name = ("+id", "collection") if self._part.prefix else ("id", "+collection")
-        query = f"{columns} WHERE {order} > ? AND {name} = ? AND +model = ? AND {part} ORDER BY {order}"
-        for id_, source, vector in connection.execute(query, (self._last[0], collection.name, self._model, *within)):
-            if not isinstance(vector, bytes) or len(vector) != size * self._numbers.itemsize:
-                raise sqlite3.DatabaseError("a vector is damaged")
-            self._sources.append(source)
-            self._numbers.frombytes(vector)
-            self._last = (id_, source, vector, removals)
-        # Another part's row serves as well, and spares reading past all of theirs again.
-        if latest := connection.execute(f"{columns} ORDER BY id DESC LIMIT 1").fetchone():
-            self._last = (*latest, removals)
+    def nearest(
+        self, collection: Collection, connection: sqlite3.Connection, query: Sequence[float], limit: int
+    ) -> list[tuple[float, int]]:
+        """Return the cosines and ids of the nearest entries."""
+        with self._lock:
+            self.read(collection, connection)
+            return [(cosine, self._ids[at]) for cosine, at in _best(self._numbers, query, limit)] if self._ids else []
 
 
 def _best(numbers: "array[float]", query: Sequence[float], limit: int) -> list[tuple[float, int]]:
@@ -119,7 +88,7 @@ def _best(numbers: "array[float]", query: Sequence[float], limit: int) -> list[t
         return heapq.nlargest(limit, ((sum(map(mul, numbers[at : at + size], query)), at // size) for at in starts))
     cosines = numpy.frombuffer(numbers, dtype="f").reshape(-1, size) @ numpy.array(query, dtype="f")
     places = numpy.argpartition(-cosines, min(limit, len(cosines)) - 1)[:limit]
-    return sorted(zip(cosines[places].tolist(), places.tolist(), strict=True), reverse=True)
+    return list(zip(cosines[places].tolist(), places.tolist(), strict=True))
 
 
 BUDGET = 3000
@@ -138,10 +107,7 @@ class Row(NamedTuple):
     words: str
     """The entry's words, with a space at each end."""
     data: Json
-
-
-Shelf = tuple[Collection, Part]
-"""One part of one collection."""
+    wording: str | None
 
 
 class Matcher:
@@ -193,27 +159,20 @@ class Matcher:
                 scores[id_] = scores.get(id_, 0.0) + weight
         return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
-    def ids(self, sources: Iterable[str]) -> dict[str, int]:
-        """Return the entry's id for each of these sources that lies in the matcher's parts."""
-        found: dict[str, int] = {}
-        for source, (collection, part) in product(sources, self._shelves):
-            condition, values = part.condition("entries")
-            query = f"SELECT source, id FROM entries WHERE collection = ? AND source = ? AND {condition}"
-            found.update(self._run(query, (collection.name, source, *values)))
-        return found
-
-    def row(self, id_: int) -> Row:
-        if id_ not in self._rows:
-            queries = (
-                f"SELECT source, place, c0, data, crc FROM entries JOIN {each.table}_content USING (id) WHERE id = ?"
-                for each, _ in self._shelves
-            )
-            found = next((row for query in queries for row in self._run(query, (id_,))), None)
-            if found is None or not isinstance(found[0], str) or not isinstance(found[2], str):
-                raise sqlite3.DatabaseError("an entry is missing")
-            source, place, words, data, crc = found
-            self._rows[id_] = Row(id_, source, place, f" {untagged(words)} ", json.loads(checked(data, crc)))
-        return self._rows[id_]
+    def rows(self, ids: Sequence[int]) -> list[Row]:
+        """Return the rows of these entries, without any that is not there."""
+        for collection, _ in self._shelves:
+            if unread := [id_ for id_ in ids if id_ not in self._rows]:
+                query = (
+                    f"SELECT id, source, place, c0, data, crc, wording FROM entries JOIN {collection.table}_content"
+                    " USING (id) WHERE id IN (SELECT value FROM json_each(?))"
+                )
+                for id_, source, place, words, data, crc, wording in self._run(query, (json.dumps(unread),)):
+                    if not (isinstance(source, str) and isinstance(words, str)):
+                        raise sqlite3.DatabaseError("an entry is damaged")
+                    data = json.loads(checked(data, crc))
+                    self._rows[id_] = Row(id_, source, place, f" {untagged(words)} ", data, wording)
+        return [self._rows[id_] for id_ in ids if id_ in self._rows]
 
     def beside(self, row: Row, side: int, first: str, last: str, limit: int) -> list[int]:
         """Return the entries before (-1) or after (1) a row, between ``first`` and ``last``, nearest first."""

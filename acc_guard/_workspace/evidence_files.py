@@ -4,14 +4,14 @@ What acc-guard wrote itself and what a user has had forgotten is left out, and e
 """
 
 import glob
+import io
 import os
 import re
 import stat
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._failures.untrusted import clean
@@ -43,8 +43,7 @@ _GENERATED = re.compile(
 ESCALATION = re.compile(rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){{0,6}}?\n\W{{0,9}}Next action:[^\n]*)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     kind: _BlockKind
     line: int
     lines: list[str]
@@ -59,7 +58,6 @@ class Block:
 
 
 def markdown_blocks(text: str, first_line: int) -> Iterator[Block]:
-    text = _without_ours(text)
     tokens, lines = tokens_of(text), text.split("\n")
     depth = 0
     for index, token in enumerate(tokens):
@@ -82,13 +80,7 @@ def markdown_blocks(text: str, first_line: int) -> Iterator[Block]:
             yield Block("prose", line, lines[start:end], depth)
 
 
-def log_blocks(text: str, first_line: int) -> Iterator[Block]:
-    for number, line in enumerate(_without_ours(text).split("\n"), first_line):
-        if line.strip():
-            yield Block("log", number, [line])
-
-
-def _without_ours(text: str) -> str:
+def without_ours(text: str) -> str:
     for pattern in (_GENERATED, ESCALATION) if MARK in text else (_GENERATED,):
         text = pattern.sub(lambda match: "\n" * match[0].count("\n"), text)
     return text
@@ -108,15 +100,11 @@ def forgotten_lines_of(records: Store, name: str) -> list[str]:
     return _digests(records.get(_key(name)))
 
 
-class ForgottenLines:
-    """Holds the forgotten lines of all files, for a reader that has only the store's folder. Raises StoreError."""
-
-    def __init__(self, store: Path, timeout: float) -> None:
-        with closing(DiskStore(store, FILES[0], timeout=timeout, on_damage=lambda _: None)) as records:
-            self._tombstones = dict(records.scan(tombstones.LINES))
-
-    def of_file(self, name: str) -> list[str]:
-        return _digests(self._tombstones.get(_key(name)) if self._tombstones else None)
+def forgotten_lines(store: Path, timeout: float) -> Callable[[str], list[str]]:
+    """Return ``forgotten_lines_of`` for a reader that has only the store's folder. Raises StoreError."""
+    with closing(DiskStore(store, FILES[0], timeout=timeout, on_damage=lambda _: None)) as records:
+        found = dict(records.scan(tombstones.LINES))
+    return lambda name: _digests(found.get(_key(name)))
 
 
 def is_forgotten(line: str, digests: Container[str]) -> bool:
@@ -155,8 +143,7 @@ _NOT_EVIDENCE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     path: Path
     name: str
     """The file's name, redacted, and relative to the workspace if it lies within it."""
@@ -246,29 +233,14 @@ def read_tail(path: Path, limit: int) -> tuple[str, int]:
         stream.seek(0)
         if size <= limit:
             return redact_keeping_lines(decode_prose(stream.read(limit))), 1
-        # A piece from the middle reads like the whole when it keeps the byte-order mark and the alignment.
-        mark = _byte_order_mark(head)
-        lines, left, last = 0, (size - limit) // 4 * 4, ""
-        while left and (chunk := stream.read(min(left, _CHUNK))):
-            left -= len(chunk)
-            text = (mark + chunk).decode(encoding_of(mark), "replace")
-            lines += _line_ends(last + text) - _line_ends(last)
-            last = text[-1:]
-        tail = stream.read(limit + 4)
-    is_split_line_end = last == "\r" and (mark + tail[:4]).decode(encoding_of(mark), "replace").startswith("\n")
+        whole = io.TextIOWrapper(stream, encoding_of(head), "replace")
+        count = 1 + sum(chunk.count("\n") for chunk in iter(lambda: whole.read(_CHUNK), ""))
+        end = stream.tell()
+        # A piece from the middle reads like the whole when it keeps the first bytes and the alignment.
+        tail = head[:4] + stream.read(end - stream.seek(max(end - limit, 0) // 4 * 4))
     # The first line is cut, and half a secret is no longer recognised as one.
-    return redact_keeping_lines(decode_prose(mark + tail).partition("\n")[2]), lines + 2 - is_split_line_end
-
-
-def _byte_order_mark(head: bytes) -> bytes:
-    encoding = encoding_of(head)
-    if encoding in ("utf-16", "utf-32"):
-        return head[: 2 if encoding == "utf-16" else 4]
-    return "\ufeff".encode(encoding.removesuffix("-sig"))
-
-
-def _line_ends(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
+    lines = decode_prose(tail).split("\n")[1 + decode_prose(head[:4]).count("\n") :]
+    return redact_keeping_lines("\n".join(lines)), count + 1 - len(lines)
 
 
 def _is_binary(text: str, head: bytes) -> bool:

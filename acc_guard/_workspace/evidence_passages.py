@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
 from itertools import chain
@@ -11,8 +11,7 @@ from typing import NamedTuple
 from acc_guard._failures.redact import printable
 from acc_guard._failures.untrusted import clip
 from acc_guard._words import STOP_WORDS, stem, terms
-from acc_guard._workspace import evidence_files
-from acc_guard._workspace.evidence_files import Block
+from acc_guard._workspace.evidence_files import Block, markdown_blocks, without_ours
 
 # The words by which notes mark an error, a fix, and a fix that did not work.
 
@@ -180,13 +179,17 @@ class Passage(NamedTuple):
     def is_entry(self) -> bool:
         return any(map(RECORD.match, self.context.split(" / ")))
 
+    @property
+    def is_withdrawn_entry(self) -> bool:
+        return self.is_entry and bool(_WITHDRAWN.search(self.text))
 
-def is_withdrawn_entry(passage: Passage) -> bool:
-    return passage.is_entry and bool(_WITHDRAWN.search(passage.text))
+    @property
+    def has_fix(self) -> bool:
+        return any(sentence.fix for sentence in self.sentences)
 
-
-def speaks_against(passage: Passage) -> bool:
-    return any(cue.search(sentence.text) for sentence in passage.sentences for cue in (NO_FIX, PROHIBITION))
+    @property
+    def speaks_against(self) -> bool:
+        return any(cue.search(sentence.text) for sentence in self.sentences for cue in (NO_FIX, PROHIBITION))
 
 
 def _sentences_of(block: Block, label: str | None = None, *, advice: bool = True) -> list[Sentence]:
@@ -345,21 +348,13 @@ _LOG_REACH = 5
 
 def passages(name: str, text: str, first_line: int = 1) -> list[Passage]:
     """Return the file's passages. Of those that differ only in their times, as a log's do, the last is kept."""
-    is_notes = _NOTES.fullmatch(name)
-    found = (
-        _of_notes(evidence_files.markdown_blocks(text, first_line))
-        if is_notes
-        else _of_log(evidence_files.log_blocks(text, first_line))
-    )
-    return list(
-        {_without_times(passage): passage for passage in found if passage.sentences and not _is_title(passage)}.values()
-    )
+    text = without_ours(text)
+    found = _of_notes(markdown_blocks(text, first_line)) if _NOTES.fullmatch(name) else _of_log(text, first_line)
+    return list({_without_times(each): each for each in found if each.sentences and not _is_title(each)}.values())
 
 
 def _is_title(passage: Passage) -> bool:
-    return passage.context.endswith(" ".join(each.text for each in passage.sentences)) and not ERROR.search(
-        passage.text
-    )
+    return passage.context.endswith(passage.text.replace("\n", " ")) and not ERROR.search(passage.text)
 
 
 def _without_times(passage: Passage) -> str:
@@ -367,17 +362,16 @@ def _without_times(passage: Passage) -> str:
     return re.sub(r"\d{1,4}(?:[-:.T]\d{1,9}){2,7}", "", text)
 
 
-def _of_log(lines: Iterable[Block]) -> Iterator[Passage]:
+def _of_log(text: str, first_line: int) -> Iterator[Passage]:
     """Yield a log's passages. A log is mostly noise, so a fix must call itself one and closely follow its error."""
     error: list[Sentence] = []
-    for block in lines:
-        has_error, stated = ERROR.search(block.text), STATED_FIX.search(block.text)
-        is_near = bool(error) and block.line - error[-1].line <= _LOG_REACH
-        if is_near and (stated or NO_FIX.search(block.text)) and not _states_an_error(block.text):
-            error += _sentences_of(block)
-        elif has_error:
+    for number, line in enumerate(text.split("\n"), first_line):
+        is_near = bool(error) and number - error[-1].line <= _LOG_REACH
+        if is_near and (STATED_FIX.search(line) or NO_FIX.search(line)) and not _states_an_error(line):
+            error += _sentences_of(Block("log", number, [line]))
+        elif ERROR.search(line):
             yield _passage_of(error)
-            error = _sentences_of(block)
+            error = _sentences_of(Block("log", number, [line]))
     yield _passage_of(error)
 
 
@@ -482,10 +476,10 @@ def _by_error(block: Block) -> Iterator[Block]:
     for index, line in enumerate(block.lines if block.kind == "prose" and block.lines[1:] else ()):
         if _states_an_error(line):
             if has_error and not re.match("[a-z`]", line.lstrip()) and not block.lines[index - 1].endswith(":"):
-                yield replace(block, line=block.line + start, lines=block.lines[start:index])
+                yield block._replace(line=block.line + start, lines=block.lines[start:index])
                 start = index
             has_error = True
-    yield replace(block, line=block.line + start, lines=block.lines[start:]) if start else block
+    yield block._replace(line=block.line + start, lines=block.lines[start:]) if start else block
 
 
 def _is_field(heading: Block, group: _Group) -> bool:

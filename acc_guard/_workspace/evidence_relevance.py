@@ -135,7 +135,7 @@ class Match(NamedTuple):
     """The sentence in which the passage states the error."""
 
 
-def match(question: Question, passage: Passage, file: str) -> Match | None:
+def match_of(question: Question, passage: Passage, file: str) -> Match | None:
     """Return how the passage matches the error, or None if it is about another, however like it."""
     # The question's wording has no URLs, so the "run" of unix:///var/run must not pass for its "running".
     stated = [words(_URL.sub(" ", _error_in(sentence))) for sentence in passage.sentences]
@@ -180,7 +180,7 @@ def _error_in(sentence: Sentence) -> str:
     return sentence.text[: cue.start()] if cue else ""
 
 
-def fixes(question: Question, passage: Passage, anchor: Sentence) -> list[Sentence]:
+def fixes_in(question: Question, passage: Passage, anchor: Sentence) -> list[Sentence]:
     """Return the passage's fixes, but for what the error itself advises. Mere advice must follow the error closely."""
     found, last = [], passage.sentences.index(anchor)
     start = last

@@ -2,7 +2,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from acc_guard import Guard, _clock
-from acc_guard._memory import agent_records, notes, removal, search
+from acc_guard._memory import agent_records, notes, removal
+from acc_guard._memory.search_index import staleness
 from acc_guard._records.episode import Fact, fact_id
 from acc_guard._records.turn import CORRECTION, NO_CORRECTION, Turn
 from acc_guard._transcripts import turns
@@ -32,7 +33,7 @@ def test_it_leaves_every_layer_and_every_file(box, records):
     assert len(removal.forget(records, [note.id], dry_run=True)) == 2
     assert (memory.forget(note.id), memory.forget(note.id)) == (True, False)
     assert files_with("zanzibar", box.store) == []
-    assert (memory.search("zanzibar"), list(records.facts()), search.staleness(records)) == ([], [], 0)
+    assert (memory.search("zanzibar"), list(records.facts()), staleness(records)) == ([], [], 0)
     assert (records.trace(note.id), records.trace(other.id).links, notes.same_note(records, LESSON)) == (None, (), None)
 
 

@@ -12,7 +12,8 @@ import pytest
 from acc_guard import Guard, StoreError
 from acc_guard._memory import search_index
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.search import catch_up, rebuild, staleness
+from acc_guard._memory.search import catch_up, rebuild
+from acc_guard._memory.search_index import staleness
 from acc_guard._store import index_search
 from acc_guard._store.index import Collection, Entry, Part, Source
 from tests.memory.test_search import fact, found, keep

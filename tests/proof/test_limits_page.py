@@ -68,7 +68,7 @@ _SOURCES = {
     "Event": "_cli.commands.workspace:_MAX_FIELDS,_MAX_NAME,_MAX_VALUE",
     "Note": "_config.settings:Memory.max_chars",
     "Note's labels": "_memory.notes:MAX_TAGS,MAX_TAG_CHARS,MAX_SOURCE_CHARS",
-    "Search query": "_memory.search_index:MAX_QUERY,_MAX_TERMS",
+    "Search query": "_memory.search_index:MAX_QUERY,MAX_TERMS",
     "Text for an embedder": "_memory.embeddings:_MAX_CHARS",
     "Error on the standard input of `recall`": "_cli.commands.overview:_MAX_ERROR_BYTES",
     "File searched for evidence": "_config.settings:Evidence.max_file_bytes",

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from acc_guard._config.settings import Settings
     from acc_guard._memory.agent_records import Item
     from acc_guard._records.codec import Json
+    from acc_guard._records.episode import Hit
 
 _KINDS = ("note", "healing", "correction", "request", *LEVELS)
 _HOW_TO_START = "`acc-guard memory add TEXT` keeps a note, and `acc-guard import` takes in a workspace."
@@ -156,8 +157,8 @@ class Search(Command):
         add_run_scope(parser, "only what this scope may read; default: all scopes")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._guard.memory import MAX_HITS, search_and_refresh
-        from acc_guard._memory.search import PASSAGE
+        from acc_guard._guard.memory import MAX_HITS
+        from acc_guard._guard.recall import find
         from acc_guard._workspace import evidence
 
         records, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
@@ -166,15 +167,11 @@ class Search(Command):
         with suppress(StoreError):  # The memory is still searched when the index cannot be written.
             evidence.refresh(records.places.workspace, records.store, records.settings)
         shown = []
-        for hit in search_and_refresh(records, query, limit, archived=arguments.archived):
-            about = {"score": round(hit.score, 4), "superseded": hit.superseded, "archived": False}
-            if hit.kind == PASSAGE:
-                fields = {name: to_json(getattr(hit, name)) for name in ("id", "kind", "text", "source", "at", "tags")}
-                shown.append(fields | {"grade": ""} | about)
-            elif item := records.readable(hit.id):
-                shown.append(
-                    item_json(item, records.settings) | about | {"archived": is_archived(records.trace(hit.id))}
-                )
+        for hit, _ in find(records, query, limit, archived=arguments.archived):
+            item = records.readable(hit.id) if hit.kind in _KINDS else None
+            fields = item_json(item, records.settings) if item else _fields(hit) | {"grade": ""}
+            archived = bool(item) and is_archived(records.trace(hit.id))
+            shown.append(fields | {"score": round(hit.score, 4), "superseded": hit.superseded, "archived": archived})
         return {"hits": shown}
 
     def show(self, screen: Screen, result: Json) -> None:
@@ -395,16 +392,12 @@ class Conflicts(Command):
 
 
 def item_json(item: Item, settings: Settings) -> Json:
-    return {
-        "id": item.id,
-        "kind": item.kind,
-        "text": item.text,
-        "source": item.source,
-        "at": to_json(item.at),
-        "tags": list(item.tags),
-        "grade": grade_of(item, settings),
-        **({} if item.record.scope == OWNER else {"scope": item.record.scope}),
-    }
+    scope = {} if item.record.scope == OWNER else {"scope": item.record.scope}
+    return _fields(item) | {"grade": grade_of(item, settings)} | scope
+
+
+def _fields(item: Item | Hit) -> Json:
+    return {name: to_json(getattr(item, name)) for name in ("id", "kind", "text", "source", "at", "tags")}
 
 
 def show_item(screen: Screen, item: Json, *marks: str) -> None:

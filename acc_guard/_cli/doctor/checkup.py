@@ -15,6 +15,7 @@ from acc_guard._cli.doctor.records import WRITE, Repair, fixable
 from acc_guard._cli.doctor.survey import Survey, files_are_whole, row_repairs, salvage, survey_of
 from acc_guard._memory import search
 from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.search_index import staleness
 from acc_guard._records.errors import StoreError
 from acc_guard._records.verdict import Finding, error, warning
 from acc_guard._store.base import FILES
@@ -194,7 +195,7 @@ def _index_repairs(memory: AgentRecords, _: Survey) -> Iterator[Repair]:
     elif file.exists():
         try:
             _check_a_copy(file)
-            if stale := search.staleness(memory, pending=False):
+            if stale := staleness(memory, pending=False):
                 message = f"The search index is wrong about {stale:,} of the items, and would stay so."
                 yield fixable("warning", "index_stale", message, "rebuilds it", partial(search.rebuild, memory))
         except Outdated as error:

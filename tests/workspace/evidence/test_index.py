@@ -22,7 +22,7 @@ def source(name, text):
 def found(collection, query):
     with collection.file.reading(0.05) as connection:
         matcher = Matcher(connection, [(collection, Part())])
-        return [matcher.row(id_).source for id_ in matcher.candidates(matcher.weights(query_words(query)), (), ())]
+        return [row.source for row in matcher.rows(matcher.candidates(matcher.weights(query_words(query)), (), ()))]
 
 
 @pytest.fixture
