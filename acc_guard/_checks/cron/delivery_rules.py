@@ -4,7 +4,8 @@ Each ``check_`` function is a rule that ``review.py`` lists. No edit here names 
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from urllib.parse import urlsplit
 
 from acc_guard._checks.cron.job import (
@@ -29,39 +30,6 @@ _TARGETS = {
     "command": ("isolated", "current", "session"),
     "script": ("main", "isolated"),
 }
-
-_CONFLICTS: tuple[tuple[Callable[[Job], object], str, str], ...] = (
-    (
-        lambda job: job.given.get("trigger") and job.schedule_kind in ("at", "on-exit"),
-        "A trigger needs an every, cron or stream schedule.",
-        "Remove `trigger`, or change the schedule.",
-    ),
-    (
-        lambda job: job.given.get("trigger") and job.payload_kind == "script",
-        "A script payload cannot have a trigger.",
-        "Remove `trigger`, and test the condition in the script.",
-    ),
-    (
-        lambda job: job.given.get("pacing") and job.schedule_kind in ("at", "on-exit", "stream"),
-        "Pacing needs an every or cron schedule.",
-        "Remove `pacing`.",
-    ),
-    (
-        lambda job: job.schedule_kind == "stream" and job.payload_kind == "command",
-        "A stream schedule cannot run a command payload.",
-        "Use an agentTurn or a script payload.",
-    ),
-    (
-        lambda job: job.target == "main" and job.delivery.get("failureDestination") and job.delivery["mode"] == "none",
-        "A main job has a failure destination only with webhook delivery.",
-        "Remove `delivery.failureDestination`.",
-    ),
-    (
-        lambda job: job.delivery.get("completionDestination") and job.delivery["mode"] != "announce",
-        "A completion destination needs announce delivery.",
-        "Remove `delivery.completionDestination`.",
-    ),
-)
 
 # A program's name alone is too often a word ("make dinner"), so what follows must look like its argument.
 _SHELL = re.compile(
@@ -110,9 +78,8 @@ def check_target(job: Job) -> Iterator[Problem]:
     if given not in (None, "") and not job.named_target:
         usual = "main" if job.payload_kind == "systemEvent" else "isolated"
         remedy = f'Set `sessionTarget` to "{usual}". An agent\'s name belongs in `agentId`.'
-        yield Problem(
-            "error", "unknown_session_target", f"{quoted(given)} is no session target.", remedy, {_TARGET: usual}
-        )
+        message = f"{quoted(given)} is no session target."
+        yield Problem("error", "unknown_session_target", message, remedy, {_TARGET: usual})
     elif job.target in ("current", "session") and job.generation == "g1":
         message, remedy = f"{RELEASES['g1']} has no target {quoted(given)}.", 'Use "isolated".'
         yield Problem("error", "unsupported_in_generation", message, remedy, {_TARGET: "isolated"})
@@ -136,9 +103,24 @@ def check_target_fits_payload(job: Job) -> Iterator[Problem]:
 
 
 def check_conflicts(job: Job) -> Iterator[Problem]:
-    for holds, message, remedy in _CONFLICTS:
-        if holds(job):
-            yield Problem(job.if_new, "conflicting_settings", message, remedy)
+    conflict = partial(Problem, job.if_new, "conflicting_settings")
+    timing, delivery = job.schedule_kind, job.delivery
+    if job.given.get("trigger") and timing in ("at", "on-exit"):
+        yield conflict(
+            "A trigger needs an every, cron or stream schedule.", "Remove `trigger`, or change the schedule."
+        )
+    if job.given.get("trigger") and job.payload_kind == "script":
+        remedy = "Remove `trigger`, and test the condition in the script."
+        yield conflict("A script payload cannot have a trigger.", remedy)
+    if job.given.get("pacing") and timing in ("at", "on-exit", "stream"):
+        yield conflict("Pacing needs an every or cron schedule.", "Remove `pacing`.")
+    if timing == "stream" and job.payload_kind == "command":
+        yield conflict("A stream schedule cannot run a command payload.", "Use an agentTurn or a script payload.")
+    if job.target == "main" and delivery.get("failureDestination") and delivery["mode"] == "none":
+        remedy = "Remove `delivery.failureDestination`."
+        yield conflict("A main job has a failure destination only with webhook delivery.", remedy)
+    if delivery.get("completionDestination") and delivery["mode"] != "announce":
+        yield conflict("A completion destination needs announce delivery.", "Remove `delivery.completionDestination`.")
 
 
 def check_wake_mode(job: Job) -> Iterator[Problem]:

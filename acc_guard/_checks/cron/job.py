@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from acc_guard._checks.cron.times import Expression, from_ms, in_utc, instant_of, parse_expression, zone_of
 from acc_guard._failures.redact import redact
-from acc_guard._records.verdict import Level
+from acc_guard._records.verdict import Finding, Level
 
 Generation = Literal["g1", "g2", "g3"]
 GENERATIONS: tuple[Generation, ...] = ("g1", "g2", "g3")
@@ -110,6 +110,9 @@ class Problem(NamedTuple):
     message: str
     remedy: str
     edits: Edits | None = None
+
+    def finding(self, fixed: Mapping[str, Any] | None = None) -> Finding:
+        return Finding(self.level, self.code, self.message, self.remedy, fixed=fixed)
 
 
 def edited(job: Mapping[str, Any], edits: Edits) -> dict[str, Any]:

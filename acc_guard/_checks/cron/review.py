@@ -48,20 +48,16 @@ class Review:
 
 
 def review(job: Job) -> Review:
-    problems = _problems(job)
+    problems = problems_of(job)
     mended = _mended(job) if any(problem.edits for problem in problems) else job
-    remaining = problems if mended is job else _problems(mended)
+    remaining = problems if mended is job else problems_of(mended)
     left = {(problem.code, problem.message) for problem in remaining}
-    findings = tuple(
-        Finding(level, code, message, remedy, fixed=mended.given if edits and (code, message) not in left else None)
-        for level, code, message, remedy, edits in problems
-    )
-    passes = all(problem.level != "error" for problem in remaining)
-    after = tuple(Finding(level, code, message, remedy) for level, code, message, remedy, _ in remaining)
-    return Review(findings, mended.given if passes and mended is not job else None, after)
+    fixed = [mended.given if each.edits and (each.code, each.message) not in left else None for each in problems]
+    corrected = mended.given if mended is not job and all(each.level != "error" for each in remaining) else None
+    return Review(tuple(map(Problem.finding, problems, fixed)), corrected, tuple(map(Problem.finding, remaining)))
 
 
-def _problems(job: Job) -> list[Problem]:
+def problems_of(job: Job) -> list[Problem]:
     return [] if job.system_owned else [_without_blind_edits(job, problem) for rule in _RULES for problem in rule(job)]
 
 

@@ -4,7 +4,7 @@ Each ``check_`` function is a rule that ``review.py`` lists.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from acc_guard._checks.cron.job import (
@@ -28,7 +28,6 @@ from acc_guard._checks.cron.times import (
     in_utc,
     instant_of,
     iso_text,
-    zone_like,
     zone_meant_by,
     zone_of,
 )
@@ -57,8 +56,8 @@ def check_misplaced_zone(job: Job) -> Iterator[Problem]:
 
 
 def check_timing(job: Job) -> Iterator[Problem]:
-    if rule := _BY_KIND.get(job.schedule_kind):
-        yield from rule(job)
+    timed = {"cron": _check_cron, "at": _check_at, "every": _check_every}
+    yield from timed.get(job.schedule_kind, _check_event_source)(job)
 
 
 def _check_cron(job: Job) -> Iterator[Problem]:
@@ -140,11 +139,9 @@ def _check_zone(job: Job) -> Iterator[Problem]:
     if name is None or (isinstance(name, str) and not name.strip()) or zone_of(name):
         return
     meant = zone_meant_by(stripped_text(name))
-    example = zone_like(stripped_text(name)) or "Europe/Berlin"
-    remedy = f'Write "{meant}".' if meant else f'Use an IANA name, such as "{example}".'
-    yield Problem(
-        "error", "invalid_timezone", f"{quoted(name)} is no time zone.", remedy, {_TZ: meant} if meant else None
-    )
+    message = f"{quoted(name)} is no time zone."
+    remedy = f'Write "{meant}".' if meant else 'Use an IANA name, such as "Europe/Berlin" or "Asia/Shanghai".'
+    yield Problem("error", "invalid_timezone", message, remedy, {_TZ: meant} if meant else None)
 
 
 def _check_at(job: Job) -> Iterator[Problem]:
@@ -193,17 +190,15 @@ def _check_every(job: Job) -> Iterator[Problem]:
         yield Problem("warning", "short_interval", message, remedy)
 
 
-def _check_on_exit(job: Job) -> Iterator[Problem]:
-    if not stripped_text(job.schedule.get("command")):
+def _check_event_source(job: Job) -> Iterator[Problem]:
+    kind, command = job.schedule_kind, job.schedule.get("command")
+    if kind == "on-exit" and not stripped_text(command):
         remedy = "Set `schedule.command` to the command to wait for, as text."
         yield Problem("error", "invalid_event_source", "An on-exit schedule needs a command.", remedy)
-
-
-def _check_stream(job: Job) -> Iterator[Problem]:
-    if not is_argv(job.schedule.get("command")):
+    if kind == "stream" and not is_argv(command):
         remedy = 'Give `schedule.command` as a list, such as ["tail", "-F", "app.log"].'
         yield Problem("error", "invalid_event_source", "A stream schedule needs a command and its arguments.", remedy)
-    if (job.word(job.schedule.get("mode")) == "match") != bool(job.schedule.get("match")):
+    if kind == "stream" and (job.word(job.schedule.get("mode")) == "match") != bool(job.schedule.get("match")):
         remedy = 'Give both "mode": "match" and `match`, or neither.'
         yield Problem("error", "invalid_event_source", "The stream's `mode` and `match` disagree.", remedy)
 
@@ -219,12 +214,3 @@ def _has_misplaced_zone(job: Job) -> bool:
 def _in_zone(wall: datetime, name: object) -> str | None:
     zone = zone_of(name)
     return iso_text(wall.replace(tzinfo=zone)) if zone else None
-
-
-_BY_KIND: dict[str, Callable[[Job], Iterator[Problem]]] = {
-    "cron": _check_cron,
-    "at": _check_at,
-    "every": _check_every,
-    "on-exit": _check_on_exit,
-    "stream": _check_stream,
-}

@@ -96,20 +96,20 @@ def parse_expression(text: str, *, croner: int = 10) -> Expression:
     parts = ["0", *parts] if len(parts) == 5 else parts
     # croner decides this before it reads "?" as "*".
     either_day = parts[3] != "*" and parts[5] != "*" and not parts[5].startswith("+")
-    second, minute, hour, day, month, weekday, year = [part.replace("?", "*") for part in [*parts, "*"][:7]]
-    open_steps = croner < 10
-    days, near_days = _days(day, open_steps)
+    parts = [_numbered(part.replace("?", "*"), field) for part, field in zip([*parts, "*"], _FIELDS, strict=False)]
+    second, minute, hour, day, month, weekday, year = map(_with_ranges, parts, _FIELDS) if croner < 10 else parts
+    days, near_days = _days(day)
     return Expression(
-        seconds=_values(second, _SECOND, open_steps),
-        minutes=_values(minute, _MINUTE, open_steps),
-        hours=_values(hour, _HOUR, open_steps),
+        seconds=_values(second, _SECOND),
+        minutes=_values(minute, _MINUTE),
+        hours=_values(hour, _HOUR),
         days=days,
         near_days=near_days,
-        months=_values(_numbered(month, _MONTH), _MONTH, open_steps),
-        weekdays=frozenset(_weekdays(weekday.removeprefix("+"), open_steps)),
-        years=None if year == "*" else _values(year, _YEAR, open_steps),
+        months=_values(month, _MONTH),
+        weekdays=frozenset(_weekdays(weekday.removeprefix("+"))),
+        years=None if year == "*" else _values(year, _YEAR),
         either_day=either_day,
-        fixed_hour=not hour.startswith(("*", "0-23", "0/")),
+        fixed_hour=not hour.startswith(("*", "0-23")),
     )
 
 
@@ -136,10 +136,15 @@ def _item_in_croner_dialect(item: str, field: _Field) -> str:
     if span is None or span["first"] is None:
         return item
     if span["step"] and not span["last"]:
-        return f"{span['first']}-{field.high}/{span['step']}"
+        return _with_ranges(span[0], field)
     if span["last"] and not span["step"] and int(span["first"]) > int(span["last"]):
         return f"{span['first']}-{max(field.high, int(span['first']))},{field.low}-{span['last']}"
     return item
+
+
+def _with_ranges(part: str, field: _Field) -> str:
+    """Write ``5/15``, which croner 9 and other crons take, as ``5-59/15``."""
+    return re.sub(r"(?<![^,+])\d+(?=/)", lambda first: f"{first[0]}-{max(int(first[0]), field.high)}", part)
 
 
 def _numbered(part: str, field: _Field) -> str:
@@ -150,11 +155,11 @@ def _numbered(part: str, field: _Field) -> str:
     return part
 
 
-def _values(part: str, field: _Field, open_steps: bool) -> list[int]:
-    return sorted({value for item in part.split(",") for value in _span(item, field, open_steps)})
+def _values(part: str, field: _Field) -> list[int]:
+    return sorted({value for item in part.split(",") for value in _span(item, field)})
 
 
-def _span(item: str, field: _Field, open_steps: bool) -> range:
+def _span(item: str, field: _Field) -> range:
     span = _SPAN.fullmatch(item)
     if span is None:
         raise ValueError(f"{item!r} is no {field.name}")
@@ -165,10 +170,10 @@ def _span(item: str, field: _Field, open_steps: bool) -> range:
         if span["step"] and field is _YEAR:
             raise ValueError("a step of years needs a range")
         return range(field.low, field.high + 1, step)
-    if span["step"] and not span["last"] and not open_steps:
+    if span["step"] and not span["last"]:
         raise ValueError(f"the step in {item!r} needs * or a range before it")
     first = int(span["first"])
-    last = int(span["last"] or (max(first, field.high) if span["step"] else first))
+    last = int(span["last"] or first)
     high = 7 if field is _WEEKDAY else field.high
     if first > last:
         raise ValueError(f"the range {item!r} runs backwards")
@@ -177,7 +182,7 @@ def _span(item: str, field: _Field, open_steps: bool) -> range:
     return range(first, last + 1, step)
 
 
-def _days(part: str, open_steps: bool) -> tuple[frozenset[int], frozenset[int]]:
+def _days(part: str) -> tuple[frozenset[int], frozenset[int]]:
     if part == "LW":
         return frozenset(), frozenset([_LAST])
     days: set[int] = set()
@@ -186,20 +191,20 @@ def _days(part: str, open_steps: bool) -> tuple[frozenset[int], frozenset[int]]:
         if item == "L":
             days.add(_LAST)
         elif re.fullmatch(r"\d+W", item):
-            near.update(_span(item[:-1], _DAY, open_steps))
+            near.update(_span(item[:-1], _DAY))
         else:
-            days.update(_span(item, _DAY, open_steps))
+            days.update(_span(item, _DAY))
     return frozenset(days), frozenset(near)
 
 
-def _weekdays(part: str, open_steps: bool) -> Iterator[tuple[int, int | None]]:
-    for item in _numbered(part, _WEEKDAY).split(","):
+def _weekdays(part: str) -> Iterator[tuple[int, int | None]]:
+    for item in part.split(","):
         place = None
         if mark := re.search(r"(?<=.)(?:#([1-5])|#?L)$", item):
             item, place = item[: mark.start()], int(mark[1] or _LAST)
         if item == "*" and place is not None:
             raise ValueError("# and L need a weekday before them")
-        yield from ((weekday % 7, place) for weekday in _span(item, _WEEKDAY, open_steps))
+        yield from ((weekday % 7, place) for weekday in _span(item, _WEEKDAY))
 
 
 def _working_day(day: date, length: int) -> int:
@@ -246,28 +251,6 @@ _ABBREVIATIONS = {
 }
 """Node knows these names besides those of IANA."""
 
-# Places and abbreviations that people take for zones.
-_OTHER_NAMES = {
-    "Asia/Shanghai": "beijing peking china guangzhou shenzhen hangzhou chengdu nanjing wuhan 北京 北京时间 上海",
-    "Asia/Kolkata": "india mumbai bombay delhi new_delhi bangalore bengaluru chennai",
-    "Asia/Tokyo": "osaka kyoto",
-    "Asia/Seoul": "korea kst",
-    "Asia/Singapore": "sgt",
-    "Asia/Hong_Kong": "hkt",
-    "Asia/Ho_Chi_Minh": "hanoi vietnam ho_chi_minh_city",
-    "Asia/Dubai": "abu_dhabi",
-    "Asia/Karachi": "islamabad",
-    "Europe/Berlin": "germany munich frankfurt hamburg cest",
-    "Europe/Madrid": "barcelona",
-    "Europe/Rome": "milan",
-    "Europe/Zurich": "geneva",
-    "America/New_York": "boston miami atlanta washington_dc eastern edt",
-    "America/Chicago": "dallas houston austin",
-    "America/Denver": "mountain mdt",
-    "America/Los_Angeles": "san_francisco seattle california pacific pdt",
-    "America/Sao_Paulo": "brasilia rio_de_janeiro",
-}
-
 
 def zone_of(name: object) -> tzinfo | None:
     if not isinstance(name, str):
@@ -280,25 +263,14 @@ def zone_of(name: object) -> tzinfo | None:
 
 
 def zone_meant_by(name: str) -> str | None:
-    """Return the zone behind a slip, ``UTC+8``, a bare city or a city that has no zone of its own."""
-    name = name.strip().lower().replace(" ", "_")[:64]
+    """Return the zone behind a slip, ``UTC+8`` or a bare city."""
+    # The commonest slip of all is a capital that has no zone of its own.
+    name = name.strip().lower().replace(" ", "_").replace("beijing", "shanghai")[:64]
     if offset := re.fullmatch(r"(?:utc|gmt)([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name, re.ASCII):
         return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
-    region, _, city = name.rpartition("/")
-    for zone, others in _OTHER_NAMES.items():
-        if city in others.split() and zone.lower().startswith(region):
-            return zone
     names = _zone_names()
-    found = [key for key in names if key.endswith(f"/{name}")] or difflib.get_close_matches(name, names, 2, 0.92)
+    found = [key for key in names if f"/{key}".endswith(f"/{name}")] or difflib.get_close_matches(name, names, 2, 0.92)
     return names[found[0]] if len(found) == 1 else None
-
-
-def zone_like(name: str) -> str | None:
-    """Guess a zone by the city alone. That is good enough to suggest, but not to write into a job."""
-    cities = {key.rpartition("/")[2]: zone for key, zone in sorted(_zone_names().items()) if "/" in key}
-    cities |= {other: zone for zone, others in _OTHER_NAMES.items() for other in others.split()}
-    city = re.sub(r"[ _](?:standard[ _])?time$", "", name[:64].lower().rpartition("/")[2]).replace(" ", "_")
-    return next((cities[each] for each in difflib.get_close_matches(city, cities, 1, 0.8)), None)
 
 
 @cache

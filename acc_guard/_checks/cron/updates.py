@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from acc_guard._checks.cron import delivery_rules, schedule_rules
-from acc_guard._checks.cron.job import BODIES, Job, part_of
-from acc_guard._checks.cron.review import review
+from acc_guard._checks.cron.job import BODIES, Job, Problem, part_of
+from acc_guard._checks.cron.review import problems_of
 from acc_guard._records.verdict import Finding
 
 # OpenClaw's tool moves these keys from the top of a patch into their part, and renames the short ones.
@@ -22,6 +22,7 @@ def findings_in_update(patch: Job, stored: Mapping[str, Any] | None) -> Iterator
     """Yield the findings on a patch to the stored job. If that is not known, judge what the patch alone decides.
 
     Only a fault that the update brings in, or switches on, is an error. A job that ends up disabled has none.
+    No mended job is offered, since that would be no patch.
     """
     patch = replace(patch, given=_in_parts(patch.given))
     if stored is None:
@@ -31,28 +32,26 @@ def findings_in_update(patch: Job, stored: Mapping[str, Any] | None) -> Iterator
         before = replace(before, named_generation=before.generation)
         after = replace(before, given=_patched(before, patch))
         findings, is_on = _in_result(before, patch, after), after.enabled
-    # A mended job is no patch, so none is offered.
-    return (replace(each, level=each.level if is_on else "warning", fixed=None) for each in findings)
+    return (each if is_on else replace(each, level="warning") for each in findings)
 
 
 def _in_patch_alone(patch: Job) -> Iterator[Finding]:
-    yield from _in_schedule(patch)
-    problems = [*delivery_rules.check_target_fits_payload(patch)] if patch.named_target else []
+    problems = _in_schedule(patch)
+    if patch.named_target:
+        problems += delivery_rules.check_target_fits_payload(patch)
     if patch.part("delivery").get("mode") is not None:
         problems += delivery_rules.check_mode(patch)
-    yield from (Finding(*problem[:4]) for problem in problems)
+    return map(Problem.finding, problems)
 
 
-def _in_schedule(patch: Job) -> Iterator[Finding]:
+def _in_schedule(patch: Job) -> list[Problem]:
     """Judge a schedule as a new job's, since it replaces the old one whole."""
-    if patch.schedule:
-        new = replace(patch, given={"schedule": patch.schedule})
-        yield from (Finding(*problem[:4]) for problem in schedule_rules.check_timing(new))
+    return list(schedule_rules.check_timing(replace(patch, given={"schedule": patch.schedule})))
 
 
 def _in_result(before: Job, patch: Job, after: Job) -> Iterator[Finding]:
     if _timing(before) != _timing(after):
-        yield from _in_schedule(replace(patch, named_generation=before.generation))
+        yield from map(Problem.finding, _in_schedule(replace(patch, named_generation=before.generation)))
     rescheduled = replace(before, given={**before.given, "schedule": after.schedule})
     old, earlier, found = _errors(before), _findings(rescheduled), _findings(after)
     # One fault can hide another, so what comes to light in mending one is not held against the update. It is to
@@ -64,17 +63,14 @@ def _in_result(before: Job, patch: Job, after: Job) -> Iterator[Finding]:
     switched_on = set() if before.enabled else _errors(replace(before, strict=False))
     for finding in found:
         if finding not in earlier:
-            yield (
-                finding
-                if not mended or any(finding not in each for each in sound)
-                else replace(finding, level="warning")
-            )
+            is_to_blame = not mended or any(finding not in each for each in sound)
+            yield finding if is_to_blame else replace(finding, level="warning")
         elif finding in old and after.enabled:
             yield finding if finding in switched_on else replace(finding, level="warning")
 
 
 def _findings(job: Job) -> list[Finding]:
-    return [replace(each, fixed=None) for each in review(job).findings]
+    return [each.finding() for each in problems_of(job)]
 
 
 def _errors(job: Job) -> set[Finding]:

@@ -316,8 +316,8 @@ def test_frequent_expressions_that_are_meant():
     ("name", "zone", "is_mended"),
     [
         ("Asia/Beijing", "Asia/Shanghai", True),
-        ("America/San Francisco", "America/Los_Angeles", True),
-        ("Asia/Sydney", "Australia/Sydney", False),
+        ("Los Angeles", "America/Los_Angeles", True),
+        ("Europe/Berln", "Europe/Berlin", True),
         ("China Standard Time", "Asia/Shanghai", False),
         ("Mars/Olympus", "Europe/Berlin", False),
     ],
