@@ -1,4 +1,4 @@
-"""Opens zip, tar, gzip, bzip2 and xz archives, and unpacks their files into memory.
+"""Opens zip, tar, gzip, bzip2 and xz archives and mails, and unpacks their files into memory.
 
 An archive must be whole, and not built to exhaust whoever opens it. All that is unpacked is charged to the artifact's
 ``Budget``, which the archives inside it share.
@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from acc_guard._checks.delivery.artifact import MEDIA_SUFFIXES, Artifact, Unfit, shown_name
+from acc_guard._checks.delivery.artifact import HEAD, MEDIA_SUFFIXES, Artifact, Unfit, reading_as, shown_name
 
 _MAX_DIRECTORY = 5_000_000
 _MAX_RATIO = 200
@@ -95,11 +95,12 @@ def zip_members(artifact: Artifact, names: set[str] | None = None) -> Iterator[A
     with opened_zip(artifact) as archive:
         for member in archive.infolist():
             if not member.is_dir() and (names is None or member.filename in names):
-                # Sound and video are large, and their first bytes are enough to tell what they are.
-                is_media = member.filename.lower().endswith(MEDIA_SUFFIXES)
-                artifact.budget.charge(min(member.file_size, _CHUNK) if is_media else member.file_size, files=1)
                 chunks = unpacked_chunks(archive, member)
-                data = next(chunks, b"") if is_media else b"".join(chunks)
+                data = next(chunks, b"")
+                # Sound and video are large, and their first bytes are enough to tell what they are.
+                is_media = member.filename.lower().endswith(MEDIA_SUFFIXES) and b"\0" in data[:HEAD]
+                artifact.budget.charge(len(data) if is_media else member.file_size, files=1)
+                data = data if is_media else b"".join((data, *chunks))
                 if not data.startswith(_APPLE_ATTRIBUTES):
                     yield artifact.member(member.filename, data)
 
@@ -119,6 +120,17 @@ def compressed_members(artifact: Artifact) -> Iterator[Artifact]:
             _require_plausible(artifact, data.tell())
     inner = artifact.member(artifact.path.stem if artifact.path else "its content", data.getvalue())
     yield from tar_members(inner) if inner.read(257, 5) == b"ustar" else [inner]
+
+
+def mail_parts(artifact: Artifact) -> Iterator[Artifact]:
+    """Yield the bodies and the attachments of a mail, which its own text shows only in an encoding."""
+    from email import message_from_bytes
+
+    with reading_as("a mail"):
+        for part in message_from_bytes(artifact.read(0, artifact.size)).walk():
+            if isinstance(data := part.get_payload(decode=True), bytes):
+                artifact.budget.charge(len(data), files=1)
+                yield artifact.member(part.get_filename() or "its body", data)
 
 
 def tar_members(artifact: Artifact) -> Iterator[Artifact]:

@@ -30,6 +30,8 @@ ASIDE = -1
 """This is the level of a heading that has a name but is no section, such as the date in JSON."""
 CODE = "\ufffc"
 """This character takes the place of code or a picture, which is content but no prose."""
+HEAD = 4096
+"""A format is told by this many bytes."""
 MEDIA_SUFFIXES = (".mp3", ".mp4", ".m4a", ".mov", ".wav", ".ogg", ".webm")
 CODE_STYLE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono(?![a-z])")
 """A font or a style with such a name marks its text as code."""

@@ -199,6 +199,13 @@ _CREDENTIALS: tuple[tuple[str, str, str, Callable[[re.Match[str]], bool]], ...] 
         r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks|/bot/v2/hook)/(?P<value>[\w/-]{20,200})",
         _is_random_value,
     ),
+    (
+        "a password in a command",
+        " -",
+        rf"""\b(?:curl\b[^\n]{{0,200}}? (?:-u|--user) ["']?[\w.@-]{{1,100}}:|mysql\w{{0,8}} (?:[^\n]{{0,200}}? )?-p)"""
+        rf"(?=\S{{0,80}}\d){_VALUE}",
+        _is_password,
+    ),
     ("a bearer token", "bearer", r"(?i:bearer) (?P<value>[\w.~+/=-]{20,500})", _is_random_value),
     ("a Basic credential", "basic", r"""(?i:authorization)["']?: ?["']?Basic (?P<value>[A-Za-z0-9+/]{12,200})""", bool),
     (

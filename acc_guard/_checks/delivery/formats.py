@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from acc_guard._checks.delivery import archives
-from acc_guard._checks.delivery.artifact import MEDIA_SUFFIXES, Artifact, Document, Unfit
+from acc_guard._checks.delivery.artifact import HEAD, MEDIA_SUFFIXES, Artifact, Document, Unfit
 from acc_guard._checks.delivery.data import read_csv, read_json, read_json_lines
 from acc_guard._checks.delivery.images import WIDTH_READERS
 from acc_guard._checks.delivery.markup import read_html, read_markdown
@@ -23,7 +23,6 @@ ARCHIVES = frozenset({"zip", "tar", "compressed"})
 DATA = frozenset({"data", "CSV", "JSON Lines", "xlsx", "ods", "media", *ARCHIVES})
 """These formats are not documents."""
 
-_HEAD = 4096
 _MAGIC_BYTES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
     "JPEG": rb"\xff\xd8\xff",
@@ -56,6 +55,7 @@ _SUFFIXES = {
     "CSV": ".csv .tsv",
     "JSON Lines": ".jsonl .ndjson",
     "data": ".log",
+    "mail": ".eml",
     "media": " ".join(MEDIA_SUFFIXES),
 }
 _NOT_READ = {
@@ -106,9 +106,13 @@ def _read(artifact: Artifact, kind: str) -> Document:
     if kind in ARCHIVES:
         members = archives.tar_members if kind == "tar" else archives.compressed_members
         return Document(kind, members=members(artifact))
+    if kind == "mail":
+        return Document(kind, source=artifact.decode(artifact.whole(MAX_TEXT)), members=archives.mail_parts(artifact))
     if kind not in (*_TEXT_READERS, "SVG", "data", "text"):
         return Document(kind)
     text = artifact.decode(artifact.whole(MAX_TEXT))
+    if kind == "SVG" and "</svg" not in text and not re.search(r"<svg\b[^<>]*/>", text):
+        raise Unfit("cut_short", "the SVG breaks off before its end")
     if kind == "Markdown" and artifact.suffix in (".txt", ".text"):
         return read_markdown(text, indents_code=False)
     try:
@@ -142,7 +146,7 @@ def is_picture(artifact: Artifact) -> bool:
 
 def is_blank(artifact: Artifact) -> bool:
     """Return whether the artifact holds nothing but a byte-order mark and white space."""
-    return artifact.size <= _HEAD and not artifact.decode(artifact.read(0, _HEAD)).strip()
+    return artifact.size <= HEAD and not artifact.decode(artifact.read(0, HEAD)).strip()
 
 
 def _format_of(artifact: Artifact) -> str:
@@ -150,7 +154,7 @@ def _format_of(artifact: Artifact) -> str:
 
     The name says only what kind of file it must at least be.
     """
-    head, named = artifact.read(0, _HEAD), _FORMAT_BY_SUFFIX.get(artifact.suffix)
+    head, named = artifact.read(0, HEAD), _FORMAT_BY_SUFFIX.get(artifact.suffix)
     found = next((kind for kind, magic in _MAGIC_BYTES.items() if re.match(magic, head, re.S)), None)
     if named == "PDF" and b"%PDF-" in head[:1024]:
         found = "PDF"
@@ -159,17 +163,18 @@ def _format_of(artifact: Artifact) -> str:
     if found and not artifact.is_text:
         return found
     text = artifact.decode(head)
-    if named == "CSV" and re.match(_OPENINGS["HTML"], text.lstrip()):
+    if named in ("CSV", "media") and re.match(_OPENINGS["HTML"], text.lstrip()):
         raise Unfit("malformed", f"it is named {artifact.suffix} but is a web page")
     # Exports leave a stray NUL in text; binary data has control characters all through it.
     is_binary = len(re.findall("[\0-\x08\x0e-\x19]", text)) > len(text) / 50 and not artifact.is_text
-    if named == "media" or is_binary:
+    if is_binary or (named == "media" and b"\0" in head):
         if named in _TEXT_READERS:
             raise Unfit("malformed", f"it is named {artifact.suffix} but is not text")
         return named if named == "media" else "binary"
     # In an archive, a file with no suffix is a program or its settings rather than a report.
     if named or artifact.suffix or artifact.depth:
-        return named or "text"
+        # Text that is named as sound or video is searched all the same.
+        return named if named and named != "media" else "text"
     return next((kind for kind, opening in _OPENINGS.items() if re.match(opening, text.lstrip())), "Markdown")
 
 

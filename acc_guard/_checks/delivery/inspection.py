@@ -123,9 +123,13 @@ class _Inside:
 
     def findings(self, name: str, document: Document) -> Iterator[Finding]:
         for member in document.members:
+            path = member.path.as_posix() if member.path else ""
+            shown = f"{name}, file {shown_name(path)}"
+            if not self._policy.allow_secrets:
+                (listed := Document("text", source=path)).note("its name", path)
+                yield from check_secrets(shown, listed)
             if formats.is_blank(member):
                 continue
-            shown = f"{name}, file {shown_name(member.path.as_posix() if member.path else '')}"
             try:
                 inner = formats.read_document(member)
             except Unfit as unfit:

@@ -152,10 +152,10 @@ class _HtmlReader(HTMLParser):
             self._document.links.append(given["src"])
         elif tag == "meta" and "name" in given:
             self._document.fields.append((given["name"], given.get("content", "")))
-        elif tag == "a" and "{{" in (address := unquote(given.get("href", ""))):
-            self.handle_data(f"{address} ")
         elif _NOT_TAGS.fullmatch(tag):
             self.handle_data(self.get_starttag_text() or "")
+        if tag in ("a", "img") and "{{" in (address := unquote(given.get("href") or given.get("src", ""))):
+            self.handle_data(f"{address} ")
         self._track_tag(tag, 1)
 
     def handle_endtag(self, tag: str) -> None:

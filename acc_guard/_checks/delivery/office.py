@@ -34,7 +34,7 @@ _MAX_XML = 20_000_000
 _MAX_TAGS = 1_000_000
 _MAX_SHEET_XML = 80_000_000
 _MAX_SHEET_TAGS = 6_000_000
-_EMBEDDED = re.compile(r"\w+/embeddings/.+\.(?:docx|xlsx|pptx)")
+_EMBEDDED = re.compile(r"\w+/embeddings/.+\.(?:doc|xls|ppt)[xm]")
 
 
 def read_office(artifact: Artifact, archive: zipfile.ZipFile, kind: str) -> Document:
@@ -90,7 +90,9 @@ _ASIDES = {
 }
 _SHEET_MARGIN = re.compile(rb"<(?:odd|even|first)(?:Header|Footer)\b[^<>]*>([^<]+)")
 _MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
-_PROPERTIES = re.compile(r"docProps/\w+\.xml|meta\.xml|xl/connections\.xml|.*\.rels")
+_PROPERTIES = re.compile(
+    r"(?:docProps/\w+|meta|customXml/\w+|xl/(?:connections|workbook|pivotCache/pivotCacheDefinition\w*))\.xml|.*\.rels"
+)
 
 
 def _read_other_parts(archive: zipfile.ZipFile, document: Document) -> None:
@@ -105,10 +107,12 @@ def _read_other_parts(archive: zipfile.ZipFile, document: Document) -> None:
                 document.add_aside(
                     "a header or footer", _MARGIN_CODE.sub("\n", unescape(text.decode(errors="replace")))
                 )
+        elif re.fullmatch(r"ppt/slide(?:Master|Layout)s/\w+\.xml", name):
+            document.note("a master slide", _text_in(_parsed(archive, name)))
         elif _PROPERTIES.fullmatch(name):
             for element in _parsed(archive, name).iter("{*}*"):
                 link = element.get("Target") if element.get("TargetMode") else element.get("connection")
-                document.note("a link or property", link or element.text or "")
+                document.note("a link or property", link or element.get("v") or element.text or "")
 
 
 def _text_in(root: Any) -> str:

@@ -10,6 +10,7 @@ import sys
 import tarfile
 import zipfile
 import zlib
+from email.message import EmailMessage
 from pathlib import Path
 
 import docx
@@ -199,6 +200,40 @@ def test_text_outside_the_body(desk, name):
     assert set(desk.of(write("[Insert total here]"), name)) == {"placeholder"}
 
 
+def mail(body, attachment=None):
+    (message := EmailMessage()).set_content(body, cte="base64")
+    if attachment:
+        message.add_attachment(attachment, "application", "octet-stream", filename="a.docx")
+    return bytes(message)
+
+
+def with_part(data, name, text):
+    with zipfile.ZipFile(io.BytesIO(data)) as packed:
+        return archive({each: packed.read(each) for each in packed.namelist()} | {name: text})
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.zip", lambda text: archive({f"logs/{text}.txt": "Fine."})),
+        ("a.eml", mail),
+        ("a.eml", lambda text: mail("See the report.", saved(word(sections={"Sales": text})))),
+        ("a.mp3", lambda text: f"The key is {text}"),
+        ("a.zip", lambda text: archive({"a.mp3": "Fine. " * 200_000 + text})),
+        ("a.docx", lambda text: with_part(saved(word()), "customXml/item9.xml", f"<a>{text}</a>")),
+        (
+            "a.xlsx",
+            lambda text: with_part(saved(workbook()), "xl/pivotCache/pivotCacheDefinition1.xml", f'<s v="{text}"/>'),
+        ),
+        ("a.pptx", lambda text: edited(slides(), lambda deck: setattr(deck.slide_master.shapes[0], "text", text))),
+    ],
+)
+def test_a_secret_where_no_placeholder_is_sought(desk, name, write):
+    assert desk.of(write("Checked"), name) == []
+    assert desk.of(write(TOKEN), name) == ["secret"]
+    assert TOKEN not in str(desk.check(name))
+
+
 def test_a_secret_is_named_by_its_place(desk):
     files = [desk.write(name, HIDING_PLACES[name](TOKEN)) for name in ("notes.pptx", "hidden.xlsx", "nested.zip")]
     said = str(desk.check(files))
@@ -249,6 +284,9 @@ def test_a_page_that_is_cut_anywhere_fails(desk):
         ("a.csv", "a,b,c\n1,2,3\nTotal,5", []),
         ("a.csv", "a,b,c\n1,2,3\nSource: the shop", []),
         ("a.csv", "<!DOCTYPE html><html><body>Please sign in.</body></html>", ["malformed"]),
+        ("a.mp4", "<html><body>502 Bad Gateway</body></html>", ["malformed"]),
+        ("a.svg", "<svg><rect/><text>Sal", ["cut_short"]),
+        ("a.wav", b"RIFF\0\0\0\0WAVE" + b"\x80" * 5000, []),
         ("a.xlsx", saved(word()), ["malformed"]),
         ("a.xz", lzma.compress(b"Fine.")[:20] + bytes(40), ["cut_short"]),
         ("a.csv", 'a;b\n1;"the supplier is', ["cut_short"]),
