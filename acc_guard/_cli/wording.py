@@ -1,5 +1,6 @@
 """Holds the phrases that several commands and pages share."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,27 +21,30 @@ PLURALS = {
     "trace": "traces",
     "growth": "growth",
 }
-NOUNS = {many: (one, many) for one, many in PLURALS.items()} | {
+_NOUNS = {many: (one, many) for one, many in PLURALS.items()} | {
     "totals": ("set of totals", "sets of totals"),
     "traces": ("place in the palace", "places in the palace"),
     "growth": ("day of EXP", "days of EXP"),
 }
-_ALWAYS_SHOWN = ("pattern", "fix", "episode")
 DRY_RUN = "This was a dry run: nothing was stored."
 HOW_TO_SETTLE = "An unknown write may or may not have taken effect. Look it up in the service that it went to"
 FIRST_FAILURE = "the first failure of a guarded tool creates it"
 
 
+def short_path(path: str) -> str:
+    """Return a path from the working directory on, if it lies there."""
+    return path.removeprefix(os.path.realpath(os.curdir).rstrip(os.sep) + os.sep)
+
+
 def skip_line(skip: Mapping[str, Any]) -> str:
     """Return one line that says where something was passed over, and why."""
-    return ": ".join(filter(None, (skip["path"], skip["place"], skip["reason"])))
+    return ": ".join(filter(None, (short_path(skip["path"]), skip["place"], skip["reason"])))
 
 
 def record_counts(counts: Mapping[str, int]) -> str:
-    """Return a phrase such as "2 patterns, 1 fix and 0 episodes", from counts under the plural names."""
-    shown = [many for one, many in PLURALS.items() if one in _ALWAYS_SHOWN or counts.get(many)]
-    *first, last = (counted(counts[name], *NOUNS[name]) for name in shown)
-    return f"{', '.join(first)} and {last}"
+    """Return a phrase such as "2 patterns and 1 fix", from counts under the plural names."""
+    *first, last = [counted(counts[name], *nouns) for name, nouns in _NOUNS.items() if counts.get(name)] or ["nothing"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def breakdown(counts: Mapping[str, int]) -> str:

@@ -142,4 +142,4 @@ def test_a_dry_run_of_many_files_is_told_in_short(cli, tmp_path):
 
 def test_totals_are_counted_in_sets():
     counts = {"patterns": 1, "fixes": 0, "episodes": 2, "totals": 1}
-    assert wording.record_counts(counts) == "1 pattern, 0 fixes, 2 episodes and 1 set of totals"
+    assert wording.record_counts(counts) == "1 pattern, 2 episodes and 1 set of totals"

@@ -15,6 +15,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from acc_guard._cli.audit.replay import PlayedCall
+from acc_guard._cli.wording import times
 from acc_guard._failures import escape
 from acc_guard._healing.fixes import as_shown
 from acc_guard._records.codec import Json, to_json
@@ -26,10 +27,6 @@ from acc_guard._transcripts.corrections import NAMES
 from acc_guard._transcripts.entries import Entry
 
 
-def _key_of(*parts: object) -> bytes:
-    return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=10).digest()
-
-
 class Seen:
     """Represents a set of keys that costs about ten bytes for each, since a large audit meets millions."""
 
@@ -38,7 +35,7 @@ class Seen:
 
     def is_new(self, *parts: object) -> bool:
         """Add a key, and return whether it was new."""
-        key = _key_of(*parts)
+        key = blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=10).digest()
         bucket, rest = self._buckets[key[:2]], key[2:]
         if rest in bucket:
             return False
@@ -59,6 +56,10 @@ class Place(NamedTuple):
     line: int
     session: str | None = None
     """This is set only in a database, where ``line`` is an event's number in its session."""
+
+    def as_json(self) -> Json:
+        session = self.session and escape.advice(self.session)
+        return {"path": escape.advice(self.path), "line": self.line, "session": session}
 
 
 class Example(NamedTuple):
@@ -102,6 +103,10 @@ class Kinds:
         self.counts[kind] += 1
         if self.counts[kind] <= _EXAMPLES_OF_A_KIND:
             self.examples.append(Example(kind, text, place))
+
+    def first_of_each(self) -> list[tuple[Example, int]]:
+        first = {each.kind: each for each in reversed(self.examples)}
+        return [(example, self.counts[kind]) for kind, example in first.items()]
 
 
 class Findings:
@@ -202,8 +207,7 @@ _RETRY = 'Guard the tool with `@self_heal`, which waits and retries. If the tool
 _DESCRIBE = "Say how to avoid it in the tool's description or the agent's instructions."
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class _Priority:
+class _Priority(NamedTuple):
     kind: str
     name: str
     problem: str
@@ -222,7 +226,7 @@ def _priorities(findings: Findings) -> list[_Priority]:
 
     One tool, the corrections or the claims get a second place only when the alternative is slight.
     """
-    candidates = [*map(_of_cause, findings.causes.values()), *_of_corrections(findings), *_of_claims(findings.claims)]
+    candidates = [*map(_of_cause, findings.causes.values()), *_of_words(findings)]
     candidates.sort(key=lambda each: -each.weight)
     first_of_each = {each.subject: each for each in reversed(candidates)}
     floor = candidates[0].weight / 4 if candidates else 0
@@ -241,15 +245,8 @@ def _of_cause(cause: Cause) -> _Priority:
     # A repeat within a turn costs one call; each new turn that meets the failure shows that nothing was learned.
     weight = cause.turns + (cause.count - cause.turns) / 2
     runs = f" in {cause.runs:,} runs" if cause.runs > 1 else ""
-    return _Priority(
-        kind="failure",
-        name=failure.tool or "",
-        problem=f"`{failure.tool}` failed{' the same way' * (cause.count > 1)} {_times(cause.count)}{runs}.",
-        example=failure.message,
-        next_step=_step_for(cause),
-        place=cause.place,
-        weight=weight,
-    )
+    problem = f"`{failure.tool}` failed{' the same way' * (cause.count > 1)} {times(cause.count)}{runs}."
+    return _Priority("failure", failure.tool or "", problem, failure.message, _step_for(cause), cause.place, weight)
 
 
 def _step_for(cause: Cause) -> str:
@@ -269,36 +266,14 @@ def _is_readable(change: Change) -> bool:
     return change.exact and as_shown(change) == change
 
 
-def _of_corrections(findings: Findings) -> Iterator[_Priority]:
-    for example in {each.kind: each for each in reversed(findings.corrections.examples)}.values():
-        count = findings.corrections.counts[example.kind]
-        yield _Priority(
-            kind="correction",
-            name=example.kind,
-            problem=f"A user corrected the agent {_times(count)}. {NAMES.get(example.kind, '')}".strip(),
-            example=example.text,
-            next_step=_WRITE_RULE,
-            place=example.place,
-            weight=count * _CORRECTION,
-        )
-
-
-def _of_claims(claims: Kinds) -> Iterator[_Priority]:
-    for example in {each.kind: each for each in reversed(claims.examples)}.values():
-        count = claims.counts[example.kind]
-        yield _Priority(
-            kind="claim",
-            name=example.kind,
-            problem=f"The agent reported work that its calls do not back, {_times(count)} (`{example.kind}`).",
-            example=example.text,
-            next_step=_SEND_BACK,
-            place=example.place,
-            weight=count * _CLAIM,
-        )
-
-
-def _times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+def _of_words(findings: Findings) -> Iterator[_Priority]:
+    """Yield one candidate for each kind of correction, and for each kind of doubtful claim."""
+    for (name, text, place), count in findings.corrections.first_of_each():
+        problem = f"A user corrected the agent {times(count)}. {NAMES.get(name, '')}".strip()
+        yield _Priority("correction", name, problem, text, _WRITE_RULE, place, count * _CORRECTION)
+    for (name, text, place), count in findings.claims.first_of_each():
+        problem = f"The agent reported work that its calls do not back, {times(count)} (`{name}`)."
+        yield _Priority("claim", name, problem, text, _SEND_BACK, place, count * _CLAIM)
 
 
 # The findings as JSON. Every text is redacted already, and is escaped here.
@@ -333,36 +308,21 @@ def summary(findings: Findings, limit: int) -> Json:
         "loops": {
             "total": totals["loops"],
             **{name: totals[name] for name in ("spared", "good_refused", "good_after_end", "stalls")},
-            "top": [
-                {
-                    "tool": escape.advice(loop.tool),
-                    "spared": loop.spared,
-                    "good_refused": loop.good,
-                    **_place_json(loop.place),
-                }
-                for loop in loops[:limit]
-            ],
+            "top": list(map(_summary_of_loop, loops[:limit])),
         },
         "claims": {"checked": totals["claims"], **_of_kinds(findings.claims, limit)},
-        "corrections": {
-            **_of_kinds(findings.corrections, limit),
-            "doubtful": _of_kinds(findings.doubtful, limit),
-        },
-        "priorities": [
-            {
-                "kind": each.kind,
-                **{name: escape.advice(getattr(each, name)) for name in ("name", "problem", "example", "next_step")},
-                **_place_json(each.place),
-            }
-            for each in _priorities(findings)
-        ],
+        "corrections": {**_of_kinds(findings.corrections, limit), "doubtful": _of_kinds(findings.doubtful, limit)},
+        "priorities": list(map(_summary_of_priority, _priorities(findings))),
     }
 
 
-def place_of(found: Json) -> str:
-    if found["session"]:
-        return f"{found['path']}, session {found['session']}, event {found['line']}"
-    return f"{found['path']}:{found['line']}" if found["line"] else str(found["path"])
+def _summary_of_loop(loop: Loop) -> Json:
+    return {"tool": escape.advice(loop.tool), "spared": loop.spared, "good_refused": loop.good, **loop.place.as_json()}
+
+
+def _summary_of_priority(priority: _Priority) -> Json:
+    texts = {name: escape.advice(getattr(priority, name)) for name in ("name", "problem", "example", "next_step")}
+    return {"kind": priority.kind, **texts, **priority.place.as_json()}
 
 
 def _summary_of_cause(cause: Cause) -> Json:
@@ -376,7 +336,7 @@ def _summary_of_cause(cause: Cause) -> Json:
         "runs": cause.runs,
         "example": escape.advice(failure.message),
         "fix": escape.advice(str(fix)) if fix else None,
-        **_place_json(cause.place),
+        **cause.place.as_json(),
     }
 
 
@@ -387,7 +347,7 @@ def _of_kinds(kinds: Kinds, limit: int) -> Json:
     return {
         "total": kinds.counts.total(),
         "by_name": _by_name(kinds.counts),
-        "top": [{"name": each.kind, "text": escape.advice(each.text), **_place_json(each.place)} for each in examples],
+        "top": [{"name": each.kind, "text": escape.advice(each.text), **each.place.as_json()} for each in examples],
     }
 
 
@@ -396,11 +356,3 @@ def _by_name(counts: Counter[str]) -> dict[str, int]:
     for name, count in counts.items():
         safe[escape.advice(name)] += count
     return dict(safe.most_common())
-
-
-def _place_json(place: Place) -> Json:
-    return {
-        "path": escape.advice(place.path),
-        "line": place.line,
-        "session": place.session and escape.advice(place.session),
-    }

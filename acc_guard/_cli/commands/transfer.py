@@ -28,7 +28,7 @@ from acc_guard._failures.redact import redact
 from acc_guard._memory import transfer
 from acc_guard._records.codec import Json, kind_of, to_json
 from acc_guard._records.errors import InputError, RecordError, StoreError
-from acc_guard._text import counted, decode_prose, encoding_of
+from acc_guard._text import decode_prose, encoding_of
 from acc_guard._workspace.values import cause_of, check_depth
 
 if TYPE_CHECKING:
@@ -91,7 +91,6 @@ _OUTCOMES = ("added", "merged", "unchanged", "skipped")
 _CHUNK = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
 _SKIPS_SHOWN = 30
-_MEMORY_KINDS = ("long-term-memory", "notes", "anima")
 _FILES_SHOWN = 3
 _WOULD = {"added": "Would add", "merged": "Would merge", "skipped": "Would skip"}
 
@@ -159,7 +158,7 @@ class Import(Command):
         """Print the counts last, where a long list cannot hide them."""
         for skip in result["passed_over"][:_SKIPS_SHOWN]:
             label = "Guessed" if _dates.is_guess(skip["reason"]) else "Passed over"
-            screen.field(label, wording.skip_line(skip | {"path": _relative(skip["path"])}), whole=True)
+            screen.field(label, wording.skip_line(skip), whole=True)
         if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
             screen.field("Passed over", f"{more} more, which --json lists")
         files = [file for file in result["files"] if file["kind"] != "export"]
@@ -169,11 +168,10 @@ class Import(Command):
         else:
             for file in files:
                 screen.field("Read", f"{file['path']} ({file['kind']})", whole=True)
-        is_memory = any(file["kind"] in _MEMORY_KINDS for file in files)
         outcomes = [outcome for outcome in _OUTCOMES if any(result[outcome].values())]
         for outcome in outcomes:
             label = _WOULD[outcome] if result["dry_run"] and outcome in _WOULD else outcome.capitalize()
-            screen.field(label, (_memory_counts if is_memory else wording.record_counts)(result[outcome]))
+            screen.field(label, wording.record_counts(result[outcome]))
         if result["exp"]:
             screen.field("EXP", f"{result['exp']:,.10g} earned in Anima; `acc-guard memory profile` shows the level")
         if since := result["mining_resumes_after"]:
@@ -184,14 +182,6 @@ class Import(Command):
             screen.field("Redacted", f"secrets or hidden characters in {result['redacted']} of these")
         if result["dry_run"]:
             screen.say(wording.DRY_RUN)
-
-
-def _relative(path: str) -> str:
-    return path.removeprefix(os.path.realpath(os.curdir).rstrip(os.sep) + os.sep)
-
-
-def _memory_counts(counts: Json) -> str:
-    return ", ".join(counted(counts[name], *words) for name, words in wording.NOUNS.items() if counts[name])
 
 
 def _take_file(context: Context, stream: IO[bytes], name: str, path: Path | None, result: Json) -> None:

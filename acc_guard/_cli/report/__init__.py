@@ -12,28 +12,7 @@ from collections.abc import Callable, Iterator
 from acc_guard._cli import wording
 from acc_guard._cli.report import charts, page
 from acc_guard._cli.report.charts import WEEK, has_rate
-from acc_guard._cli.report.page import (
-    Content,
-    Html,
-    Series,
-    badge,
-    card,
-    day,
-    days,
-    document,
-    entries,
-    entry,
-    fields,
-    lead_section,
-    more,
-    note,
-    percent,
-    prose,
-    quoted,
-    section,
-    tag,
-    tiles,
-)
+from acc_guard._cli.report.page import Content, Html, Series, badge, card, more, note, prose, quoted, section, tag
 from acc_guard._memory.notes import BANDS
 from acc_guard._records.codec import Json
 from acc_guard._text import counted
@@ -78,28 +57,25 @@ def in_words(figures: Json) -> tuple[str, str]:
 
 
 def _rate(span: Json) -> str:
-    return percent(span["failed_tasks"], span["tasks"] if has_rate(span) else 0)
+    return page.percent(span["failed_tasks"], span["tasks"] if has_rate(span) else 0)
 
 
 # The writes that wait for a person, which lead the report.
 
 _QUESTION = "Does anything need you?"
-_ADVICE = (
-    "An unknown write may or may not have taken effect. Look it up in the service that it went to, then settle it."
-)
 
 
 def _unknown_writes(unknown: Json) -> Content:
     if unknown["error"]:
-        return lead_section(
-            _QUESTION, "Open writes cannot be listed", f"Some may wait, but {unknown['error']}.", state="unknown"
-        )
+        cause = f"Some may wait, but {unknown['error']}."
+        return page.lead_section(_QUESTION, "Open writes cannot be listed", cause, state="unknown")
     if not (total := unknown["total"]):
         return None
     cards = tag("div", map(_write_card, unknown["writes"]), class_="cards")
     rest = more(total - len(unknown["writes"]), "`acc-guard writes --state unknown` lists all.")
     headline = f"{counted(total, 'write waits', 'writes wait')} to be settled"
-    return lead_section(_QUESTION, headline, _ADVICE, cards, rest, state="unknown")
+    advice = f"{wording.HOW_TO_SETTLE}, then settle it."
+    return page.lead_section(_QUESTION, headline, advice, cards, rest, state="unknown")
 
 
 def _settle_command(write: Json, flag: str) -> Html:
@@ -111,9 +87,9 @@ def _write_card(write: Json) -> Html:
     return card(
         None,
         tag("h3", quoted(write["tool"], 80)),
-        tag("p", quoted(write["summary"], 400), class_="example"),
-        fields(
-            ("Sent", f"{day(write['at'])}, {write['at'][11:16]} UTC"),
+        page.example(write["summary"], 400),
+        page.fields(
+            ("Sent", f"{page.day(write['at'])}, {write['at'][11:16]} UTC"),
             ("Conversation", write["conversation"] and quoted(write["conversation"], 80)),
             ("If it happened", _settle_command(write, "--happened")),
             ("If it did not", _settle_command(write, "--not-happened")),
@@ -129,7 +105,7 @@ def _would_have(figures: Json) -> Content:
     examples = (note(f"It would {each['what']}") for each in undone["examples"])
     advice = 'It only observes, and acts once `mode = "act"` is set. Below is the latest example of each kind.'
     headline = wording.acts(undone["by_act"]).capitalize()
-    return lead_section("What would the guard have done?", headline, advice, *examples)
+    return page.lead_section("What would the guard have done?", headline, advice, *examples)
 
 
 # The top patterns and the blocked deliveries.
@@ -139,7 +115,7 @@ _FIXES, _ATTEMPTS = 3, 8
 
 def _pattern_sections(figures: Json) -> Content:
     top, blocked = figures["top_patterns"], figures["blocked_deliveries"]
-    ranking = entries(map(_pattern, top)) if top else card(None, note("No pattern is active."))
+    ranking = page.entries(map(_pattern, top)) if top else card(None, note("No pattern is active."))
     unblocked = card(None, note("None. `@guard_delivery` stops a stale or broken file before it is sent."))
     listing = "`acc-guard patterns --all --tool check:delivery` lists them."
     return (
@@ -152,41 +128,26 @@ def _pattern_sections(figures: Json) -> Content:
         section(
             "Blocked deliveries",
             "By reason, each counted once in a task · all time, every agent",
-            entries(map(_reason, blocked["patterns"])) if blocked["total"] else unblocked,
+            page.entries(map(_reason, blocked["patterns"])) if blocked["total"] else unblocked,
             more(blocked["total"] - len(blocked["patterns"]), listing),
         ),
     )
 
 
-def class_of(category: str) -> Html:
-    series = page.CLASSES[category]
-    return tag("span", page.swatch(series), series.label, class_="class")
-
-
-def example(text: str) -> Html:
-    return tag("p", quoted(text), class_="example")
-
-
 def _pattern(details: Json) -> Html:
     pattern, fixes = details["pattern"], details["fixes"]
-    status = "regression" if pattern["regressions"] else pattern["severity"]
-    title = (
-        quoted(pattern["tool"] or pattern["signature"], 80),
-        " ",
-        badge(status),
-        " ",
-        class_of(pattern["category"]),
-    )
+    name = quoted(pattern["tool"] or pattern["signature"], 80)
+    title = name, " ", badge(wording.status_of(pattern)), " ", page.class_of(pattern["category"])
     outcomes = ", ".join(f"{pattern[name]:,} {name}" for name in page.CALLS if pattern[name])
     advice = pattern["mitigation"] if pattern["mitigation"] != pattern["proposal"] else None
     # A healed failure's next action is only what would have been said, had it not healed.
     is_open = not (pattern["lesson"] or (pattern["healed"] and not pattern["escalated"]))
     rest = more(len(fixes) - _FIXES, "`acc-guard fixes` lists them.")
-    return entry(
+    return page.entry(
         *_times(pattern),
         title,
-        example(pattern["example"]) if pattern["example"] != pattern["signature"] else None,
-        fields(
+        page.example(pattern["example"]) if pattern["example"] != pattern["signature"] else None,
+        page.fields(
             ("Attempts", _attempts(details["episodes"])),
             ("Fixes", [*map(_fix, fixes[:_FIXES]), rest] if fixes else None),
             ("Rule", [*map(_rule, pattern["rules"])]),
@@ -199,8 +160,8 @@ def _pattern(details: Json) -> Html:
 
 def _reason(pattern: Json) -> Html:
     title = quoted(pattern["signature"], 80), " ", badge("resolved") if pattern["resolved_at"] else None
-    remedy = pattern["next_action"] and prose(pattern["next_action"])
-    return entry(*_times(pattern), title, example(pattern["example"]), fields(("Remedy", remedy)), _seen(pattern))
+    remedy = page.fields(("Remedy", pattern["next_action"] and prose(pattern["next_action"])))
+    return page.entry(*_times(pattern), title, page.example(pattern["example"]), remedy, _seen(pattern))
 
 
 def _times(pattern: Json) -> tuple[str, str]:
@@ -208,7 +169,7 @@ def _times(pattern: Json) -> tuple[str, str]:
 
 
 def _seen(pattern: Json, outcomes: str = "") -> Html:
-    dates = days(pattern["first_seen"], pattern["last_seen"])
+    dates = page.days(pattern["first_seen"], pattern["last_seen"])
     return tag("p", outcomes and f"{outcomes} · ", dates, " · ", tag("code", quoted(pattern["id"], 40)), class_="note")
 
 
@@ -220,7 +181,7 @@ def _attempts(episodes: list[Json]) -> Content:
     steps = [*map(_attempt, attempts)]
     if len(steps) > _ATTEMPTS:
         steps[_ATTEMPTS - 2 : -1] = [tag("li", f"{len(attempts) - _ATTEMPTS + 1:,} more")]
-    return tag("ol", steps, class_="attempts", aria_label=f"The latest cycle, on {day(episode['at'])}")
+    return tag("ol", steps, class_="attempts", aria_label=f"The latest cycle, on {page.day(episode['at'])}")
 
 
 def _attempt(attempt: Json) -> Html:
@@ -247,9 +208,7 @@ def _memory_sections(figures: Json) -> Content:
     memory, profile = figures["memory"], figures["profile"]
     period = "Agent ", quoted(memory["agent"], 80), " · as it stands now"
     if not (any(memory["kinds"].values()) or profile["exp"]):
-        nothing = (
-            "Nothing is remembered yet. Healed failures are kept here, and so are notes from `acc-guard memory add`."
-        )
+        nothing = "Nothing is remembered yet. Healed failures are kept here, and notes from `acc-guard memory add`."
         return section("Memory", period, card(None, note(nothing)))
     return section(
         "Memory",
@@ -337,12 +296,12 @@ def report_page(figures: Json) -> str:
         body = _first_steps(figures)
     trend = figures["trend"]
     key_figures = _key_figures(trend) if figures["history"]["total"] else None
-    return document(
+    return page.document(
         "report",
-        (whose, f" · {day(made)}, {made[11:16]} UTC"),
+        (whose, f" · {page.day(made)}, {made[11:16]} UTC"),
         _unknown_writes(figures["unknown_writes"]),
         _would_have(figures),
-        lead_section("Are our agents getting better?", *in_words(figures), key_figures, state=trend["direction"]),
+        page.lead_section("Are our agents getting better?", *in_words(figures), key_figures, state=trend["direction"]),
         body,
         _memory_sections(figures),
         footer=("Store: ", quoted(figures["store"])),
@@ -353,14 +312,14 @@ def _key_figures(trend: Json) -> Content:
     measures: dict[str, Callable[[Json], str]] = {
         "Tasks with an unhealed failure": _rate,
         "Tasks": lambda sums: f"{sums['tasks']:,}" if sums["tasks"] else "–",
-        "Failures healed": lambda sums: percent(sums["by_outcome"]["healed"], sums["total"]),
-        "Failures that were repeats": lambda sums: percent(sums["repeats"], sums["total"]),
+        "Failures healed": lambda sums: page.percent(sums["by_outcome"]["healed"], sums["total"]),
+        "Failures that were repeats": lambda sums: page.percent(sums["repeats"], sums["total"]),
     }
     recent, before = trend["recent"], trend["before"]
     has_before = before and (before["total"] or before["tasks"])
     return (
         tag("h2", f"The last {trend['days']} days" + f", against the {trend['days']} before" * bool(has_before)),
-        tiles((label, of(recent), f"was {of(before)}" if has_before else "") for label, of in measures.items()),
+        page.tiles((label, of(recent), f"was {of(before)}" if has_before else "") for label, of in measures.items()),
         note(_CAVEATS),
     )
 
@@ -372,7 +331,7 @@ def _over_time(history: Json, whose: Content) -> Content:
     bar = "a day" if step == 1 else f"the {step} days up to its date"
     period = (
         whose,
-        f" · {days(periods[0]['from'], periods[-1]['to'])} · a bar is {bar}, in UTC",
+        f" · {page.days(periods[0]['from'], periods[-1]['to'])} · a bar is {bar}, in UTC",
         f" · episodes are kept for {history['kept_days']:g} days",
     )
     # The unhealed lie on the axis, where their heights can be compared.
@@ -401,7 +360,7 @@ def _all_time(figures: Json) -> Html:
         ),
         card(
             "What was learned",
-            fields(
+            page.fields(
                 ("Patterns", _counts(status)),
                 ("Fixes", _counts(figures["fixes"]["by_status"])),
                 ("Rules", _counts(figures["rules"]["by_status"])),

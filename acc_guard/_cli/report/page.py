@@ -96,18 +96,10 @@ _TEXTURES = {
 
 
 def _textures() -> Html:
-    tiles = (
-        tag(
-            "pattern",
-            tag("rect", width=6, height=6, class_=paint),
-            tag("path", d=strokes) if strokes else None,
-            id=paint,
-            width=6,
-            height=6,
-            patternUnits="userSpaceOnUse",
-        )
-        for paint, strokes in _TEXTURES.items()
-    )
+    tiles = []
+    for paint, strokes in _TEXTURES.items():
+        drawing = tag("rect", width=6, height=6, class_=paint), tag("path", d=strokes) if strokes else None
+        tiles.append(tag("pattern", drawing, id=paint, width=6, height=6, patternUnits="userSpaceOnUse"))
     return tag("svg", tag("defs", tiles), class_="textures", aria_hidden="true")
 
 
@@ -190,6 +182,14 @@ def more(count: int, advice: str) -> Content:
 
 def badge(word: str) -> Html:
     return tag("span", word, class_=f"badge {_TONES.get(word, '')}".strip())
+
+
+def class_of(category: str) -> Html:
+    return tag("span", swatch(CLASSES[category]), CLASSES[category].label, class_="class")
+
+
+def example(text: str, limit: int = 240) -> Html:
+    return tag("p", quoted(text, limit), class_="example")
 
 
 def fields(*rows: tuple[str, Content]) -> Content:
