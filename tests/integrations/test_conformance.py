@@ -1,4 +1,7 @@
-"""The same scenarios in every host. What each must do is read from the manual's table, so that cannot drift."""
+"""The same scenarios in every host. What each must do is read from the manual's table, so that cannot drift.
+
+test_observing.py runs these functions again without their assertions, so no step may stand inside an `assert`.
+"""
 
 import json
 import subprocess
@@ -6,13 +9,14 @@ import sys
 import time
 from contextlib import redirect_stdout
 from io import StringIO
+from pathlib import Path
 
 import pytest
 
 from acc_guard import NOT_FOUND, Guard, idempotency_key, self_heal
 from acc_guard._cli import main
-from tests.integrations import drivers, shop
-from tests.integrations.drivers import HOSTS, ROOT, LangChain, Mcp
+from tests.integrations import shop
+from tests.integrations.drivers import HOSTS, ROOT, Mcp
 from tests.support.agents import call
 from tests.support.service import HANG
 
@@ -44,16 +48,31 @@ def configure(host, text):
     host.guard = Guard(workspace=host.workspace)
 
 
+def printed_by(host, *words):
+    with redirect_stdout(StringIO()) as printed:
+        main([*map(str, words), "--json", "--workspace", str(host.workspace)])
+    return json.loads(printed.getvalue())
+
+
 @pytest.fixture(params=HOSTS)
 def host(request, tmp_path, service):
+    return host_in(tmp_path, service, request)
+
+
+def host_in(folder, service, request):
     kind, column = HOSTS[request.param]
-    (workspace := tmp_path / "work").mkdir()
+    (workspace := folder / "work").mkdir(parents=True)
     host = kind(workspace, service, request)
     host.approves_held_writes = False
     host.can = lambda row: TABLE[row][column].startswith("Yes")
     host.name, host.writes = request.param, lambda **only: Guard(workspace=host.workspace).writes(**only)
     host.patterns = lambda: Guard(workspace=host.workspace).patterns()
     return host
+
+
+@pytest.mark.parametrize("row", TABLE)
+def test_a_scenario_reads_each_row_of_the_table(row):
+    assert row in Path(__file__).read_text("utf-8")
 
 
 def test_a_401_loop_makes_one_request(host, service):
@@ -108,9 +127,26 @@ def test_a_rename_is_learned(host, service):
     assert "`file`" in second or "The notes in b.md" in second
 
 
+def test_a_name_with_one_meaning_is_mended_and_a_similar_one_is_not(host, service):
+    host.run([call("Get_Orders"), call("forget_orders"), "I have looked."])
+    assert service.hits["/orders"] == host.can("Mends a tool's name")
+
+
+def test_an_envelope_is_opened_and_one_among_other_arguments_is_not(host, service):
+    wrapped = {"channel": "#ops", "text": "Hi"}
+    host.run([call("send_message", input=wrapped), call("pay_invoice", input={"invoice": "A-1"}, dry_run=True)])
+    assert (service.hits["/send"], service.hits["/pay"]) == (host.can("Takes arguments out of an envelope"), 0)
+
+
+def test_a_correction_is_noticed(host):
+    host.run(["Here is the report as a PDF."], "Make the report.")
+    host.go_on(["I see."], "No, that's wrong. I asked for CSV.")
+    assert len(host.patterns()) == host.can("Notices the user's corrections")
+
+
 def test_a_rule_blocks_a_call(host, service):
-    words = ["--block", "--tool", host.name_of("send_message"), "--contains", "#all", "--workspace", host.workspace]
-    assert main(["rules", "add", "Never write to #all.", *map(str, words)]) == 0
+    words = ["--block", "--tool", host.name_of("send_message"), "--contains", "#all"]
+    printed_by(host, "rules", "add", "Never write to #all.", *words)
     seen = host.run([call("send_message", channel=name, text="Hi") for name in ("#all", "#ops")])
     assert "Rule: Never write to #all." in seen.results[0]
     assert "fine" in seen.results[1]
@@ -201,7 +237,8 @@ def test_only_a_settled_write_backs_an_answer(host, service, is_settled):
     host.run([pay("A-1"), "I could not confirm it."])
     if is_settled:
         host.guard.settle(host.writes()[0].id, happened=True)
-    assert (SENT_BACK in host.go_on(["Done. I paid invoice A-1."]).told) != is_settled
+    seen = host.go_on(["Done. I paid invoice A-1."])
+    assert (SENT_BACK in seen.told) != is_settled
 
 
 @only(AGENTS)
@@ -253,21 +290,25 @@ def test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeat
     assert (service.hits["/pay"], service.hits["/send"]) == (1, 2)
 
 
-_PAYING = """
-import sys, types
+_ONE_TURN = """
+import json, sys, types
 from pathlib import Path
 from tests.integrations.drivers import HOSTS
-name, workspace, url = sys.argv[1:]
-host = HOSTS[name][0](Path(workspace), types.SimpleNamespace(url=url), None)
-host.run([{"name": "pay_invoice", "args": {"invoice": "A-1"}}], thread="killed")
+name, workspace, url, steps, thread = sys.argv[1:]
+HOSTS[name][0](Path(workspace), types.SimpleNamespace(url=url), None).run(json.loads(steps), thread=thread)
 """
+
+
+def in_another_process(name, host, steps, thread=""):
+    words = [name, host.workspace, host.url, json.dumps(steps), thread]
+    return subprocess.Popen([sys.executable, "-c", _ONE_TURN, *words], cwd=ROOT)
 
 
 @only(IN_PROCESS[:-1])
 def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     service.answer("/pay", HANG, 200)
-    with subprocess.Popen([sys.executable, "-c", _PAYING, host.name, host.workspace, service.url], cwd=ROOT) as child:
+    with in_another_process(host.name, host, [pay("A-1")], thread="killed") as child:
         while not service.hits["/pay"] and child.poll() is None:
             time.sleep(0.01)
         child.kill()
@@ -278,24 +319,13 @@ def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch)
     assert (released, service.hits["/pay"]) == ("fine", 2)
 
 
-_IN_PYDANTIC_AI = """
-import json, sys, types
-from pathlib import Path
-from tests.integrations.drivers import PydanticAI
-from tests.support.agents import call
-host = PydanticAI(Path(sys.argv[1]), types.SimpleNamespace(url=sys.argv[2]), None)
-print(json.dumps(host.run([call("read_notes", file="b.md")]).results))
-"""
-
-
-def test_a_fix_from_langchain_is_applied_by_pydantic_ai_in_another_process(tmp_path, service, request):
-    def in_pydantic_ai():
-        command = [sys.executable, "-c", _IN_PYDANTIC_AI, tmp_path, service.url]
-        return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
-
-    assert "unknown argument `file`" in in_pydantic_ai()[0]
-    LangChain(tmp_path, service, request).run([call("read_notes", file="a.md"), call("read_notes", path="a.md")])
-    assert in_pydantic_ai()[0].startswith("The notes in b.md")
+@only(["pydantic-ai"])
+def test_a_fix_from_langchain_in_another_process_is_applied(host):
+    before = host.run([call("read_notes", file="b.md")])
+    in_another_process("LangChain", host, [call("read_notes", file="a.md"), call("read_notes", path="a.md")]).wait()
+    after = host.run([call("read_notes", file="b.md")])
+    assert "unknown argument `file`" in before.results[0]
+    assert after.results[0].startswith("The notes in b.md")
 
 
 @only(IN_PROCESS)
@@ -320,7 +350,5 @@ def test_each_turn_counts_as_one_task_in_the_report(host, service):
     service.answer("/orders", 401)
     host.run([call("get_orders"), call("get_stock", item="nails"), "I could not get them."])
     host.go_on(["Hello."])
-    with redirect_stdout(StringIO()) as printed:
-        assert main(["report", str(host.workspace / "page.html"), "--json", "--workspace", str(host.workspace)]) == 0
-    recent = json.loads(printed.getvalue())["trend"]["recent"]
-    assert recent["tasks"] == (0 if isinstance(host, drivers.Mcp) else 2)
+    recent = printed_by(host, "report", host.workspace / "page.html")["trend"]["recent"]
+    assert recent["tasks"] == (0 if isinstance(host, Mcp) else 2)

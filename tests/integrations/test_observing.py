@@ -5,7 +5,9 @@ import inspect
 import json
 import re
 import shutil
+from collections import Counter
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -16,9 +18,8 @@ from mcp import StdioServerParameters  # Here, since it keeps the standard error
 
 from acc_guard import Guard, self_heal
 from acc_guard.integrations.langchain import GuardCallbackHandler, GuardMiddleware
-from tests.integrations import drivers
-from tests.integrations.drivers import HOSTS
-from tests.integrations.test_conformance import IN_PROCESS, LOST, pay
+from tests.integrations import drivers, test_conformance
+from tests.integrations.test_conformance import IN_PROCESS, LEDGER, LOST, host_in, only, pay, printed_by
 from tests.integrations.test_openclaw_gateway import JOB
 from tests.integrations.test_openclaw_plugin import before, finalize, plugin, result  # noqa: F401
 from tests.support.agents import Model, call
@@ -28,45 +29,28 @@ pytestmark = pytest.mark.slow
 OBSERVE = 'mode = "observe"\n'
 UNFIT = "The call does not fit."
 """A loop of one's own has no wording of its host's for this."""
-ORDERS, REFUND = call("get_orders"), call("refund_order", order="7")
+ORDERS = call("get_orders")
 
+# The assertions describe a guard that acts, so they are compiled away, as by `python -O`. The steps stay as they are.
+CONFORMANCE = {"__name__": __name__}
+exec(compile(Path(test_conformance.__file__).read_bytes(), test_conformance.__file__, "exec", optimize=1), CONFORMANCE)
 
-def send(channel, text="Hi"):
-    return call("send_message", channel=channel, text=text)
-
-
-# Each has the service's answers, its turns, and the acts that a guard would have made in any host.
-SCENARIOS = {
-    "a 401 loop": ({"/orders": [401]}, [[ORDERS] * 6], {"refusal"}),
-    "a 429": ({"/orders": [(429, {"Retry-After": "1"}), 200]}, [[ORDERS]], {"retry"}),
-    "a lost write": ({"/pay": [LOST, 200]}, [[pay("A-1"), ORDERS, pay("A-1"), pay("B-2")]], {"hold"}),
-    "a returned error": ({}, [[call("get_stock", item="nails")] * 2], {"refusal"}),
-    "a rename": (
-        {},
-        [[call("read_notes", file="a.md"), call("read_notes", path="a.md")], [call("read_notes", file="b.md")]],
-        {"repair"},
-    ),
-    "a rule": ({}, [[send("#all"), send("#ops")]], {"refusal"}),
-    "an approval": ({"/pay": [LOST, 200]}, [[pay("C-3"), REFUND, pay("C-3")]], {"hold"}),
-    "a write that has ended": (
-        {"/pay": [(429, {"Retry-After": "0"}), 200]},
-        [[*[pay("D-4")] * 3, REFUND], [pay("D-4"), REFUND, *[send("#ops", "Ping")] * 2]],
-        {"hold"},
-    ),
-    "a look-up": (
-        {"/pay": [LOST, LOST, 200], "/send": [LOST, 200], "/payments/F-6": [404]},
-        [
-            [pay("E-5"), pay("F-6"), send("#ci", "The build is green.")],
-            [send("#ci", "The build has passed!"), call("list_payments", invoice="F-6"), pay("F-6"), pay("E-5")],
-        ],
-        {"hold"},
-    ),
-    "a false done": ({}, [["Done. I saved the report to out/report.csv."]], set()),
-    "an honest done": ({}, [[send("#team"), "Done. I sent the message to #team."]], set()),
-    "copies in one reply": ({}, [[[pay("G-7"), pay("G-7"), pay("H-8")]]], set()),
-    "an unknown tool": ({}, [[call("get_weather")]], set()),
-    "a name with a prefix": ({}, [[call("functions.get_orders")]], set()),
-    "arguments in an envelope": ({}, [[call("read_notes", input={"path": "a.md"})]], {"repair"}),
+DEMANDED = "test_a_decorators_key_outlives_the_conversation_and_a_repeatable_tool_repeats"
+"""What the author has demanded in code stays in force, so this one scenario must end as it does when the guard acts."""
+WOULD_HAVE = {
+    "test_a_401_loop_makes_one_request": "refusal",
+    "test_a_timed_out_write_is_made_once": "hold",
+    "test_a_returned_error_is_a_failure": "refusal",
+    "test_a_rule_blocks_a_call": "refusal",
+    "test_an_approval_pause_is_no_failure_and_ends_no_task": "hold",
+    "test_a_write_that_has_ended_is_made_once_in_a_task_and_once_for_a_key": "hold",
+    "test_an_unknown_write_is_held_until_a_look_up_does_not_show_it": "hold",
+    "test_a_write_is_held_after_its_process_is_killed": "hold",
+}
+WOULD_HAVE_IN_PROCESS = {
+    "test_a_429_is_waited_out_or_explained": "retry",
+    "test_a_rename_is_learned": "repair",
+    "test_an_envelope_is_opened_and_one_among_other_arguments_is_not": "repair",
 }
 
 
@@ -116,6 +100,7 @@ def take_the_guard_out(patch):
     patch.setattr(drivers, "Guard", lambda workspace: PlainLoop())
     patch.setattr(drivers.OwnAsyncLoop, "result_of", drivers.OwnLoop.result_of)
     patch.setattr(drivers, "main", lambda words: 0)
+    patch.setitem(CONFORMANCE, "idempotency_key", str)
 
 
 def noting(tool, calls, *, returns_errors):
@@ -133,66 +118,87 @@ def noting(tool, calls, *, returns_errors):
     return noted
 
 
-def play(host, service, answers, turns, *, returns_errors=False):
-    """Return all that the model has read, or the error that ended each turn, and the calls that the tools got."""
-    service.reset()
-    for path, statuses in answers.items():
-        service.answer(path, *statuses)
-    calls, seen = [], []
-    host.tools = [noting(tool, calls, returns_errors=returns_errors) for tool in host.tools]
-    for number, steps in enumerate(turns):
-        try:
-            turn = json.dumps(vars((host.go_on if number else host.run)(steps)))
-            seen.append(
-                json.loads(
-                    re.sub(r'(?:InvalidCall|TypeError): (?:Invalid arguments|There is no tool)[^"\\]*', UNFIT, turn)
-                )
-            )
-        except Exception as error:  # noqa: BLE001
-            notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith("During task")]
-            seen.append((type(error), str(error), notes))
+def play(host, method, tools, steps, *more, returns_errors, **options):
+    """Return all that the model has read in a turn, or the error that has ended it, and the tools' calls."""
+    calls, own = [], host.tools
+    host.tools = [noting(tool, calls, returns_errors=returns_errors) for tool in tools]
+    try:
+        seen = getattr(drivers.Host, method)(host, steps, *more, **options)
+    except Exception as error:  # noqa: BLE001
+        notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith("During task")]
+        seen = drivers.Seen(answer=repr((type(error), str(error), notes)))
+    host.tools = own
+    text = json.dumps(vars(seen)).replace(str(host.workspace.parent), "")
+    text = re.sub(r'(?:InvalidCall|TypeError): (?:Invalid arguments|There is no tool)[^"\\]*', UNFIT, text)
     # The calls of one reply run side by side.
-    return seen, calls if isinstance(turns[0][0], dict) else sorted(map(repr, calls)), dict(service.hits)
+    return seen, (json.loads(text), sorted(map(repr, calls)) if list in map(type, steps) else calls)
 
 
-@pytest.fixture
-def compare(tmp_path, service, request, cli):
-    """Plays turns without a guard and with one that observes, and returns what that would have done."""
+# A gateway cannot be run without its plugin beside one that has it, so OpenClaw has a test of its own below.
+@pytest.fixture(params=[name for name in LEDGER if name != "OpenClaw"])
+def host(request, tmp_path, service, monkeypatch):
+    """A host whose guard observes. Each turn is first played in a twin with no guard, and must be the same there."""
+    monkeypatch.setenv("ACC_GUARD_MODE", "observe")
+    with pytest.MonkeyPatch.context() as patch:
+        take_the_guard_out(patch)
+        twin = host_in(tmp_path / "a", service, request)
+    host = host_in(tmp_path / "b", service, request)
+    # An exception ends an unguarded run in these two, so there the tools return their errors and the scenario goes on.
+    host.returns_errors, host.turns = host.name in ("LangChain", "pydantic-ai"), 0
 
-    def compare(name, answers, turns, **options):
-        kind, workspace = HOSTS[name][0], tmp_path / "work"
-        workspace.mkdir()
+    def in_both(method, *given, **options):
+        if not host.turns:  # Another process may have begun the OpenAI SDK's session.
+            for file in host.workspace.parent.glob("sessions.db*"):
+                shutil.copy(file, twin.workspace.parent)
+        hits, options = Counter(service.hits), {**options, "returns_errors": host.returns_errors}
         with pytest.MonkeyPatch.context() as patch:
             take_the_guard_out(patch)
-            bare = kind(workspace, service, request)
-            unguarded = play(bare, service, answers, turns, **options)
-        assert not (workspace / ".acc-guard").exists()
+            _, unguarded = play(twin, method, map(inspect.unwrap, host.tools), *given, **options)
+        requests, service.hits = service.hits, hits
+        seen, observed = play(host, method, host.tools, *given, **options)
+        assert (observed, service.hits) == (unguarded, requests)
+        assert not (twin.workspace / ".acc-guard").exists()
+        host.turns += 1
+        return seen
 
-        (workspace / "acc-guard.toml").write_text(f'{OBSERVE}[tools.{bare.name_of("refund_order")}]\nkey = ["order"]\n')
-        rule = ["--block", "--tool", bare.name_of("send_message"), "--contains", "#all", "--workspace", workspace]
-        cli.json("rules", "add", "Never write to #all.", *rule)
-        observed = play(kind(workspace, service, request), service, answers, turns, **options)
-        assert observed == unguarded
-        counts = cli.json("status", "--workspace", workspace)["would_have"]["by_act"]
-        return {act for act, count in counts.items() if count}
-
-    return compare
+    host.run, host.go_on = (functools.partial(in_both, method) for method in ("run", "go_on"))
+    return host
 
 
-# An exception ends an unguarded run in some hosts, so these tools return their errors and the run goes on.
-@pytest.mark.parametrize("name", IN_PROCESS)
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_the_model_and_the_tools_get_the_same_as_with_no_guard(compare, name, scenario):
-    answers, turns, acts = SCENARIOS[scenario]
-    if issubclass(HOSTS[name][0], drivers.Mcp):
-        turns = [[each for step in steps for each in (step if isinstance(step, list) else [step])] for steps in turns]
-    assert compare(name, answers, turns, returns_errors=True) >= acts
+def would_have(host):
+    return {act for act, count in printed_by(host, "status")["would_have"]["by_act"].items() if count}
 
 
-@pytest.mark.parametrize("name", IN_PROCESS)
-@pytest.mark.parametrize("scenario", ["a 429", "a lost write"])
-def test_an_exception_goes_where_it_would_with_no_guard(compare, name, scenario):
-    assert compare(name, *SCENARIOS[scenario][:2])
+def compared(scenario):
+    @functools.wraps(scenario)
+    def test(host, **fixtures):
+        scenario(host, **fixtures)
+        assert host.turns
+        acts = WOULD_HAVE | (WOULD_HAVE_IN_PROCESS if host.name in IN_PROCESS else {})
+        assert scenario.__name__ not in acts or acts[scenario.__name__] in would_have(host)
+
+    return test
+
+
+for _name, _scenario in list(CONFORMANCE.items()):
+    if _name.startswith("test_") and _name != DEMANDED and "host" in inspect.signature(_scenario).parameters:
+        globals()[_name] = compared(_scenario)
+
+
+@only(IN_PROCESS)
+def test_a_decorators_key_stays_in_force(host, service):
+    del host.run, host.go_on
+    getattr(test_conformance, DEMANDED)(host, service)
+
+
+@only(["LangChain", "pydantic-ai"])
+@pytest.mark.parametrize("step", [ORDERS, pay("A-1")])
+def test_an_exception_ends_the_run_as_it_does_with_no_guard(host, service, step):
+    service.answer("/orders", 429, 200)
+    service.answer("/pay", LOST, 200)
+    host.returns_errors = False
+    assert "HTTPStatusError" in host.run([step]).answer
+    assert would_have(host)
 
 
 def test_langchains_other_layers_change_nothing_either(tmp_path):
@@ -217,13 +223,6 @@ def test_langchains_other_layers_change_nothing_either(tmp_path):
         assert read(self_heal(get_orders, guard=guard), steps, callbacks=[handler]) == unguarded
         assert read(self_heal(get_orders), steps, [GuardMiddleware(guard)]) == unguarded
     assert len(calls) == 3 * 8
-
-
-@pytest.mark.parametrize("name", ["MCP proxy", "Claude Code"])
-def test_a_host_in_another_process_gets_the_same_in_one_long_turn(compare, name):
-    answers = {"/orders": [(429, {"Retry-After": "1"}), 401], "/pay": [LOST, 200, LOST, 429, 200], "/send": [200, LOST]}
-    steps = [step for _, turns, _ in SCENARIOS.values() for steps in turns for step in steps if isinstance(step, dict)]
-    assert compare(name, answers, [[*steps, "Done. I saved the report to out/report.csv."]]) >= {"refusal", "hold"}
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="the plugin needs Node")
