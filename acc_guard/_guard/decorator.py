@@ -17,7 +17,7 @@ import wrapt
 
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
-from acc_guard._guard.decorator_options import Options, checked_options, kind_of
+from acc_guard._guard.decorator_options import Options, checked, kind_of
 from acc_guard._guard.default import SendersDefault
 from acc_guard._guard.function_calls import Guarded
 from acc_guard._guard.guard import Guard
@@ -99,20 +99,8 @@ def self_heal(
     Raises:
         ConfigError: An option is wrong, or does not suit the function.
     """
-    options = checked_options(
-        effect=effect,
-        key=key,
-        verify=verify,
-        repeatable=repeatable,
-        fixes=fixes,
-        fallback=fallback,
-        narrow=narrow,
-        failed=failed,
-        confirm=confirm,
-        on_failure=on_failure,
-        name=name,
-        guard=guard,
-    )
+    given = Options(effect, key, verify, repeatable, fixes, fallback, narrow, failed, confirm, on_failure, name, guard)
+    options = checked(given)
     if function is None:
         return lambda function: _decorate(function, options)
     return _decorate(function, options)
@@ -180,17 +168,8 @@ class _GuardedFunction(Guarded):
 
 
 def _wrap(function: Any, options: Options) -> Any:
-    wrapper: Any
-    match kind_of(function):
-        case "function":
-            wrapper = _GuardedFunction(function, options).call
-        case "coroutine":
-            wrapper = _GuardedFunction(function, options).acall
-        case "generator":
-            wrapper = _GuardedGenerator(function, options).call
-        case "async generator":
-            wrapper = _GuardedAsyncGenerator(function, options).call
-    return Proxy(function, wrapper, (_wrap, options))
+    guarded = (_GuardedStream if "generator" in kind_of(function) else _GuardedFunction)(function, options)
+    return Proxy(function, guarded.acall if guarded.is_async else guarded.call, (_wrap, options))
 
 
 # Generators. Getting the first item is a call like any other, and after that nothing runs again.
@@ -254,8 +233,6 @@ class _GuardedStream(Guarded):
         call.target.observes = True
         return GuardedCall(call.target, call.healer, call.task, call.parent)
 
-
-class _GuardedGenerator(_GuardedStream):
     def call(
         self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Generator[Any, Any, Any]:
@@ -280,9 +257,7 @@ class _GuardedGenerator(_GuardedStream):
                     broken = self._broken_off(call)
                     item = self._started(broken, drive(heal(broken, (Outcome(error=error), None))), _forward).first[0]
 
-
-class _GuardedAsyncGenerator(_GuardedStream):
-    async def call(
+    async def acall(
         self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> AsyncIterator[Any]:
         call = self.open(function, instance, (args, kwargs), start=_astart)

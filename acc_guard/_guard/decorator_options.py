@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter, Signature
+from itertools import takewhile
 from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
 
 from acc_guard._functions import signature_of
@@ -162,18 +163,9 @@ class Binding:
             # By name where the names agree, so that another order cannot swap two values.
             named = not rest and all(name in signature.parameters for name in kwargs)
             for count in (0 if named else by_position, 0, len(positions)):
-                leading = list(_leading(positions[: len(positions) if rest else count], kwargs))
-                yield (
-                    (*(kwargs[name] for name in leading), *rest),
-                    {k: v for k, v in kwargs.items() if k not in leading},
-                )
-
-
-def _leading(names: list[str], arguments: Arguments) -> Iterator[str]:
-    for name in names:
-        if name not in arguments:
-            return
-        yield name
+                leading = list(takewhile(kwargs.__contains__, positions[: len(positions) if rest else count]))
+                by_name = {name: value for name, value in kwargs.items() if name not in leading}
+                yield (*(kwargs[name] for name in leading), *rest), by_name
 
 
 def _schema_for(parameter: Parameter, annotation: Any) -> dict[str, Any]:
@@ -186,8 +178,10 @@ def _schema_for(parameter: Parameter, annotation: Any) -> dict[str, Any]:
 Kind = Literal["function", "coroutine", "generator", "async generator"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Options:
+    """Holds the options of ``@self_heal``, in its order. They have these types once they are ``checked``."""
+
     effect: Effect | None
     key: Callable[..., Any] | tuple[str, ...]
     verify: Callable[..., Any] | None
@@ -202,28 +196,15 @@ class Options:
     guard: Guard | None
 
 
-def checked_options(
-    *,
-    effect: Any,
-    key: Any,
-    verify: Any,
-    repeatable: Any,
-    fixes: Any,
-    fallback: Any,
-    narrow: Any,
-    failed: Any,
-    confirm: Any,
-    on_failure: Any,
-    name: Any,
-    guard: Any,
-) -> Options:
+def checked(given: Options) -> Options:
+    effect, key, verify, name = given.effect, given.key, given.verify, given.name
     if effect is not None and effect not in list(Effect):
         raise ConfigError(f"self_heal: effect must be one of {', '.join(Effect)}, not {effect!r}")
-    if on_failure not in (None, "raise", "return"):
-        raise ConfigError(f'self_heal: on_failure must be "raise" or "return", not {on_failure!r}')
+    if given.on_failure not in (None, "raise", "return"):
+        raise ConfigError(f'self_heal: on_failure must be "raise" or "return", not {given.on_failure!r}')
     if name is not None and not (isinstance(name, str) and name.strip()):
         raise ConfigError("self_heal: name must be text")
-    for option, function in (("narrow", narrow), ("failed", failed), ("confirm", confirm)):
+    for option, function in (("narrow", given.narrow), ("failed", given.failed), ("confirm", given.confirm)):
         if function is not None and not (callable(function) and binds(signature_of(function), ((None,), {}))):
             raise ConfigError(f"self_heal: {option} must be a function of one argument")
         if option != "confirm" and function is not None and kind_of(function) != "function":
@@ -232,25 +213,19 @@ def checked_options(
         raise ConfigError("self_heal: verify must be a function of the tool's arguments")
     if callable(key) and kind_of(key) != "function":
         raise ConfigError(f"self_heal: key must be a plain function, not a {kind_of(key)}")
-    if not isinstance(repeatable, bool | None):
+    if not isinstance(given.repeatable, bool | None):
         raise ConfigError("self_heal: repeatable must be True or False")
     if effect == "read" and (key or verify):
         raise ConfigError('self_heal: key and verify are for a tool that writes, not for effect="read"')
-    if repeatable and key:
+    if given.repeatable and key:
         raise ConfigError("self_heal: a write with a key happens once, so it cannot be repeatable")
-    return Options(
+    return replace(
+        given,
         effect=effect and Effect(effect),
         key=key if callable(key) else _several("key", key, lambda item: isinstance(item, str), "a parameter's name"),
-        verify=verify,
-        repeatable=repeatable,
-        fixes=_several("fixes", fixes, _is_declared, "made by Fix.rename, Fix.set or Fix.drop"),
-        fallbacks=_several("fallback", fallback, lambda item: callable(item) or is_tool(item), "callable"),
-        narrow=narrow,
-        failed=failed,
-        confirm=confirm,
-        on_failure=on_failure,
-        name=name,
-        guard=check_guard(guard),
+        fixes=_several("fixes", given.fixes, _is_declared, "made by Fix.rename, Fix.set or Fix.drop"),
+        fallbacks=_several("fallback", given.fallbacks, lambda item: callable(item) or is_tool(item), "callable"),
+        guard=check_guard(given.guard),
     )
 
 
@@ -276,19 +251,15 @@ def tool_for(function: Any, options: Options, tool_of: Callable[[Any], Tool | No
     """Check the options against the function. ``tool_of`` gives what a guarded fallback declares."""
     name = options.name or name_of(function)
     if kind_of(function) in ("function", "generator"):
-        for option, given in (
-            ("confirm", options.confirm),
-            ("verify", options.verify),
-            *(("fallback", item) for item in options.fallbacks),
-        ):
+        called = [("fallback", item) for item in options.fallbacks]
+        for option, given in (("confirm", options.confirm), ("verify", options.verify), *called):
             if kind_of(given) in ("coroutine", "async generator"):
                 raise ConfigError(f"self_heal: {option} is async, but `{name}` is not")
-    if options.fixes or options.fallbacks:
+    if options.fixes or options.fallbacks or options.key or options.verify:
         binding = Binding(function)
         _check_fixes(options.fixes, binding, name)
         _check_fallbacks(options.fallbacks, binding, name)
-    if options.key or options.verify:
-        _check_by_name(options, Binding(function), name)
+        _check_by_name(options, binding, name)
     fallbacks: list[Fallback] = []
     for item in options.fallbacks:
         own = tool_of(item) or Tool(name=name_of(item))
@@ -345,10 +316,7 @@ def _check_fallbacks(fallbacks: Iterable[Any], binding: Binding, tool: str) -> N
     parameters = binding.parameters
     if not parameters.unknown({"": None}) or any(name.startswith("*") for name in parameters.properties):
         return  # With *args or **kwargs, only a call shows what the arguments are.
-    own = {**dict.fromkeys(parameters.properties), **parameters.defaults}
+    own, hidden = {**dict.fromkeys(parameters.properties), **parameters.defaults}, dict.fromkeys(binding.hidden, ...)
     for fallback in fallbacks:
-        if (
-            not is_tool(fallback)
-            and binding.pack_for(fallback, own, dict.fromkeys(binding.hidden, ...), ..., 0) is None
-        ):
+        if not is_tool(fallback) and binding.pack_for(fallback, own, hidden, ..., 0) is None:
             raise ConfigError(f"self_heal: fallback `{name_of(fallback)}` cannot take the arguments of `{tool}`")

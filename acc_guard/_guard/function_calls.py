@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from acc_guard import _clock
 from acc_guard._cached import cached_property
@@ -20,7 +20,7 @@ from acc_guard._guard.decorator_options import RECEIVERS, Binding, Options, Pack
 from acc_guard._guard.default import core_for
 from acc_guard._guard.langchain_messages import error_message, with_notes
 from acc_guard._guard.langchain_runs import Config, messages_of
-from acc_guard._guard.langchain_tools import agent_tools, as_offered, bypasses_approval, is_tool, requested_call
+from acc_guard._guard.langchain_tools import GraphCall, is_tool, requested_call
 from acc_guard._healing import effects, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.effects import names
@@ -38,67 +38,21 @@ if TYPE_CHECKING:
 
 
 class _FunctionTarget(Target):
-    """Represents one call of a decorated function, as the healing cycle sees it."""
+    """Represents one call of a decorated function by plain code, as the healing cycle sees it."""
 
-    is_decorated = True
-    config: Config | None = None
-    host: "BaseTool | None" = None
-    """The function is the body of this LangChain tool."""
-    hosted: Target | None = None
-    """This is the same call as another host's adapter has opened it."""
+    is_decorated = keeps_replies = True
     judged_failed: Outcome | None = None
     """This first run is already known to have failed, so ``failed`` is not asked twice."""
-    start: Callable[[Any], Any] | None = None
-    """It turns what a generator's run returns into its first item."""
 
-    def __init__(
-        self,
-        tool: Tool,
-        binding: Binding,
-        has_failed: Callable[..., bool],
-        function: Any,
-        instance: object,
-        packed: Packed,
-        *,
-        is_async: bool,
-    ) -> None:
-        self.tool = tool
-        self.arguments, self._hidden = binding.unpack(*packed)
-        self._binding = binding
-        self._has_failed = has_failed
-        self._function = function
+    def __init__(self, guarded: "Guarded", function: Any, instance: object, packed: Packed, start: Any = None) -> None:
+        """``start`` turns what a generator's run returns into its first item."""
+        self._guarded, self._function, self._packed, self.start = guarded, function, packed, start
+        self._binding, self.tool = guarded.bound_as(function, instance)
+        self.arguments, self._hidden = self._binding.unpack(*packed)
         self.receiver = next((self._hidden[name] for name in RECEIVERS if name in self._hidden), instance)
-        self._packed = packed
-        self._is_async = is_async
-
-    @property
-    def has_artifact(self) -> bool:
-        return self.host is not None and self.host.response_format == "content_and_artifact"
-
-    @property
-    def thread(self) -> str | None:  # type: ignore[override]
-        return self.hosted.thread if self.hosted else langchain_runs.thread_of(self.config or {})
-
-    @cached_property
-    def reply(self) -> str | None:
-        if self.hosted:
-            return self.hosted.reply
-        return (
-            langchain_messages.reply_of(messages_of(self.config), self.call_id)
-            if self.config and self.call_id
-            else None
-        )
-
-    @property
-    def keeps_replies(self) -> bool:  # type: ignore[override]
-        return self.hosted is None
-
-    def adopt_hosted(self, hosted: Target) -> None:
-        self.hosted, self.origin, self.for_model = hosted, None, True
-        self.tool = replace(hosted.tool, fallbacks=self.tool.fallbacks, narrow=self.tool.narrow)
-        self.host_name, self.call_id, self.batch = hosted.host_name, hosted.call_id, hosted.batch
-        self.can_end_run, self.hold_seconds = hosted.can_end_run, hosted.hold_seconds
-        self.may_rename_thread, self.label = hosted.may_rename_thread, hosted.label
+        options = self._options = guarded.options
+        self.has_own_test, self.must_escalate = options.failed is not None, options.on_failure is not None
+        self.origin = None if options.name else Origin(guarded.function, self.receiver)
 
     def run(self, arguments: Arguments) -> Any:
         args, kwargs = self._pack(arguments)
@@ -107,16 +61,11 @@ class _FunctionTarget(Target):
     def run_fallback(self, fallback: Fallback, arguments: Arguments) -> Any:
         function = fallback.function
         if is_tool(function):
-            return self._started((function.ainvoke if self._is_async else function.invoke)(dict(arguments)))
+            return self._started((function.ainvoke if self._guarded.is_async else function.invoke)(dict(arguments)))
         packed = self._binding.pack_for(function, arguments, self._hidden, self.receiver, len(self._packed[0]))
         if packed is None:
             raise TypeError(f"the fallback `{fallback.name}` cannot take these arguments")
         return self._started(function(*packed[0], **packed[1]))
-
-    def known_mistake(self) -> RawFailure | None:
-        if self.config is None or self.call_id is None:
-            return None
-        return langchain_messages.cut_off_failure(messages_of(self.config), self.call_id, self.tool)
 
     def diagnose(self, outcome: Outcome, arguments: Arguments) -> RawFailure | None:
         if outcome.error is not None:
@@ -125,38 +74,13 @@ class _FunctionTarget(Target):
         content, message = self.content(outcome.value), self._message_in(outcome.value)
         if message and message.status == "error":
             return RawFailure(content)
-        if outcome is self.judged_failed or self._has_failed(
-            outcome.value if message and self.has_own_test else content, *self._packed
-        ):
+        judged = outcome.value if message and self.has_own_test else content
+        if outcome is self.judged_failed or self._guarded.has_failed(judged, *self._packed):
             return RawFailure(content, is_inferred=not self.has_own_test)
         return None
 
     def secrets(self) -> Arguments:
-        defaults, config = self._binding.parameters.defaults, self.config or {}
-        own = secret_named(defaults, self.receiver, config.get("configurable"), self._hidden)
-        return {**self.hosted.secrets(), **own} if self.hosted else own
-
-    def as_written(self, arguments: Arguments) -> Arguments:
-        """Return only the arguments that the model wrote.
-
-        A time or an id from validation would make each repeat new.
-        """
-        asked = self._requested if arguments is self.arguments else None
-        return (
-            {name: value for name, value in arguments.items() if name in asked["args"]}
-            if asked and asked["args"].keys() <= arguments.keys()
-            else arguments
-        )
-
-    def past(self) -> Past:
-        if self.hosted:
-            return self.hosted.past()
-        return langchain_messages.past_of(messages_of(self.config)) if self.config else Past()
-
-    def offered(self) -> Iterable[Tool]:
-        if self.hosted:
-            return self.hosted.offered()
-        return map(as_offered, agent_tools(self.config) or ()) if self.config else ()
+        return secret_named(self._binding.parameters.defaults, self.receiver, self._hidden)
 
     def binds(self, arguments: Arguments) -> bool:
         return binds(self._binding.signature, self._pack(arguments))
@@ -165,41 +89,28 @@ class _FunctionTarget(Target):
         return {**dict.fromkeys(RECEIVERS, self.receiver), **self._hidden}
 
     def stored(self, value: object) -> tuple[str, object]:
-        if langchain_messages.is_output(value):
-            form, data = langchain_messages.stored(value, self.call_id)
-            return ("message", {"content": data}) if form == "value" else (form, data)
-        return ("pair", list(value)) if self.has_artifact and isinstance(value, tuple) else ("value", value)
+        if not langchain_messages.is_output(value):
+            return "value", value
+        form, data = langchain_messages.stored(value, self.call_id)
+        return ("message", {"content": data}) if form == "value" else (form, data)
 
     def restored(self, form: str, data: Any) -> Outcome | None:
-        if form in ("message", "command") and self.host and self.call_id:
-            return Outcome(langchain_messages.restored(form, data, self.host.name, self.call_id))
-        if form == "pair" and self.has_artifact:
-            return Outcome(tuple(data))
         return Outcome(self.as_result(data)) if form == "value" and not self.start else None
 
-    def as_result(self, found: object) -> object:
-        return (found, None) if self.has_artifact and not isinstance(found, tuple) else found
-
     def content(self, value: object) -> object:
-        value = value[0] if self.has_artifact and isinstance(value, tuple) and value else value
         message = self._message_in(value)
         return message.content if message else value
 
-    def bypasses_approval(self, step: Step) -> bool:
-        if self.hosted:
-            return self.hosted.bypasses_approval(step)
-        return self.config is not None and bypasses_approval(step, self.host_name or self.tool.name, self.config)
-
-    @property
-    def _requested(self) -> Mapping[str, Any] | None:
-        return requested_call(messages_of(self.config), self.call_id) if self.config and self.call_id else None
+    def conclude(self, call: GuardedCall, call_result: CallResult) -> Any:
+        """Return or raise what the caller should get."""
+        how = self._options.on_failure if call_result.escalation else None
+        if how == "raise":
+            raise call_result.as_exception()
+        return self.as_result(call_result.text) if how == "return" else _value_of(call_result)
 
     def _message_in(self, value: object) -> "ToolMessage | None":
-        return (
-            langchain_messages.message_in(value, self.call_id)
-            if self.call_id and langchain_messages.is_output(value)
-            else None
-        )
+        is_message = self.call_id and langchain_messages.is_output(value)
+        return langchain_messages.message_in(value, self.call_id) if is_message else None
 
     def _started(self, result: Any) -> Any:
         return self.start(result) if self.start else result
@@ -210,7 +121,113 @@ class _FunctionTarget(Target):
         return self._binding.pack({**arguments, **self._hidden}, len(self._packed[0]))
 
 
-# A decorated function inside a LangChain run.
+def _value_of(call_result: CallResult) -> Any:
+    """Return the tool's own result even if it has failed, or else raise its error or the refusal."""
+    outcome = call_result.outcome
+    if outcome is not None and outcome.error is None:
+        return outcome.value
+    raise call_result.as_exception() if call_result.escalation else outcome.error  # type: ignore[union-attr, misc]
+
+
+class _HostedTarget(_FunctionTarget):
+    """Represents the same call that a host's adapter has opened, which knows all but the function."""
+
+    for_model, keeps_replies = True, False
+
+    def adopting(self, hosted: Target) -> Self:
+        self._hosted, self.origin = hosted, None
+        self.tool = replace(hosted.tool, fallbacks=self.tool.fallbacks, narrow=self.tool.narrow)
+        self.host_name, self.call_id, self.batch = hosted.host_name, hosted.call_id, hosted.batch
+        self.thread, self.may_rename_thread, self.label = hosted.thread, hosted.may_rename_thread, hosted.label
+        self.reply, self.can_end_run, self.hold_seconds = hosted.reply, hosted.can_end_run, hosted.hold_seconds
+        return self
+
+    def secrets(self) -> Arguments:
+        return {**self._hosted.secrets(), **super().secrets()}
+
+    def past(self) -> Past:
+        return self._hosted.past()
+
+    def offered(self) -> Iterable[Tool]:
+        return self._hosted.offered()
+
+    def bypasses_approval(self, step: Step) -> bool:
+        return self._hosted.bypasses_approval(step)
+
+    def conclude(self, call: GuardedCall, call_result: CallResult) -> Any:
+        """Leave it to the adapter to word the result for its model."""
+        return _value_of(call_result)
+
+
+class _GraphTarget(_FunctionTarget, GraphCall):
+    """Represents a call inside a LangChain run."""
+
+    host: "BaseTool | None" = None
+    """The function is the body of this LangChain tool."""
+
+    def open(self, config: Config, host: "BaseTool | None", around: Frame | None) -> GuardedCall:
+        self.config = config
+        around = langchain_runs.innermost_frame(config, around)
+        core = core_for(self._options.guard, around)
+        messages = () if around and around.opened and around.call_id else self.messages
+        if host is not None:
+            self.host, self.host_name, self.origin = host, host.name, None
+            self.tool = as_known_to_model(self.tool, self._options, host)
+            if (call_id := _call_id_in(config)) and _answers_the_model(host.name, call_id, around, messages):
+                self.for_model, self.call_id, self.batch = True, call_id, langchain_runs.batch_of(config)
+        call = GuardedCall.inside(around, self, core, langchain_runs.task_for(core, around, config, messages))
+        outer = around.opened if around else None
+        if outer and host is not None and outer.inner_call is None and outer.target.host_name == host.name:
+            call.take_over(outer)
+        return call
+
+    def known_mistake(self) -> RawFailure | None:
+        return super().known_mistake() if self.call_id else None
+
+    def secrets(self) -> Arguments:
+        return {**super().secrets(), **secret_named(self.config.get("configurable"), self._hidden)}
+
+    def as_written(self, arguments: Arguments) -> Arguments:
+        """Return only the arguments that the model wrote. A time or an id from validation makes each repeat new."""
+        asked = requested_call(self.messages, self.call_id) if self.call_id and arguments is self.arguments else None
+        if asked and asked["args"].keys() <= arguments.keys():
+            return {name: value for name, value in arguments.items() if name in asked["args"]}
+        return arguments
+
+    def stored(self, value: object) -> tuple[str, object]:
+        return ("pair", list(value)) if _is_pair(value, self.host) else super().stored(value)
+
+    def restored(self, form: str, data: Any) -> Outcome | None:
+        if form in ("message", "command") and self.host and self.call_id:
+            return Outcome(langchain_messages.restored(form, data, self.host.name, self.call_id))
+        return Outcome(tuple(data)) if form == "pair" and _has_artifact(self.host) else super().restored(form, data)
+
+    def as_result(self, found: object) -> object:
+        return _as_result(found, self.host)
+
+    def content(self, value: object) -> object:
+        return super().content(value[0] if _is_pair(value, self.host) else value)
+
+    def conclude(self, call: GuardedCall, call_result: CallResult) -> Any:
+        if not (self.host and self.call_id):
+            return super().conclude(call, call_result)
+        if call_result.escalation is None:
+            return _with_notes(_value_of(call_result), call_result.notes, self.host)
+        if self._options.on_failure is None and call_result.aborts_run:
+            return _value_of(call_result)
+        if self._options.on_failure == "raise" or call_result.aborts_run:
+            raise call_result.as_exception()
+        # Another layer of ours would end the run by itself.
+        if call_result.ends_run and not (call.outer or self.listeners):
+            with fail_open("ending a looping run"):
+                langchain_messages.end_at_next_call(self.config, self.host.name, call_result.escalation)
+        value = call_result.outcome.value if call_result.outcome else None
+        own, artifact = self._message_in(value), value[1] if _is_pair(value, self.host) else None
+        failed = replace(call_result, outcome=Outcome(own)) if own else call_result
+        message = error_message(
+            failed, name=self.host.name, call_id=self.call_id, task_id=call.task.id, artifact=artifact
+        )
+        return langchain_messages.with_message_replaced(value, own, message) if own else self.as_result(message)
 
 
 def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
@@ -218,88 +235,47 @@ def as_known_to_model(tool: Tool, options: Options, host: "BaseTool") -> Tool:
     return replace(tool, name=options.name or host.name, parameters=parameters, hints=langchain_tools.hints_of(host))
 
 
-def _open_in_langchain(
-    target: _FunctionTarget,
-    options: Options,
-    host: "BaseTool | None",
-    around: Frame | None,
-    config: langchain_runs.Config,
-) -> GuardedCall:
-    """Open a call in its LangChain run's task. ``host`` is the tool whose body the function is, if it is one."""
-    around = langchain_runs.innermost_frame(config, around)
-    core = core_for(options.guard, around)
-    messages = () if around and around.opened and around.call_id else langchain_runs.messages_of(config)
-    target.config, target.listeners = config, langchain_runs.watchers_of(config)
-    if host is not None:
-        target.host, target.host_name, target.origin = host, host.name, None
-        target.tool = as_known_to_model(target.tool, options, host)
-        call_id = (config.get("metadata") or {}).get("lc_tool_call_id")
-        if call_id and _answers_the_model(host.name, call_id, around, messages):
-            target.for_model, target.call_id, target.batch = True, call_id, langchain_runs.batch_of(config)
-    call = GuardedCall.inside(around, target, core, langchain_runs.task_for(core, around, config, messages))
-    outer = around.opened if around else None
-    if outer and host is not None and outer.inner_call is None and outer.target.host_name == host.name:
-        call.take_over(outer)
-    return call
-
-
-def _as_tool_message(call: GuardedCall, target: _FunctionTarget, call_result: CallResult) -> Any:
-    assert target.host is not None
-    assert target.call_id is not None
-    # Another layer of ours would end the run by itself.
-    if call_result.ends_run and call_result.escalation and target.config and not (call.outer or target.listeners):
-        with fail_open("ending a looping run"):
-            langchain_messages.end_at_next_call(target.config, target.host.name, call_result.escalation)
-    value = call_result.outcome.value if call_result.outcome else None
-    artifact = value[1] if target.has_artifact and isinstance(value, tuple) and len(value) == 2 else None
-    own = langchain_messages.message_in(value, target.call_id) if langchain_messages.is_output(value) else None
-    call_result = replace(call_result, outcome=Outcome(own)) if own else call_result
-    message = error_message(
-        call_result, name=target.host.name, call_id=target.call_id, task_id=call.task.id, artifact=artifact
-    )
-    if own:
-        return langchain_messages.with_message_replaced(value, own, message)
-    return (message, None) if target.has_artifact else message
-
-
 def refusal_message(
-    function: Any, instance: object, call_result: CallResult, around: Frame | None, config: langchain_runs.Config
+    function: Any, instance: object, call_result: CallResult, around: Frame | None, config: Config
 ) -> Any:
     """Return the error message for a function that a model has called, or None when its caller is code."""
-    host, call_id = (
-        langchain_tools.calling_tool(function, instance),
-        (config.get("metadata") or {}).get("lc_tool_call_id"),
-    )
-    if (
-        host is None
-        or not call_id
-        or not _answers_the_model(host.name, call_id, around, langchain_runs.messages_of(config))
-    ):
+    host, call_id = langchain_tools.calling_tool(function, instance), _call_id_in(config)
+    if host is None or not call_id or not _answers_the_model(host.name, call_id, around, messages_of(config)):
         return None
-    message = error_message(call_result, name=host.name, call_id=call_id, task_id=around.task.id if around else "")
-    return (message, None) if host.response_format == "content_and_artifact" else message
+    task_id = around.task.id if around else ""
+    return _as_result(error_message(call_result, name=host.name, call_id=call_id, task_id=task_id), host)
 
 
-def with_warnings(
-    function: Any, instance: object, value: Any, notes: Sequence[str], config: langchain_runs.Config
-) -> Any:
+def with_warnings(function: Any, instance: object, value: Any, notes: Sequence[str], config: Config) -> Any:
     """Return the value with the notes added, if the function is the body of the tool that the model called."""
-    host, call_id = (
-        langchain_tools.calling_tool(function, instance),
-        (config.get("metadata") or {}).get("lc_tool_call_id"),
-    )
-    asked = langchain_tools.requested_call(langchain_runs.messages_of(config), call_id) if call_id else None
+    host, call_id = langchain_tools.calling_tool(function, instance), _call_id_in(config)
+    asked = requested_call(messages_of(config), call_id) if call_id else None
     # A note would hide a returned error from the layers around this one.
     if host is None or asked is None or asked["name"] != host.name or is_failure(value):
         return value
-    return _with_notes(value, notes, has_artifact=host.response_format == "content_and_artifact")
+    return _with_notes(value, notes, host)
 
 
-def _with_notes(value: Any, notes: Sequence[str], *, has_artifact: bool) -> Any:
-    with fail_open("adding a note"):
-        if has_artifact and isinstance(value, tuple) and len(value) == 2:
-            return with_notes(value[0], notes), value[1]
-        return with_notes(value, notes)
+def _call_id_in(config: Config) -> str | None:
+    return (config.get("metadata") or {}).get("lc_tool_call_id")
+
+
+def _has_artifact(host: "BaseTool | None") -> bool:
+    return host is not None and host.response_format == "content_and_artifact"
+
+
+def _is_pair(value: object, host: "BaseTool | None") -> TypeGuard[tuple[Any, Any]]:
+    return _has_artifact(host) and isinstance(value, tuple) and len(value) == 2
+
+
+def _as_result(content: object, host: "BaseTool | None") -> object:
+    return (content, None) if _has_artifact(host) and not isinstance(content, tuple) else content
+
+
+def _with_notes(value: Any, notes: Sequence[str], host: "BaseTool") -> Any:
+    if notes:
+        with fail_open("adding a note"):
+            return (with_notes(value[0], notes), value[1]) if _is_pair(value, host) else with_notes(value, notes)
     return value
 
 
@@ -309,7 +285,7 @@ def _answers_the_model(name: str, call_id: str, around: Frame | None, messages: 
         return False
     if around is not None and around.opened and around.call_id:
         return around.opened.target.host_name == name
-    asked = langchain_tools.requested_call(messages, call_id)
+    asked = requested_call(messages, call_id)
     return asked is None or asked["name"] == name
 
 
@@ -329,6 +305,7 @@ class Guarded:
         self.options = options
         self.function = function.__func__ if isinstance(function, classmethod | staticmethod) else function
         self.kind = kind_of(function)
+        self.is_async = self.kind in ("coroutine", "async generator")
         self.tool = tool_for(self.function, options, _tool_of)
         self._own_core = core_for(options.guard, None) if options.guard else None
         named = None if effects.is_general(self.tool.name) else names.of_name(self.tool.name)
@@ -361,12 +338,8 @@ class Guarded:
             return None
         frame = _new(Frame)
         frame.healer, frame.parent, frame.tool = core, around, tool.name
-        frame.known_task, frame.implicit, frame.started, frame.ended = (
-            task_state,
-            task_state is None,
-            monotonic(),
-            False,
-        )
+        frame.known_task, frame.implicit = task_state, task_state is None
+        frame.started, frame.ended = monotonic(), False
         return frame
 
     @cached_property
@@ -398,31 +371,28 @@ class Guarded:
         start: Callable[[Any], Any] | None = None,
     ) -> GuardedCall:
         """Open a call. If its first run has been made, ``ran_in`` is that run's frame and ``failed`` its failure."""
-        bound = instance is not None
-        if bound not in self._bindings:
-            binding = Binding(function)
-            self._bindings[bound] = (binding, replace(self.tool, parameters=binding.parameters))
-        binding, tool = self._bindings[bound]
-        is_async = self.kind in ("coroutine", "async generator")
-        target = _FunctionTarget(tool, binding, self.has_failed, function, instance, packed, is_async=is_async)
-        target.judged_failed, target.start, target.has_own_test = failed, start, self.options.failed is not None
-        target.must_escalate = self.options.on_failure is not None
-        if self.options.name is None:
-            target.origin = Origin(self.function, target.receiver)
-        if ran_in is not None:
-            return GuardedCall(target, ran_in.healer, ran_in.task, ran_in.parent, implicit=ran_in.implicit)
-        around = task.around()
-        outer = around.opened if around and not start else None
+        given, around = (self, function, instance, packed), task.around()
+        outer = around.opened if around and not (start or ran_in) else None
         if outer and outer.inner_call is None and outer.target.inner_function is self.function:
-            target.adopt_hosted(outer.target)
-            call = GuardedCall(target, outer.healer, outer.task, around)
+            call = GuardedCall(_HostedTarget(*given).adopting(outer.target), outer.healer, outer.task, around)
             call.take_over(outer)
             return call
-        if (config := _current_config()) is not None:
+        if ran_in is None and (config := _current_config()) is not None:
             with fail_open("reading the LangChain run"):
                 host = None if start else langchain_tools.calling_tool(self.function, instance)
-                return _open_in_langchain(target, self.options, host, around, config)
-        return GuardedCall.inside(around, target, core_for(self.options.guard, around), None)
+                return _GraphTarget(*given, start).open(config, host, around)
+        target = _FunctionTarget(*given, start)
+        if ran_in is None:
+            return GuardedCall.inside(around, target, core_for(self.options.guard, around), None)
+        target.judged_failed = failed
+        return GuardedCall(target, ran_in.healer, ran_in.task, ran_in.parent, implicit=ran_in.implicit)
+
+    def bound_as(self, function: Any, instance: object) -> tuple[Binding, Tool]:
+        """Return the binding and the tool for the function as it is called: on an instance, without ``self``."""
+        if (is_bound := instance is not None) not in self._bindings:
+            binding = Binding(function)
+            self._bindings[is_bound] = (binding, replace(self.tool, parameters=binding.parameters))
+        return self._bindings[is_bound]
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Tool, Mapping[str, Any]]:
         """Return the tool and the named arguments of a journal's entry, which may or may not include a receiver."""
@@ -433,30 +403,8 @@ class Guarded:
 
     def conclude(self, call: GuardedCall, call_result: CallResult) -> Any:
         """Return or raise what the caller should get."""
-        target, outcome, escalation = call.target, call_result.outcome, call_result.escalation
-        assert isinstance(target, _FunctionTarget)
-        if target.hosted:
-            # The adapter around us words the result for its model.
-            if outcome is not None and outcome.error is None:
-                return outcome.value
-            raise call_result.as_exception() if escalation else outcome.error  # type: ignore[union-attr, misc]
-        if escalation is None:
-            assert outcome is not None
-            if outcome.error is not None:
-                raise outcome.error
-            return (
-                _with_notes(outcome.value, call_result.notes, has_artifact=target.has_artifact)
-                if call_result.notes and target.for_model
-                else outcome.value
-            )
-        how = self.options.on_failure
-        if target.for_model and how != "raise" and not call_result.aborts_run:
-            return _as_tool_message(call, target, call_result)
-        if how == "return" and not target.for_model:
-            return (call_result.text, None) if target.has_artifact else call_result.text
-        if outcome is not None and outcome.error is None and how is None:
-            return outcome.value
-        raise call_result.as_exception()
+        assert isinstance(call.target, _FunctionTarget)
+        return call.target.conclude(call, call_result)
 
 
 def guarded_of(function: Any) -> Guarded | None:

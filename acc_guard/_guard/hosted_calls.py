@@ -5,23 +5,19 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
-from acc_guard._faults import fail_open, log
 from acc_guard._guard.core import Core
 from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded, guarded_of
 from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal, is_no_call
-from acc_guard._healing.drivers import Flow, adrive
-from acc_guard._healing.observing import note_would
-from acc_guard._healing.parameters import Arguments, Parameters, in_python_notation, parameters_in, safe_name
+from acc_guard._healing.drivers import Flow
+from acc_guard._healing.parameters import Arguments, parameters_in, safe_name
 from acc_guard._healing.policy import Step
-from acc_guard._healing.spelling import arguments_meant, tool_meant
 from acc_guard._healing.target import CallResult, Outcome, RawFailure, Target, secret_named
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.tool import Tool
@@ -127,45 +123,15 @@ def _parsed(written: object) -> Arguments | None:
     return {} if written is None else written if isinstance(written, Mapping) else None
 
 
-def repaired(
-    core: Core,
-    scope: Callable[[], str],
-    name: str,
-    written: Any,
-    names: Collection[str],
-    parameters_of: Callable[[str], Parameters | None],
-) -> tuple[str, Any]:
-    """Return the name and arguments that a model has meant. Arguments that came as text stay text.
-
-    An adapter calls it before its host can ask for approval.
-    """
-    with fail_open("repairing a call"):
-        meant = tool_meant(name, names)
-        arguments = arguments_meant(written, partial(parameters_of, meant)) if meant in names else None
-        # While the guard observes, the cycle meets an envelope by itself, and notes that repair.
-        if meant != name or (
-            arguments is not None and (in_python_notation(written) or not core.settings.only_observes)
-        ):
-            what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
-            if not note_would(core, scope(), "repair", what, tool=safe_name(meant)):
-                log.debug("`%s`: %s", safe_name(meant), what)
-                if arguments is None:
-                    return meant, written
-                return meant, json.dumps(arguments, ensure_ascii=False) if isinstance(written, str) else arguments
-    return name, written
-
-
-def open_call(target: HostedCall, core: Core, task: TaskState, around: Frame | None = None) -> GuardedCall:
+def open_call(
+    target: Target, decorator: Guarded | None, core: Core, task: TaskState, around: Frame | None
+) -> GuardedCall:
     """Open a call in a task. A decorator's own guard heals its tool, and the adapter's rules hold all the same."""
-    own = target.decorator and target.decorator.options.guard
+    own = decorator and decorator.options.guard
     call = GuardedCall(target, core_for(own, None) if own else core, task, around)
     if call.healer is not core:
         call.rule_sources.append(core)
     return call
-
-
-async def run_call(call: GuardedCall) -> CallResult:
-    return await adrive(running(call))
 
 
 def running(call: GuardedCall) -> Flow[CallResult]:

@@ -6,17 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acc_guard._guard.langchain_messages import is_from_user, marker_of
 from acc_guard._healing.task import Frame, Healer, TaskState, new_id
 from acc_guard._records.call import Escalation
 from acc_guard._records.codec import digest
 from acc_guard._records.failure import Failure
-
-if TYPE_CHECKING:
-    pass
-
 
 Config = Mapping[str, Any]
 

@@ -1,22 +1,28 @@
-"""Reads LangChain's tool objects: their bodies, their parameters, and whether a person must approve their calls."""
+"""Reads LangChain's tool objects, with their bodies and parameters, and what a graph knows of one call."""
 
 import functools
 import sys
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from types import FrameType
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import FrameType, MethodType
 from typing import TYPE_CHECKING, Any, TypeGuard, get_args
 
+from acc_guard._cached import cached_property
+from acc_guard._guard import langchain_messages, langchain_runs
 from acc_guard._guard.langchain_runs import Config
 from acc_guard._healing.parameters import Parameters
 from acc_guard._healing.policy import Step
+from acc_guard._healing.target import Listener, RawFailure, Target
 from acc_guard._healing.tool import Tool, stated_hints
+from acc_guard._healing.writes.conversation import Past
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 
 _MAX_LAYERS = 30
+_MAX_WRAPPERS = 500
+_INNER: dict[type, str] = {functools.partial: "func", MethodType: "__func__"}
 _parameters: "weakref.WeakKeyDictionary[type, Parameters | None]" = weakref.WeakKeyDictionary()
 
 
@@ -49,12 +55,7 @@ def layers_of(function: Any) -> Iterator[Any]:
         if function is None:
             return
         yield function
-        if type(function) is functools.partial:
-            function = function.func
-        else:
-            function = (
-                getattr(function, "__func__", None) if _is_method(function) else getattr(function, "__wrapped__", None)
-            )
+        function = getattr(function, _INNER.get(type(function), "__wrapped__"), None)
 
 
 def unwrapped(function: Any) -> Any:
@@ -145,31 +146,54 @@ def _is_lenient(model: Any) -> bool:
     )
 
 
-def _is_method(function: object) -> bool:
-    return type(function).__name__ == "method"
+class GraphCall(Target):
+    """Represents a call in a LangChain run, whether the middleware or the tool's decorator has opened it."""
 
+    keeps_replies = True
+    config: Config
 
-# Approvals. LangChain asks before the tool node, so nothing that the guard runs inside it is ever reviewed.
+    @property
+    def messages(self) -> Sequence[Any]:
+        return langchain_runs.messages_of(self.config)
 
-_MAX_WRAPPERS = 500
+    @property
+    def agent_tools(self) -> Sequence[Any] | None:
+        """Return the tools of the running ToolNode, or None outside one."""
+        node = _tool_node(self.config)
+        return None if node is None else list(node.tools_by_name.values())
 
+    @property
+    def thread(self) -> str | None:  # type: ignore[override]
+        return langchain_runs.thread_of(self.config)
 
-def bypasses_approval(step: Step, tool_name: str, config: Config, tools: Sequence[Any] | None = None) -> bool:
-    node = _tool_node(config)
-    if step.fallback:
-        tools = agent_tools(config) if tools is None else tools
-        return _is_agent_tool(step.fallback.function, tools, in_graph="__pregel_read" in _configurable(config))
-    rule = next((rules[tool_name] for rules in _approval_rules(node) if tool_name in rules), None)
-    if rule is None or step.action == "retry":
-        return False
-    # A person approved these values. A rule with a condition has not seen the repaired call at all.
-    return not step.lossless or rule.get("when") is not None
+    @cached_property
+    def listeners(self) -> Sequence[Listener]:
+        return langchain_runs.watchers_of(self.config)
 
+    @cached_property
+    def reply(self) -> str | None:
+        return langchain_messages.reply_of(self.messages, self.call_id) if self.call_id else None
 
-def agent_tools(config: Config) -> list[Any] | None:
-    """Return the tools of the running ToolNode, or None outside one."""
-    node = _tool_node(config)
-    return None if node is None else list(node.tools_by_name.values())
+    def past(self) -> Past:
+        return langchain_messages.past_of(self.messages)
+
+    def offered(self) -> Iterable[Tool]:
+        return map(as_offered, self.agent_tools or ())
+
+    def known_mistake(self) -> RawFailure | None:
+        return langchain_messages.cut_off_failure(self.messages, self.call_id, self.tool)
+
+    def bypasses_approval(self, step: Step) -> bool:
+        """LangChain asks before the tool node, so nothing that the guard runs inside it is ever reviewed."""
+        if step.fallback:
+            in_graph = "__pregel_read" in _configurable(self.config)
+            return _is_agent_tool(step.fallback.function, self.agent_tools, in_graph=in_graph)
+        name = self.host_name or self.tool.name
+        rule = next((rules[name] for rules in _approval_rules(_tool_node(self.config)) if name in rules), None)
+        if rule is None or step.action == "retry":
+            return False
+        # A person approved these values. A rule with a condition has not seen the repaired call at all.
+        return not step.lossless or rule.get("when") is not None
 
 
 def _is_agent_tool(function: Any, agent_tools: Sequence[Any] | None, *, in_graph: bool) -> bool:

@@ -14,7 +14,7 @@ from acc_guard._faults import fail_open
 from acc_guard._guard import history
 from acc_guard._guard.core import Core
 from acc_guard._guard.decorator_options import Binding, binds, kind_of
-from acc_guard._guard.hosted_calls import HostedCall, repaired
+from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.langchain_tools import layers_of
 from acc_guard._guard.run import Options, Run
 from acc_guard._healing import advice
@@ -144,7 +144,7 @@ class _Tools:
         if not (isinstance(name, str) and isinstance(id_, str | None)):
             raise ConfigError("a call's name and id must be text")
         run = self._run
-        name, arguments = repaired(run.core, lambda: run.scope, name, written, self._parameters, self._parameters.get)
+        name, arguments = run.repaired(name, written, self._parameters, self._parameters.get)
         checks = not run.core.settings.only_observes
         call = self._call(name, arguments, self._functions.get(name), self._bindings.get(name), checks=checks)
         if name not in self._functions:

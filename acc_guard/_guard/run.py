@@ -1,13 +1,15 @@
 """Defines one run of an agent, in any host that runs in this process: one task, one briefing and one checked answer.
 
-An adapter checks its ``Options`` once and makes a ``Run`` for each user turn. It calls ``record_correction`` as the
+An ``Adapter`` checks its ``Options`` once and makes a ``Run`` for each user turn. It calls ``record_correction`` as the
 turn starts, ``briefing`` before the model, ``call`` for each tool call, and ``review`` on the final answer.
 """
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 from acc_guard._checks.done.contract import Contract
 from acc_guard._faults import fail_open, log
@@ -20,7 +22,9 @@ from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, drivers, task, threads
 from acc_guard._healing.drivers import Flow, adrive, off_loop
-from acc_guard._healing.observing import would_brief
+from acc_guard._healing.observing import note_would, would_brief
+from acc_guard._healing.parameters import Parameters, in_python_notation, safe_name
+from acc_guard._healing.spelling import arguments_meant, tool_meant
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
 from acc_guard._healing.writes.conversation import Past, conversation_names
@@ -42,21 +46,39 @@ class Options:
     corrections: bool
     check_before_streaming: bool = False
 
-    @classmethod
-    def checked(
-        cls,
-        guard: object = None,
-        scope: object = None,
-        expects: object = (),
+
+class Adapter:
+    """Takes the options that the adapters of all frameworks have."""
+
+    def __init__(
+        self,
+        guard: Guard | None = None,
+        *,
+        scope: Scope = None,
+        expects: Any = (),
         require_checklist: bool = False,
         check_done: bool = True,
         briefing: bool = True,
         corrections: bool = True,
         check_before_streaming: bool = False,
-    ) -> "Options":
-        """Return the options or raise ConfigError. A broken configuration should stop the program now, not a run."""
-        own = check_guard(guard)
-        contract = contract_from(core_for(own, None), expects, require_checklist)
+    ) -> None:
+        """Check the options and the settings, since a wrong one should stop the program now, and not a run later.
+
+        Args:
+            guard: Default: the current task's, else the default one.
+            scope: Whose data a run reads and writes: a name, or a function of the framework's context.
+                Default: the current task's, else the setting ``scope``, else the conversation itself.
+            expects: What must be true when a run ends, unless it ends with an honest "I could not".
+            require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
+            check_done: Whether to check final answers at all.
+            briefing: Whether to add the briefing for the agent's tools to its instructions.
+            corrections: Whether to count a user's message that corrects the agent. Rules decide that, never a model.
+            check_before_streaming: Whether a stream gets the final answer only when it has been checked.
+
+        Raises:
+            ConfigError: An option or a setting is wrong.
+        """
+        contract = contract_from(core_for(check_guard(guard), None), expects, require_checklist)
         if not isinstance(check_done, bool) or (not check_done and (contract.expects or require_checklist)):
             raise ConfigError("check_done must be True or False, and True with expects or require_checklist")
         if check_before_streaming and not check_done:
@@ -65,7 +87,11 @@ class Options:
         for option, value in flags.items():
             if not isinstance(value, bool):
                 raise ConfigError(f"{option} must be True or False")
-        return cls(own, checked_option(scope), contract, check_done, briefing, corrections, check_before_streaming)
+        self._options = Options(guard, checked_option(scope), contract, check_done, **flags)
+        self._set_up()
+
+    def _set_up(self) -> None:
+        """Do whatever else the framework needs once."""
 
 
 class Run:
@@ -183,6 +209,28 @@ class Run:
         needs_store = self.options.briefing and names not in self._briefings
         return await off_loop(self.briefing, names) if needs_store else self.briefing(names)
 
+    def repaired(
+        self, name: str, written: Any, names: Collection[str], parameters_of: Callable[[str], Parameters | None]
+    ) -> tuple[str, Any]:
+        """Return the name and arguments that a model has meant. Arguments that came as text stay text.
+
+        An adapter calls it before its host can ask for approval.
+        """
+        with fail_open("repairing a call"):
+            meant = tool_meant(name, names)
+            arguments = arguments_meant(written, partial(parameters_of, meant)) if meant in names else None
+            # While the guard observes, the cycle meets an envelope by itself, and notes that repair.
+            is_left = arguments is None or (self.core.settings.only_observes and not in_python_notation(written))
+            if meant == name and is_left:
+                return name, written
+            what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
+            if not note_would(self.core, self.scope, "repair", what, tool=safe_name(meant)):
+                log.debug("`%s`: %s", safe_name(meant), what)
+                if arguments is None:
+                    return meant, written
+                return meant, json.dumps(arguments, ensure_ascii=False) if isinstance(written, str) else arguments
+        return name, written
+
     async def call(self, target: HostedCall) -> CallResult:
         return await adrive(self.calling(target))
 
@@ -192,7 +240,7 @@ class Run:
         if target.call_id is not None and history.is_numbered(target.call_id):
             known = None if self.is_inside_a_call else history.latest_distinct_id(target.call_id, self._entries())
             target.call_id = known or history.distinct_id(target.call_id, target.reply)
-        call = hosted_calls.open_call(target, self.core, self.task, task.around())
+        call = hosted_calls.open_call(target, target.decorator, self.core, self.task, task.around())
         call_result = yield from hosted_calls.running(call)
         if call_result.ends_run and call_result.escalation:
             self.blocker = call_result

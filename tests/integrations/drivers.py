@@ -287,7 +287,8 @@ def proxied(workspace, *command):
     from mcp import StdioServerParameters
 
     words = ["-m", "acc_guard", "mcp", "proxy", "--workspace", str(workspace), "--", *map(str, command)]
-    return StdioServerParameters(command=sys.executable, args=words)
+    settings = {name: value for name, value in os.environ.items() if name.startswith("ACC_GUARD_")}
+    return StdioServerParameters(command=sys.executable, args=words, env=settings)
 
 
 class McpProxy(Mcp):

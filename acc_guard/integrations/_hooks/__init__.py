@@ -2,7 +2,7 @@
 
 The agent waits for each event. So this module, ``precheck`` and ``events`` import little, and load the others only for
 an event that needs the guard. ``calls`` decides on tool calls, ``answers`` checks a final answer, and ``tasks`` stores
-the task between events. ``lessons`` and ``progress`` look at every call, and so import little too.
+the task between events. ``lessons``, ``progress`` and ``writes`` look at most events, and so import little too.
 """
 
 import hashlib
@@ -73,6 +73,28 @@ class HookPaths(NamedTuple):
             return data if data["expires"] > _clock.current.now().timestamp() else {}
         except (OSError, ValueError, TypeError, KeyError):
             return {}
+
+
+class Call(NamedTuple):
+    """Describes a tool call as the host's event does."""
+
+    tool: str
+    arguments: dict[str, Any]
+    id: object
+    folder: object
+    is_open_ended: bool = True
+    """The tool is not known to stay within this machine's files."""
+    can_interrupt: bool = False
+    """The host can ask a person whether a held write may run, and can end a run."""
+
+
+class Decision(NamedTuple):
+    refusal: str | None = None
+    question: str | None = None
+    """The host must ask a person first, for this reason."""
+    notes: str = ""
+    last_words: str | None = None
+    """The run should end with these."""
 
 
 T = TypeVar("T")

@@ -3,20 +3,27 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from acc_guard._store.database import Database, make_folders
-from acc_guard.integrations._hooks import SESSIONS, HookPaths, precheck, short_digest
+from acc_guard.integrations._hooks import (
+    SESSIONS,
+    Call,
+    Decision,
+    HookPaths,
+    lessons,
+    precheck,
+    reminding,
+    short_digest,
+)
 
 if TYPE_CHECKING:
-    from acc_guard._guard.core import Core
-    from acc_guard._records.call import State
     from acc_guard._records.episode import Act
     from acc_guard._transcripts.entries import Entry
     from acc_guard.integrations._hooks.answers import Judged
-    from acc_guard.integrations._hooks.calls import CallStates
+    from acc_guard.integrations._hooks.writes import CallStates
 
 
 _QUIET_SECONDS = 3600.0
@@ -43,7 +50,7 @@ def unreported_faults(paths: HookPaths, listener: str, *, begins_turn: bool) -> 
 
     Where the store cannot note that, they are told only as a turn begins.
     """
-    lines = []
+    told = []
     for fault in dict.fromkeys(paths.faults):
         mark = paths.store / SESSIONS / f"{short_digest(listener + fault)}.told"
         with suppress(OSError):
@@ -55,8 +62,8 @@ def unreported_faults(paths: HookPaths, listener: str, *, begins_turn: bool) -> 
         except OSError:
             if not begins_turn:
                 continue
-        lines.append(f"acc-guard: {fault}")
-    return "\n".join(lines)
+        told.append(f"acc-guard: {fault}")
+    return lines(*told)
 
 
 def only_observes(paths: HookPaths) -> bool:
@@ -147,48 +154,42 @@ def check_answer(
     return answers.judge(paths, answer, conversation, folder, is_again=is_again)
 
 
-# Events about a conversation's open writes. Most conversations have none, and then the guard is not loaded.
-
-
-def turn_is_over(paths: HookPaths, states_of: "CallStates") -> None:
-    """End the claims of the turn's calls, since none of them is running any more."""
-    if paths.open_mark.exists():
+def before_call(paths: HookPaths, call: Call, states_of: "CallStates | None" = None) -> Decision:
+    decision = Decision()
+    if precheck.may_object(paths, call.tool) or precheck.may_write(paths, call):
         from acc_guard.integrations._hooks import calls
 
-        with _opened(paths) as core:
-            calls.close_claims(paths, core, states_of, is_over=True)
+        if (decision := calls.before(paths, call, states_of)).refusal:
+            return decision
+    known = (say(paths, call.tool, call.arguments) for say in (lessons.forewarning, reminding.reminder))
+    return decision._replace(notes=lines(decision.notes, *known))
 
 
-def person_said(paths: HookPaths, text: str) -> None:
-    """Release each held write whose id a person has quoted."""
-    if paths.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
+def call_succeeded(paths: HookPaths, call: Call, result: object) -> str:
+    if not (lessons.may_teach(paths, call.tool, call.arguments, result) or precheck.awaits_success(paths, call.tool)):
+        return ""
+    from acc_guard.integrations._hooks import calls
 
-        with _opened(paths) as core:
-            calls.release_quoted(paths, core, text)
-
-
-def call_ended(paths: HookPaths, call_id: object, state: "State") -> None:
-    """End the claim of a call that has no result to judge, since it was interrupted or denied."""
-    if paths.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
-
-        with _opened(paths) as core:
-            calls.end_call(paths, core, call_id, state)
+    return calls.after(paths, call, result, None)
 
 
-def jobs_ended(paths: HookPaths, has_ended: Callable[[str], bool], *, succeeded: bool = False) -> None:
-    """Note the end of commands that were left running. ``has_ended`` is given the host's name for each."""
-    if paths.open_mark.exists():
-        from acc_guard.integrations._hooks import calls
+def call_failed(
+    paths: HookPaths, call: Call, result: object, evidence: object, *, is_inferred: bool, exit_code: int | None = None
+) -> str:
+    from acc_guard._healing.target import RawFailure
+    from acc_guard.integrations._hooks import calls
 
-        with _opened(paths) as core:
-            calls.end_jobs(paths, core, has_ended, succeeded=succeeded)
+    return calls.after(paths, call, result, RawFailure(evidence, is_inferred=is_inferred, exit_code=exit_code))
 
 
-@contextmanager
-def _opened(paths: HookPaths) -> "Iterator[Core]":
-    from acc_guard.integrations._hooks import calls, opening
+def left_running(paths: HookPaths, call: Call, job: object, *, on_purpose: object) -> str | None:
+    """Hold a command that goes on in the background, and return what to say, or None if it is no write."""
+    if not (paths.open_mark.exists() or precheck.may_write(paths, call)):
+        return None
+    from acc_guard.integrations._hooks import calls
 
-    yield (core := opening.core_at(paths))
-    calls.update_open_mark(paths, core)
+    return calls.left_running(paths, call, str(job), on_purpose=bool(on_purpose))
+
+
+def lines(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from acc_guard._failures.pipes import may_hide_mistake
-from acc_guard.integrations._hooks import HookPaths, precheck
+from acc_guard.integrations._hooks import LABELS_AND_LIMITS, HookPaths, precheck
 
 _CONVERSATIONS = 2
 """A lesson is given before the call once it has mended so many."""
@@ -22,11 +22,11 @@ def forewarning(paths: HookPaths, tool: str, arguments: Mapping[str, Any]) -> st
     return forewarned(load(Fix, best))
 
 
-def may_teach(paths: HookPaths, tool: str, arguments: Mapping[str, Any], output: str) -> bool:
+def may_teach(paths: HookPaths, tool: str, arguments: Mapping[str, Any], result: object) -> bool:
     """Return whether a command that has succeeded disproves a lesson, or hides a mistake behind a pipe."""
-    if not isinstance(command := arguments.get("command"), str):
+    if tool not in LABELS_AND_LIMITS or not isinstance(command := arguments.get("command"), str):
         return False
-    if may_hide_mistake(command, output):
+    if may_hide_mistake(command, output := str(result)):
         from acc_guard._failures.commands import hidden_mistake
 
         if hidden_mistake(command, output):
@@ -36,7 +36,7 @@ def may_teach(paths: HookPaths, tool: str, arguments: Mapping[str, Any], output:
 
 def _repeated(paths: HookPaths, tool: str, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the stored lessons whose failing form the command has."""
-    if not isinstance(command := arguments.get("command"), str):
+    if tool not in LABELS_AND_LIMITS or not isinstance(command := arguments.get("command"), str):
         return
     for fix in precheck.command_lessons(paths):
         change = fix["changes"][0]

@@ -16,7 +16,7 @@ from acc_guard._store import last_good
 from acc_guard._store.database import Database
 from acc_guard._store.last_good import InForce, in_force
 from acc_guard._text import encoding_of
-from acc_guard.integrations._hooks import HookPaths, short_digest
+from acc_guard.integrations._hooks import Call, HookPaths, short_digest
 
 _MAX_BYTES = 1_000_001
 _UNREADABLE = "\0"
@@ -124,15 +124,18 @@ def rules_in_force(paths: HookPaths) -> InForce:
     return found
 
 
-def may_write(paths: HookPaths, tool: str, arguments: dict[str, Any], folder: object) -> bool:
+def may_write(paths: HookPaths, call: Call) -> bool:
     """Return whether a call may have an effect beyond this machine's files, and so belongs in the ledger."""
+    if not call.is_open_ended:
+        return False
     from acc_guard._healing import effects
     from acc_guard._healing.effects import names, outside
 
-    kind = names.kind_of(tool, arguments)
+    kind = names.kind_of(call.tool, call.arguments)
     if kind is names.Kind.COMMAND:
-        return bool(outside.outside_steps(arguments, Path(folder) if isinstance(folder, str) else paths.workspace))
-    effect = effects.infer(tool, arguments)
+        folder = Path(call.folder) if isinstance(call.folder, str) else paths.workspace
+        return bool(outside.outside_steps(call.arguments, folder))
+    effect = effects.infer(call.tool, call.arguments)
     return not (kind in (names.Kind.LOCAL, names.Kind.GESTURE) or (effect is not None and effect.repeatable))
 
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acc_guard._store.database import make_folders
-from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, reminding, short_digest
+from acc_guard.integrations._hooks import Call, HookPaths, events, field, progress, short_digest, writes
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
-    from acc_guard.integrations._hooks.calls import ObservedCall
 
 
 # How calls and background commands have ended, where no event of their own says so.
@@ -124,7 +123,7 @@ def reply_to(event: Json, paths: HookPaths) -> Json:
     if reply.keys() - {"systemMessage"} and events.only_observes(paths):
         reply = _withheld(event, paths, reply)
     if told := events.unreported_faults(paths, session, begins_turn=begins_turn):
-        reply["systemMessage"] = "\n".join(filter(None, (reply.get("systemMessage"), told)))
+        reply["systemMessage"] = events.lines(reply.get("systemMessage"), told)
     return reply
 
 
@@ -133,12 +132,8 @@ def _withheld(event: Json, paths: HookPaths, reply: Json) -> Json:
     if "stopReason" in reply:
         events.would(paths, "refusal", "end the turn, which loops on", event["tool_name"])
     elif decision := reply.get("hookSpecificOutput", {}).get("permissionDecision"):
-        events.would(
-            paths,
-            "refusal",
-            f"{'refuse' if decision == 'deny' else 'ask a person before'} a call of",
-            event["tool_name"],
-        )
+        what = "refuse a call of" if decision == "deny" else "ask a person before a call of"
+        events.would(paths, "refusal", what, event["tool_name"])
     else:
         tool = event.get("tool_name")
         events.would(paths, "remark", "add a note to a call of" if tool else "add the briefing to the prompt", tool)
@@ -147,9 +142,9 @@ def _withheld(event: Json, paths: HookPaths, reply: Json) -> Json:
 
 def _start(event: Json, paths: HookPaths) -> Json:
     if event["hook_event_name"] == "SessionStart" and event.get("source") != "compact":
-        events.turn_is_over(paths, partial(_call_states, event.get("transcript_path")))
+        writes.turn_is_over(paths, partial(_call_states, event.get("transcript_path")))
         # The end of a command that an earlier process has left running will never be told.
-        events.jobs_ended(paths, lambda _: True)
+        writes.jobs_ended(paths, lambda _: True)
     return _context(event, events.briefing(paths, _is_auto_memory))
 
 
@@ -164,116 +159,84 @@ def _prompt(event: Json, paths: HookPaths) -> Json:
 
     if is_notification(prompt := field(event, "prompt", str)):
         for job, succeeded in _ended_jobs(prompt):
-            events.jobs_ended(paths, job.__eq__, succeeded=succeeded)
+            writes.jobs_ended(paths, job.__eq__, succeeded=succeeded)
         return {}
     events.new_turn(paths)
     events.count_turn(paths)
-    events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
+    writes.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
     if not _is_wakeup(paths, prompt):
-        events.person_said(paths, prompt)
-        if told := events.record_correction(
-            paths, _transcript.ending_with_prompt(event.get("transcript_path"), prompt)
-        ):
+        writes.person_said(paths, prompt)
+        conversation = _transcript.ending_with_prompt(event.get("transcript_path"), prompt)
+        if told := events.record_correction(paths, conversation):
             return {"systemMessage": f"acc-guard: {told}"}
     return {}
 
 
 def _before(event: Json, paths: HookPaths) -> Json:
-    tool = field(event, "tool_name", str)
-    warning = lessons.forewarning(paths, tool, field(event, "tool_input", dict)) if tool in _SHELLS else ""
-    warning = f"{warning}\n{reminding.reminder(paths, tool, field(event, 'tool_input', dict))}".strip()
-    if not (precheck.may_object(paths, tool) or _may_write(event, paths)):
-        return _context(event, warning)
-    from acc_guard.integrations._hooks import calls, opening
-
-    states_of = partial(_call_states, event.get("transcript_path"))
-    decision = calls.before(paths, opening.core_at(paths), _call_in(event, paths), states_of)
+    decision = events.before_call(paths, _call_in(event), partial(_call_states, event.get("transcript_path")))
     if not (reason := decision.refusal or decision.question):
-        return _context(event, decision.notes, warning)
+        return _context(event, decision.notes)
     fields = {"permissionDecision": "deny" if decision.refusal else "ask", "permissionDecisionReason": reason}
     reply = _specific(event, **fields, **({"additionalContext": decision.notes} if decision.notes else {}))
     return {**reply, "continue": False, "stopReason": decision.last_words} if decision.last_words else reply
 
 
 def _succeeded(event: Json, paths: HookPaths) -> Json:
-    tool, response = field(event, "tool_name", str), event.get("tool_response")
+    call, response = _call_in(event), event.get("tool_response")
     fields = response if isinstance(response, dict) else {}
-    if tool in _SCHEDULING_TOOLS:
-        _note_wakeups(paths, [event.get("tool_input")])
-    if tool == "TaskStop":  # No notification follows it.
-        events.jobs_ended(paths, str(fields.get("task_id")).__eq__)
+    if call.tool in _SCHEDULING_TOOLS:
+        _note_wakeups(paths, [call.arguments])
+    if call.tool == "TaskStop":  # No notification follows it.
+        writes.jobs_ended(paths, str(fields.get("task_id")).__eq__)
     # At its timeout a command is not stopped. It goes on in the background, and the call counts as a success.
-    if tool in _SHELLS and (job := fields.get("backgroundTaskId")):
-        return _context(event, _left_running(event, paths, str(job)))
+    if call.tool in _SHELLS and (job := fields.get("backgroundTaskId")):
+        return _context(
+            event, events.left_running(paths, call, job, on_purpose=call.arguments.get("run_in_background"))
+        )
     # Claude Code knows when its own tools fail. Half of MCP servers leave their error unflagged.
     result = _result_in(event)
-    if tool.startswith("mcp__"):
+    if call.tool.startswith("mcp__"):
         from acc_guard._failures.returned import is_failure
 
         if is_failure(result):
-            return _reply_after(event, paths, _after(event, paths, result, is_inferred=True))
-    may_teach = tool in _SHELLS and lessons.may_teach(paths, tool, field(event, "tool_input", dict), str(result))
-    is_awaited = may_teach or precheck.awaits_success(paths, tool)
-    return _reply_after(event, paths, _after(event, paths, None) if is_awaited else "")
+            return _reply_after(event, paths, result, events.call_failed(paths, call, result, result, is_inferred=True))
+    return _reply_after(event, paths, result, events.call_succeeded(paths, call, result))
+
+
+def _failed(event: Json, paths: HookPaths) -> Json:
+    if event.get("is_interrupt"):
+        writes.call_ended(paths, event.get("tool_use_id"), "unknown")
+        return {}
+    error = field(event, "error", str)
+    return _reply_after(
+        event, paths, error, events.call_failed(paths, _call_in(event), error, error, is_inferred=False)
+    )
 
 
 def _result_in(event: Json) -> object:
     response = event.get("tool_response")
     if event["tool_name"] in _SHELLS and isinstance(response, dict):
         return "\n".join(text for name in ("stdout", "stderr") if isinstance(text := response.get(name), str) and text)
-    return _unwrapped(response)
-
-
-def _reply_after(event: Json, paths: HookPaths, remark: str) -> Json:
-    """Return the reply to a call's end, with a note or the end of the turn if that has stalled."""
-    tool, has_failed = event["tool_name"], "error" in event
-    arguments = field(event, "tool_input", dict)
-    result = str(event["error"] if has_failed else _result_in(event))
-    # Each sub-agent has its own calls, though they share the session's task.
-    whose = f"{paths.session}/{event.get('agent_id')}"
-    stalled = progress.note_call(paths._replace(session=whose), tool, arguments, result, has_failed=has_failed)
-    return (
-        {"continue": False, "stopReason": stalled.text} if stalled.ends_run else _context(event, remark, stalled.text)
-    )
-
-
-def _left_running(event: Json, paths: HookPaths, job: str) -> str:
-    if not (paths.open_mark.exists() or _may_write(event, paths)):
-        return ""
-    from acc_guard.integrations._hooks import calls, opening
-
-    on_purpose = bool(field(event, "tool_input", dict).get("run_in_background"))
-    return calls.left_running(paths, opening.core_at(paths), _call_in(event, paths), job, on_purpose=on_purpose)
-
-
-def _unwrapped(response: object) -> object:
-    """Return the plain value that a Python MCP server gives as {"result": value}, and Claude Code as text."""
+    # A Python MCP server gives a plain value as {"result": value}, and Claude Code gives that as text.
     if isinstance(response, str) and response.startswith('{"result":'):
         with suppress(ValueError, RecursionError):
             return fields["result"] if len(fields := json.loads(response)) == 1 else fields
     return response
 
 
-def _failed(event: Json, paths: HookPaths) -> Json:
-    if event.get("is_interrupt"):
-        events.call_ended(paths, event.get("tool_use_id"), "unknown")
-        return {}
-    return _reply_after(event, paths, _after(event, paths, field(event, "error", str)))
-
-
-def _after(event: Json, paths: HookPaths, error: object, *, is_inferred: bool = False) -> str:
-    from acc_guard._healing.target import RawFailure
-    from acc_guard.integrations._hooks import calls, opening
-
-    call = _call_in(event, paths)
-    call.result = _result_in(event) if "tool_response" in event else error
-    call.failure = None if error is None else RawFailure(error, is_inferred=is_inferred)
-    return calls.after(paths, opening.core_at(paths), call)
+def _reply_after(event: Json, paths: HookPaths, result: object, remark: str) -> Json:
+    """Return the reply to a call's end, with a note or the end of the turn if that has stalled."""
+    # Each sub-agent has its own calls, though they share the session's task.
+    own = paths._replace(session=f"{paths.session}/{event.get('agent_id')}")
+    stalled = progress.note_call(own, event["tool_name"], event["tool_input"], str(result), has_failed="error" in event)
+    if stalled.ends_run:
+        return {"continue": False, "stopReason": stalled.text}
+    return _context(event, remark, stalled.text)
 
 
 def _stop(event: Json, paths: HookPaths) -> Json:
     _note_wakeups(paths, jobs if isinstance(jobs := event.get("session_crons"), list) else ())
-    events.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
+    writes.turn_is_over(paths, partial(_call_states, event.get("transcript_path"), waits=True))
     if not isinstance(answer := event.get("last_assistant_message"), str):
         return {}
     conversation = partial(_conversation_until, event.get("transcript_path"), answer)
@@ -291,27 +254,15 @@ def _conversation_until(path: object, answer: str) -> Any:
     return _transcript.ending_with_answer(path, answer)
 
 
-def _may_write(event: Json, paths: HookPaths) -> bool:
-    """Return whether a call may reach beyond this machine's files. Of Claude Code's own tools, only the shells do."""
-    tool = field(event, "tool_name", str)
-    is_open_ended = tool in _SHELLS or tool.startswith("mcp__")
-    return is_open_ended and precheck.may_write(paths, tool, field(event, "tool_input", dict), event.get("cwd"))
-
-
-def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
-    from acc_guard.integrations._hooks.calls import ObservedCall
-
+def _call_in(event: Json) -> Call:
     tool, arguments = field(event, "tool_name", str), field(event, "tool_input", dict)
-    call = ObservedCall(tool, arguments)
-    call.call_id = id_ if isinstance(id_ := event.get("tool_use_id"), str) else None
-    call.folder = Path(folder) if isinstance(folder := event.get("cwd"), str) else None
-    call.may_write, call.can_ask = _may_write(event, paths), True
-    return call
+    # Of Claude Code's own tools, only the shells reach beyond this machine's files.
+    is_open_ended = tool in _SHELLS or tool.startswith("mcp__")
+    return Call(tool, arguments, event.get("tool_use_id"), event.get("cwd"), is_open_ended, can_interrupt=True)
 
 
-def _context(event: Json, *texts: str) -> Json:
-    text = "\n".join(filter(None, texts))
-    return _specific(event, additionalContext=text) if text else {}
+def _context(event: Json, *texts: str | None) -> Json:
+    return _specific(event, additionalContext=text) if (text := events.lines(*texts)) else {}
 
 
 def _specific(event: Json, **fields: str) -> Json:

@@ -1,69 +1,48 @@
-"""Sends one request to the model for the middleware: with a result for every call, and again after an error."""
+"""Changes one request to the model, and never the saved messages."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import SystemMessage, ToolMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
 
-from acc_guard import _clock
-from acc_guard._faults import fail_open
-from acc_guard._guard import langchain_messages
-from acc_guard._guard.model_requests import NO_RESULT, Rewrite, Shortened, Tries, with_texts, without_own_retries
-from acc_guard._guard.run import Run
+from acc_guard._guard.model_requests import NO_RESULT, Rewrite, with_texts
+from acc_guard._memory.briefing import HEAD
 from acc_guard.integrations.langchain import _deep_agents
 
 
-class Sending:
-    """Represents one request, through all of its tries."""
-
-    _tries: Tries | None = None
-
-    def __init__(self, request: ModelRequest[Any], shortened: Shortened, run: Callable[[], Run]) -> None:
-        self._whole, self._shortened, self._run, self._began = request, shortened, run, _clock.current.monotonic()
-
-    @property
-    def request(self) -> ModelRequest[Any]:
-        if not self._shortened:
-            return self._whole
-        return self._whole.override(messages=self._with_results(self._shortened.rewrite))
-
-    def wait_after(self, error: Exception) -> float | None:
-        """Return how long to wait before the next try, or None if the error stands."""
-        # The text of a faulty structured output is the model's own, and says nothing of the provider.
-        if langchain_messages.broke_a_stream(error) or isinstance(error, StructuredOutputError):
-            return None
-        wait, model = None, self._whole.model
-        with fail_open("retrying the model"):
-            name = getattr(model, "model_name", None) or getattr(model, "model", "")
-            self._tries = self._tries or Tries(self._run(), str(name), self._shortened, self._began)
-            # deepagents answers an overflow itself, with a summary.
-            visit = None if _deep_agents.is_running() else self._with_results
-            wait = self._tries.after(error, visit, may_write=any(map(_is_the_providers, self._whole.tools)))
-            if wait is not None:
-                self._whole = self._whole.override(model=without_own_retries(model))
-        return wait
-
-    def worked(self) -> None:
-        if self._tries:
-            self._tries.worked()
-
-    def _with_results(self, rewrite: Rewrite) -> list[Any]:
-        return [
-            each.model_copy(update={"content": with_texts(each.content, each.tool_call_id, rewrite)})
-            if isinstance(each, ToolMessage)
-            else each
-            for each in self._whole.messages
-        ]
+def with_briefing(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
+    """Add the briefing to the request, and never to the state, so that no transcript takes it for the user's words."""
+    if not text:
+        return request
+    # Some providers refuse a second system message.
+    if request.system_message is None and request.messages and isinstance(first := request.messages[0], SystemMessage):
+        return request.override(messages=[_extended(first, text), *request.messages[1:]])
+    return request.override(system_message=_extended(request.system_message or SystemMessage(""), text))
 
 
-def _is_the_providers(tool: object) -> bool:
-    return isinstance(tool, dict) and tool.get("type", "function") != "function"
+def _extended(message: SystemMessage, text: str) -> SystemMessage:
+    """Add the text at the end of a system message, so that a cached prefix stays as it is."""
+    if HEAD in message.text:  # The author has put `guard.briefing()` there.
+        return message
+    content: Any = message.content
+    if isinstance(content, str):
+        return message.model_copy(update={"content": f"{content}\n\n{text}" if content else text})
+    return message.model_copy(update={"content": [*content, {"type": "text", "text": f"\n\n{text}"}]})
+
+
+def with_results(request: ModelRequest[Any], rewrite: Rewrite) -> ModelRequest[Any]:
+    messages = [
+        each.model_copy(update={"content": with_texts(each.content, each.tool_call_id, rewrite)})
+        if isinstance(each, ToolMessage)
+        else each
+        for each in request.messages
+    ]
+    return request.override(messages=messages)
 
 
 def unanswered(messages: Sequence[Any]) -> list[tuple[int, Mapping[str, Any]]]:

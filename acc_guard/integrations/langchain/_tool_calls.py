@@ -1,8 +1,7 @@
 """Guards one call in a ToolNode, for the middleware and for hand-built graphs."""
 
 import dataclasses
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,11 +17,10 @@ from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.returned import is_failure
 from acc_guard._faults import fail_open
 from acc_guard._guard import langchain_messages, langchain_runs
-from acc_guard._guard.core import Core
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.function_calls import Guarded, as_known_to_model, guarded_of
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.hosted_calls import reminded, repaired
+from acc_guard._guard.hosted_calls import open_call, reminded
 from acc_guard._guard.langchain_messages import (
     blocked_reply,
     error_message,
@@ -33,18 +31,16 @@ from acc_guard._guard.langchain_messages import (
     with_message_replaced,
     with_notes,
 )
-from acc_guard._guard.langchain_tools import as_offered, body_that_runs, bypasses_approval, is_tool, parameters_of
+from acc_guard._guard.langchain_tools import GraphCall, as_offered, body_that_runs
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
-from acc_guard._healing.parameters import Arguments, Parameters
-from acc_guard._healing.policy import Step
-from acc_guard._healing.target import CallResult, Listener, Outcome, RawFailure, Target, secret_named
+from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.target import CallResult, Outcome, RawFailure, secret_named
 from acc_guard._healing.task import TaskState
 from acc_guard._healing.tool import Tool
-from acc_guard._healing.writes.conversation import Past
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category, Reach
 
@@ -54,40 +50,42 @@ Handler = Callable[[ToolCallRequest], Any]
 _VALIDATION = "Error invoking tool '"
 
 
-class _ToolTarget(Target):
+class _ToolTarget(GraphCall):
     """Represents a ToolNode's call, as the healing cycle sees it."""
 
-    for_model = drops_unknown = keeps_replies = True
+    for_model = drops_unknown = True
+    decorator: Guarded | None = None
 
-    def __init__(self, request: ToolCallRequest, handler: Handler) -> None:
-        self._request = request
-        self._handler = handler
-        name = request.tool_call["name"]
-        self.tool = Tool(name=name if request.tool else printable(redact(name[:80])))
-        self.arguments = request.tool_call["args"]
-        self.host_name, self.call_id = name, request.tool_call["id"]
+    def __init__(self, request: ToolCallRequest, handler: Handler, *, is_async: bool) -> None:
+        self._request, self._handler, self.config = request, handler, request.runtime.config
+        call, host = request.tool_call, request.tool
+        self.host_name, self.call_id, self.arguments = call["name"], call["id"], call["args"]
+        if host is not None:
+            with fail_open("reading a tool"):
+                self._describe(host, guarded_of(body_that_runs(host, is_async=is_async)))
+                return
+        self.tool = Tool(name=call["name"] if host else printable(redact(call["name"][:80])))
+
+    def _describe(self, host: BaseTool, decorator: Guarded | None) -> None:
+        self.decorator, self.expects_inner_call = decorator, decorator is not None
+        if decorator is None:
+            self.tool = as_offered(host)
+        else:
+            # Fallbacks and narrowing are the decorator's: only it can call a fallback, and it sees the real result.
+            known = as_known_to_model(decorator.tool, decorator.options, host)
+            self.tool = dataclasses.replace(known, fallbacks=(), narrow=None)
+
+    @cached_property
+    def messages(self) -> Sequence[Any]:
+        return messages_in(self._request.state)
+
+    @property
+    def agent_tools(self) -> Sequence[Any]:
+        return self._request.runtime.tools
 
     @cached_property
     def batch(self) -> object:
-        return langchain_runs.batch_of(self._request.runtime.config)
-
-    @cached_property
-    def listeners(self) -> Sequence[Listener]:
-        return langchain_runs.watchers_of(self._request.runtime.config)
-
-    @property
-    def thread(self) -> str | None:  # type: ignore[override]
-        return langchain_runs.thread_of(self._request.runtime.config)
-
-    @cached_property
-    def reply(self) -> str | None:
-        return langchain_messages.reply_of(messages_in(self._request.state), self.call_id)
-
-    def past(self) -> Past:
-        return langchain_messages.past_of(messages_in(self._request.state))
-
-    def offered(self) -> Iterable[Tool]:
-        return map(as_offered, self._request.runtime.tools)
+        return langchain_runs.batch_of(self.config)
 
     def stored(self, value: object) -> tuple[str, object]:
         return langchain_messages.stored(value, self.call_id)
@@ -96,23 +94,11 @@ class _ToolTarget(Target):
         result = langchain_messages.restored(form, data, self.host_name or "", self.call_id or "")
         return None if result is None else Outcome(result)
 
-    def describe(self, host: BaseTool, guarded: Guarded | None) -> None:
-        self.expects_inner_call = guarded is not None
-        if guarded is None:
-            self.tool = as_offered(host)
-        else:
-            # Fallbacks and narrowing are the decorator's: only it can call a fallback, and it sees the real result.
-            known = as_known_to_model(guarded.tool, guarded.options, host)
-            self.tool = dataclasses.replace(known, fallbacks=(), narrow=None)
-
     def run(self, arguments: Arguments) -> Any:
         request = self._request
         if arguments is not self.arguments:
             request = request.override(tool_call={**request.tool_call, "args": dict(arguments)})
         return self._handler(request)
-
-    def known_mistake(self) -> RawFailure | None:
-        return langchain_messages.cut_off_failure(messages_in(self._request.state), self.call_id, self.tool)
 
     def secrets(self) -> Arguments:
         """Return the call's secrets, with those of the state and the context, from which arguments are injected."""
@@ -140,10 +126,6 @@ class _ToolTarget(Target):
     def content(self, value: object) -> object:
         message = message_in(value, self.call_id)
         return message.content if message else object()
-
-    def bypasses_approval(self, step: Step) -> bool:
-        runtime = self._request.runtime
-        return bypasses_approval(step, self._request.tool_call["name"], runtime.config, runtime.tools)
 
     def as_received(self, arguments: Arguments) -> Arguments | None:
         host = self._request.tool
@@ -206,24 +188,13 @@ def _open(
     core, task_state = core_for(guard, None if guard else langchain_runs.innermost_frame(config, around)), None
     state = request.state if isinstance(request.state, Mapping) else {}
     named = named_by(scope, request.runtime) or state.get(langchain_runs.SCOPE_KEY)
+    target, task_id = _ToolTarget(request, handler, is_async=is_async), state.get(langchain_runs.TASK_KEY)
     with fail_open("finding the task"):
-        task_state = langchain_runs.task_for(
-            core, around, config, messages_in(request.state), state.get(langchain_runs.TASK_KEY), named
-        )
+        task_state = langchain_runs.task_for(core, around, config, target.messages, task_id, named)
     if task_state is None:
         task_state = TaskState()
         task_state.scope = named
-    target, ours = _ToolTarget(request, handler), core
-    if request.tool is not None:
-        with fail_open("reading a tool"):
-            guarded = guarded_of(body_that_runs(request.tool, is_async=is_async))
-            if guarded and guarded.options.guard:
-                core = core_for(guarded.options.guard, around)
-            target.describe(request.tool, guarded)
-    call = GuardedCall(target, core, task_state, around)
-    if ours is not core:
-        call.rule_sources.append(ours)
-    return call
+    return open_call(target, target.decorator, core, task_state, around)
 
 
 def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult) -> Any:
@@ -250,33 +221,6 @@ def _answer(call: GuardedCall, request: ToolCallRequest, call_result: CallResult
     else:
         new = with_notes(message, call_result.notes)
     return new if message is None else with_message_replaced(result, message, new)
-
-
-def with_repaired_calls(
-    messages: list[Any], tools: Mapping[str, Any], core: Core, scope: Callable[[], str]
-) -> list[Any]:
-    """Return a model's messages with the calls that it has meant. A ToolNode is too late: approvals come before it."""
-
-    def parameters_named(name: str) -> Parameters | None:
-        return parameters_of(tools[name]) if is_tool(tools[name]) else None
-
-    def meant(call: Any) -> Any:
-        name, arguments = repaired(core, scope, call["name"] or "", call["args"], tools, parameters_named)
-        is_same = arguments is call["args"] and (name == call["name"] or not isinstance(arguments, dict))
-        if is_same or not call["id"]:
-            return call
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-        return {"name": name, "args": arguments, "id": call["id"], "type": "tool_call"}
-
-    # LangChain has answered any call that carries structured output, whose name is not among the tools.
-    if not (messages and isinstance(reply := messages[-1], AIMessage)):
-        return messages
-    written = [*reply.tool_calls, *reply.invalid_tool_calls]
-    if (calls := list(map(meant, written))) == written:
-        return messages
-    valid = [call for call in calls if isinstance(call["args"], dict)]
-    fields = {"tool_calls": valid, "invalid_tool_calls": [call for call in calls if call not in valid]}
-    return [*messages[:-1], reply.model_copy(update=fields)]
 
 
 def guarded_tool_node(

@@ -10,28 +10,23 @@ from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 from fastmcp.tools.base import InputRequiredToolResult, ToolResult
 from mcp.types import CallToolRequestParams, CallToolResult
 
-from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.scopes import Scope, named_by
-from acc_guard._healing.target import HostSignal
-from acc_guard._healing.task import new_id
+from acc_guard._guard.scopes import Scope
 from acc_guard._records.codec import Json
 from acc_guard.integrations.mcp import _clients
-from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, is_checked_before, reply_for, shown_to_proxy
+from acc_guard.integrations.mcp._wire import Reply, WireCall, as_offered, on_the_wire
 
 
 def attach(server: Any, guard: Guard | None, scope: Scope) -> None:
     server.add_middleware(_Middleware(server, guard, scope))
 
 
-class _Middleware(Middleware):
-    def __init__(self, server: Any, guard: Guard | None, scope: Scope) -> None:
-        self._server, self._guard, self._scope, self._id = server, guard, scope, new_id()
-        self._listed: Sequence[Any] | None = None
+class _Middleware(_clients.Guarding, Middleware):
+    _listed: Sequence[Any] | None = None
 
     async def on_list_tools(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
         self._listed = tools = await call_next(context)
-        if _request() is None and (meta := shown_to_proxy(core_for(self._guard, None))):
+        if meta := self._shown_to_proxy(_request()):
             return [tool.model_copy(update={"meta": (tool.meta or {}) | meta}) for tool in tools]
         return tools
 
@@ -58,35 +53,19 @@ class _Middleware(Middleware):
                 is_error=result.is_error,
                 _meta=result.meta,
             )
-            return Reply(_on_the_wire(whole), original=result)
+            return Reply(on_the_wire(whole), original=result)
 
-        call = WireCall(
-            _on_the_wire(context.message), _on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None)
-        )
+        call = WireCall(on_the_wire(context.message), on_the_wire(tool.to_mcp_tool()), send, getattr(tool, "fn", None))
         if self._listed is None:
             # A client may have kept its list from before a restart.
             self._listed = ()
             with suppress(Exception):
                 self._listed = await self._server.list_tools(run_middleware=False)
-        call.tools = lambda: (as_offered(_on_the_wire(each.to_mcp_tool())) for each in self._listed or ())
-        if is_checked_before(self, self._server.middleware):
-            call.reviewed = "sometimes"
-        try:
-            client = _clients.client_of(str(self._server.name), _request())
-            call_result = await _clients.serve(
-                core_for(self._guard, None), self._id, client, call, named_by(self._scope, context)
-            )
-            reply = reply_for(call_result, call, discreet=True)
-        except HostSignal as passing:
-            reply = passing.signal
+        call.tools = lambda: (as_offered(on_the_wire(each.to_mcp_tool())) for each in self._listed or ())
+        reply = await self._serve(call, _request(), context)
         if isinstance(reply.original, Exception):
             raise reply.original
         return reply.original or ToolResult.from_mcp_result(CallToolResult.model_validate(reply.result))
-
-
-def _on_the_wire(model: Any) -> Json:
-    fields: Json = model.model_dump(by_alias=True, mode="json", exclude_none=True)
-    return fields
 
 
 def _request() -> object:

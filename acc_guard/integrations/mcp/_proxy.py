@@ -21,13 +21,12 @@ from typing import IO, Any
 from acc_guard._failures.redact import redact
 from acc_guard._faults import fail_open, log
 from acc_guard._guard.core import Core
-from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._healing.writes.ledger import PARENT_VARIABLE
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import InputError
 from acc_guard.integrations.mcp import _clients
-from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, is_guarded_by, reply_for
+from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call
 
 _LIST_SECONDS = 5.0
 _PARTING_SECONDS = 1.5
@@ -194,18 +193,12 @@ class _Proxy:
         with fail_open("guarding an MCP call"):
             tool = await self._catalogue.find(opened.params, self._list_tools)
             # A second guard would hold each write under a second id, and know nothing of the tool's decorator.
-            if is_guarded_by(self._core, tool):
+            if isinstance(meta := tool.get("_meta"), dict) and meta.get(_clients.GUARDED) == digest(self._core.store):
                 return None
-            return await self._heal(WireCall(opened.params, tool, partial(self._send, opened)))
+            call = WireCall(opened.params, tool, partial(self._send, opened))
+            call.tools = self._catalogue.offered
+            return await _clients.serve(self._core, self._id, self._client, call, None, discreet=False)
         return Reply(error=_FAULT if opened.sent_as is not None else _UNCHECKED)
-
-    async def _heal(self, call: WireCall) -> Reply:
-        call.tools = self._catalogue.offered
-        try:
-            return reply_for(await _clients.serve(self._core, self._id, self._client, call), call, discreet=False)
-        except HostSignal as passing:
-            reply: Reply = passing.signal
-            return reply
 
     async def _send(self, opened: _Open, params: Json) -> Reply:
         """Send one run of a request. A session may use an id only once, so each further run has one of ours."""

@@ -2,31 +2,20 @@
 
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from mcp import MCPError
 from mcp.server import MCPServer, Server
 from mcp.server.context import CallNext, ServerRequestContext
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from acc_guard._guard.default import core_for
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.scopes import Scope, named_by
-from acc_guard._healing.target import HostSignal
-from acc_guard._healing.task import new_id
+from acc_guard._guard.scopes import Scope
 from acc_guard._records.codec import Json
 from acc_guard.integrations.mcp import _clients
-from acc_guard.integrations.mcp._wire import (
-    Catalogue,
-    Reply,
-    WireCall,
-    is_call,
-    is_checked_before,
-    reply_for,
-    shown_to_proxy,
-)
+from acc_guard.integrations.mcp._wire import Catalogue, Reply, WireCall, is_call, on_the_wire
 
 SERVERS = (MCPServer, Server)
 
@@ -40,16 +29,16 @@ def attach(server: Any, guard: Guard | None, scope: Scope) -> None:
         server.call_tool = partial(_noting_errors, server.call_tool)  # type: ignore[method-assign]
 
 
-class _Middleware:
-    def __init__(self, server: Any, guard: Guard | None, scope: Scope) -> None:
-        self._server, self._guard, self._scope, self._id = server, guard, scope, new_id()
-        self._catalogue = Catalogue()
+class _Middleware(_clients.Guarding):
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue()
 
     async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> Any:
         if ctx.method == "tools/list":
             self._catalogue.expire()
-            if ctx.request is None and (meta := shown_to_proxy(core_for(self._guard, None))):
-                page = _on_the_wire(await call_next(ctx))
+            if meta := self._shown_to_proxy(ctx.request):
+                page = on_the_wire(await call_next(ctx))
                 return {**page, "tools": [{**tool, "_meta": tool.get("_meta", {}) | meta} for tool in page["tools"]]}
         if ctx.request_id is None or not is_call(ctx.method, ctx.params):
             return await call_next(ctx)
@@ -57,16 +46,7 @@ class _Middleware:
         tool = await self._catalogue.find(params, partial(_send, replace(ctx, method="tools/list"), call_next))
         call = WireCall(params, tool, partial(_send, ctx, call_next), self._function_of(params["name"]))
         call.tools = self._catalogue.offered
-        if is_checked_before(self, self._server.middleware):
-            call.reviewed = "sometimes"
-        try:
-            client = _clients.client_of(str(self._server.name), ctx.request)
-            call_result = await _clients.serve(
-                core_for(self._guard, None), self._id, client, call, named_by(self._scope, ctx)
-            )
-            reply = reply_for(call_result, call, discreet=True)
-        except HostSignal as passing:
-            reply = passing.signal
+        reply = await self._serve(call, ctx.request, ctx)
         if reply.error is not None:
             raise reply.original or MCPError(reply.error["code"], reply.error["message"], reply.error.get("data"))
         return reply.result
@@ -80,7 +60,7 @@ async def _send(ctx: ServerRequestContext[Any, Any], call_next: CallNext, params
     raised: list[Exception] = []
     token = _raised.set(raised)
     try:
-        result = _on_the_wire(await call_next(replace(ctx, params=params)))
+        result = on_the_wire(await call_next(replace(ctx, params=params)))
     except MCPError as error:
         return Reply(error=error.error.model_dump(exclude_none=True), original=error)
     finally:
@@ -91,10 +71,6 @@ async def _send(ctx: ServerRequestContext[Any, Any], call_next: CallNext, params
     if isinstance(last, UnexpectedToolError):
         return Reply(result, raised=last.__cause__ or last)
     return Reply(result, raised=last, invalid=isinstance(last.__cause__, ValidationError))
-
-
-def _on_the_wire(result: Any) -> Any:
-    return result.model_dump(by_alias=True, mode="json", exclude_none=True) if isinstance(result, BaseModel) else result
 
 
 async def _noting_errors(call_tool: Any, *args: Any, **kwargs: Any) -> Any:

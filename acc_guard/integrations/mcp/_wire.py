@@ -1,22 +1,18 @@
 """Defines a ``tools/call`` as it goes over the wire, for the middleware and the proxy. It needs no SDK."""
 
 import json
-import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._failures.returned import is_failure
-from acc_guard._guard.core import Core
 from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._healing.parameters import Arguments, parameters_in
 from acc_guard._healing.target import CallResult, HostSignal, Outcome, RawFailure
 from acc_guard._healing.tool import Tool
-from acc_guard._healing.writes.ledger import PARENT_VARIABLE
-from acc_guard._records.codec import Json, digest
+from acc_guard._records.codec import Json
 
 _FRESH_SECONDS = 60.0
 _MAX_PAGES = 50
@@ -26,7 +22,6 @@ _RESERVED = range(-32768, -32019)
 _OF_THE_CALL = (-32602, -32603)
 # Its hints may say that it destroys, so its name alone earns it no retry.
 _UNLISTED = {"annotations": {"readOnlyHint": False}}
-_GUARDED = "acc-guard/store"
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,21 +137,9 @@ def reply_for(call_result: CallResult, call: WireCall, *, discreet: bool) -> Rep
     return Reply({**kept, "content": [*media, _text(text)], "isError": True})
 
 
-def is_checked_before(ours: object, middleware: Iterable[object]) -> bool:
-    """Return whether a middleware of the author's has judged the arguments already, and would not see a repair."""
-    outer = takewhile(lambda each: each is not ours, middleware)
-    return any(str(getattr(each, "__module__", "")).partition(".")[0] not in ("mcp", "fastmcp") for each in outer)
-
-
-def shown_to_proxy(core: Core) -> Json:
-    """Return what a guarded server adds to each tool's ``_meta``, if one of our proxies has started it."""
-    return {_GUARDED: digest(core.store)} if PARENT_VARIABLE in os.environ else {}
-
-
-def is_guarded_by(core: Core, tool: Json) -> bool:
-    """Return whether the server guards this tool itself, and with the same store."""
-    meta = tool.get("_meta")
-    return isinstance(meta, dict) and meta.get(_GUARDED) == digest(core.store)
+def on_the_wire(value: Any) -> Any:
+    """Return an SDK's object as the JSON that it is sent as."""
+    return value.model_dump(by_alias=True, mode="json", exclude_none=True) if hasattr(value, "model_dump") else value
 
 
 def as_offered(tool: Json) -> Tool:

@@ -32,10 +32,8 @@ from agents.items import InputItem, ToolApprovalItem, ToolCallOutputItem
 from agents.run_config import DEFAULT_MAX_TURNS, CallModelData, ModelInputData
 
 from acc_guard._guard.default import core_for
-from acc_guard._guard.guard import Guard
 from acc_guard._guard.history import with_distinct_ids
-from acc_guard._guard.run import Options, Run
-from acc_guard._guard.scopes import Scope
+from acc_guard._guard.run import Adapter, Run
 from acc_guard._healing import task
 from acc_guard._healing.drivers import off_loop
 from acc_guard._healing.task import new_id
@@ -229,39 +227,11 @@ def verdict_of(result: RunResult | RunResultStreaming) -> Verdict | None:
     return run.verdict if run else None
 
 
-class GuardedRunner:
+class GuardedRunner(Adapter):
     """Stands in for the SDK's ``Runner``, and guards the tools and the final answer of every agent in a run.
 
-    Args:
-        guard: Default: the current task's, else the default one.
-        scope: Whose data a run reads and writes: a name, or a function of the ``RunContextWrapper``.
-            Default: the current task's, else the setting ``scope``, else the conversation itself.
-        expects: What must be true when a run ends, unless it ends with an honest "I could not".
-        require_checklist: Whether the answer must hold a DONE_CHECKLIST block.
-        check_done: Whether to check final answers at all.
-        briefing: Whether to add the briefing for an agent's tools to its instructions.
-        corrections: Whether to count a user's message that corrects the agent.
-        check_before_streaming: Whether a stream gets the final answer only when it has been checked.
-
-    Raises:
-        ConfigError: An option or a setting is wrong.
+    A ``scope`` function gets the ``RunContextWrapper``.
     """
-
-    def __init__(
-        self,
-        guard: Guard | None = None,
-        *,
-        scope: Scope = None,
-        expects: Any = (),
-        require_checklist: bool = False,
-        check_done: bool = True,
-        briefing: bool = True,
-        corrections: bool = True,
-        check_before_streaming: bool = False,
-    ) -> None:
-        self._options = Options.checked(
-            guard, scope, expects, require_checklist, check_done, briefing, corrections, check_before_streaming
-        )
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         """Run an agent as ``Runner.run`` does. An answer that is sent back goes on in the same result."""

@@ -35,7 +35,7 @@ from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
 from acc_guard._faults import fail_open
-from acc_guard._guard.hosted_calls import HostedCall, repaired
+from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.run import Run
 from acc_guard._healing.advice import cut_call
 from acc_guard._healing.parameters import Arguments, Parameters, parameters_in
@@ -273,7 +273,7 @@ def _repair(run: Run, output: list[Any], tools: list[agents.Tool], handoffs: lis
 
     for call in output:
         if call.type == "function_call" and not getattr(call, "namespace", None):
-            name, arguments = repaired(run.core, lambda: run.scope, call.name, call.arguments, names, parameters_of)
+            name, arguments = run.repaired(call.name, call.arguments, names, parameters_of)
             if name in plain or any(name == each.tool_name for each in handoffs):
                 call.name, call.arguments = name, arguments
 

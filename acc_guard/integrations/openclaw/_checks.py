@@ -13,6 +13,7 @@ from acc_guard._records.verdict import Text, Verdict, error
 from acc_guard._store import last_good
 from acc_guard.integrations._hooks import HookPaths, precheck, short_digest, tasks
 
+_SENDING = ("send", "broadcast", "reply", "thread-reply", "sendAttachment", "upload-file")
 _TEXTS = ("message", "caption")
 _FILES = ("media", "path", "filePath", "mediaUrl", "mediaUrls")
 _WAY_OUT = "ask the user to set `openclaw.strict_cron = false` in acc-guard.toml."
@@ -59,14 +60,7 @@ def _of_job(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
 
 
 def _of_send(paths: HookPaths, core: Core, params: Json) -> Verdict | None:
-    if params.get("action", "send") not in (
-        "send",
-        "broadcast",
-        "reply",
-        "thread-reply",
-        "sendAttachment",
-        "upload-file",
-    ):
+    if params.get("action", "send") not in _SENDING:
         return None
     return _delivery(paths, core, [params.get(name) for name in _TEXTS], [params.get(name) for name in _FILES])
 

@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acc_guard.integrations._hooks import HookPaths, events, field, lessons, precheck, progress, reminding
+from acc_guard.integrations._hooks import Call, HookPaths, events, field, precheck, progress, writes
 
 if TYPE_CHECKING:
     from acc_guard._records.call import State
     from acc_guard._records.episode import Act
     from acc_guard._transcripts.entries import Entry
-    from acc_guard.integrations._hooks.calls import ObservedCall
 
 
 # How calls and background commands have ended, in OpenClaw's own signs.
@@ -41,13 +40,13 @@ def _note_process_result(paths: HookPaths, params: Mapping[str, Any], signs: Map
     """Note what the `process` tool has said of a command, or of those that it has ``listed``."""
     action, job = params.get("action"), params.get("sessionId")
     if action in ("kill", "remove"):  # Its status is that of the request, and says nothing of the command.
-        events.jobs_ended(paths, str(job).__eq__)
+        writes.jobs_ended(paths, str(job).__eq__)
     told = [{**signs, "sessionId": job}] if action in ("poll", "log") else listed
     for each in told if isinstance(told, list) else ():
         if isinstance(each, dict) and each.get("status") in ("completed", "failed"):
             # A command that exits with an error has "completed" too.
             succeeded = each["status"] == "completed" and each.get("exitCode") == 0
-            events.jobs_ended(paths, str(each.get("sessionId")).__eq__, succeeded=succeeded)
+            writes.jobs_ended(paths, str(each.get("sessionId")).__eq__, succeeded=succeeded)
 
 
 def _note_job_notices(paths: HookPaths, prompt: str) -> None:
@@ -57,7 +56,7 @@ def _note_job_notices(paths: HookPaths, prompt: str) -> None:
         def is_named(job: str, name: str = name) -> bool:
             return job[:_NAME_IN_NOTICE] == name
 
-        events.jobs_ended(paths, is_named, succeeded=(status, cause) == ("completed", "code 0"))
+        writes.jobs_ended(paths, is_named, succeeded=(status, cause) == ("completed", "code 0"))
 
 
 def _state(result: "Entry") -> "State":
@@ -119,18 +118,18 @@ def _scope_of(sender: object, conversation: str) -> str:
 def _prompt(event: Json, paths: HookPaths) -> Json:
     events.check_settings_and_store(paths)
     events.count_turn(paths)
-    events.turn_is_over(paths, partial(_call_states, partial(_conversation, event, brief=False)))
+    writes.turn_is_over(paths, partial(_call_states, partial(_conversation, event, brief=False)))
     _note_job_notices(paths, str(event.get("prompt")))
     told = ""
     if event.get("trigger") == "user":
         asked = {"role": "user", "content": event.get("prompt"), "provenance": event.get("inputProvenance")}
         entries = _conversation(event, asked, brief=True)
         if entries and entries[-1].kind == "human":
-            events.person_said(paths, entries[-1].text)
+            writes.person_said(paths, entries[-1].text)
             told = events.record_correction(paths, entries)
     briefing = events.briefing(paths, partial(_is_in_prompt, event, paths))
     notice = told and f"[acc-guard] Pass this on to the user: {told}"
-    return {"briefing": "\n".join(filter(None, (briefing, notice))), "known": _protected(paths)}
+    return {"briefing": events.lines(briefing, notice), "known": _protected(paths)}
 
 
 def _is_in_prompt(event: Json, paths: HookPaths, file: str) -> bool:
@@ -160,24 +159,16 @@ def _protected(paths: HookPaths) -> Json:
 
 
 def _before(event: Json, paths: HookPaths) -> Json:
-    tool = field(event, "toolName", str)
-    warning = lessons.forewarning(paths, tool, field(event, "params", dict)) if tool == "exec" else ""
-    warning = f"{warning}\n{reminding.reminder(paths, tool, field(event, 'params', dict))}".strip()
-    if tool not in _CHECKED and not (precheck.may_object(paths, tool) or _may_write(event, paths)):
-        return {"notes": warning} if warning else {}
-    from acc_guard.integrations._hooks import calls, opening
-
-    core = opening.core_at(paths)
-    decision = calls.before(paths, core, _call_in(event, paths))
-    refusal, notes = decision.refusal, "\n".join(filter(None, (decision.notes, warning)))
-    if tool in _CHECKED and not refusal:
+    refusal, question, notes, _ = events.before_call(paths, call := _call_in(event))
+    if call.tool in _CHECKED and not refusal:
+        from acc_guard.integrations._hooks.opening import core_at
         from acc_guard.integrations.openclaw import _checks
 
-        refusal, warnings = _checks.check_call(paths, core, tool, event["params"])
-        notes = "\n".join(filter(None, (notes, warnings)))
+        refusal, warnings = _checks.check_call(paths, core := core_at(paths), call.tool, call.arguments)
+        notes = events.lines(notes, warnings)
         if refusal and not core.settings.only_observes:
-            events.call_ended(paths, event.get("toolCallId"), "rejected")
-    return {"refusal": refusal, "question": decision.question, "notes": notes}
+            writes.call_ended(paths, call.id, "rejected")
+    return {"refusal": refusal, "question": question, "notes": notes}
 
 
 def _result(event: Json, paths: HookPaths) -> Json:
@@ -185,38 +176,30 @@ def _result(event: Json, paths: HookPaths) -> Json:
 
     text, signs = field(event, "text", str), field(event, "signs", dict)
     if (never_ran := _never_ran(signs)) or _was_aborted(signs, text):
-        events.call_ended(paths, event.get("toolCallId"), "rejected" if never_ran else "unknown")
+        writes.call_ended(paths, event.get("toolCallId"), "rejected" if never_ran else "unknown")
         return {}
     # `exec` stops waiting for a slow command, and `process` tells how it has ended.
-    job, params = event.get("job"), field(event, "params", dict)
-    if event.get("toolName") == "process":
-        _note_process_result(paths, params, signs, event.get("jobs"))
-    elif signs.get("status") == "running" and job and (paths.open_mark.exists() or _may_write(event, paths)):
-        from acc_guard.integrations._hooks import calls, opening
-
-        call, on_purpose = _call_in(event, paths), bool(params.get("background"))
-        return {"notes": calls.left_running(paths, opening.core_at(paths), call, str(job), on_purpose=on_purpose)}
+    call, job = _call_in(event), event.get("job") if signs.get("status") == "running" else None
+    if call.tool == "process":
+        _note_process_result(paths, call.arguments, signs, event.get("jobs"))
+    elif (
+        job and (said := events.left_running(paths, call, job, on_purpose=call.arguments.get("background"))) is not None
+    ):
+        return {"notes": said}
     flagged = is_failure(signs)
+    stalled = progress.note_call(paths, call.tool, call.arguments, text, has_failed=flagged).text
     # Together, since an exit code of 0 outranks the text beside it.
-    tool, whole = field(event, "toolName", str), {**signs, "content": [{"type": "text", "text": text}]}
-    looks_failed = is_failure(whole)
-    stalled = progress.note_call(paths, tool, params, text, has_failed=flagged).text
-    may_teach = tool == "exec" and lessons.may_teach(paths, tool, params, text)
-    if not (flagged or looks_failed or may_teach or precheck.awaits_success(paths, tool)):
-        return {"notes": stalled} if stalled else {}
-    from acc_guard._healing.target import RawFailure
-    from acc_guard.integrations._hooks import calls, opening
-
-    call = _call_in(event, paths)
-    call.result, code = text, code if type(code := signs.get("exitCode")) is int else None
-    evidence = text.strip() or signs
-    call.failure = RawFailure(evidence, is_inferred=not flagged, exit_code=code) if flagged or looks_failed else None
-    return {"notes": "\n".join(filter(None, (calls.after(paths, opening.core_at(paths), call), stalled)))}
+    if flagged or is_failure({**signs, "content": [{"type": "text", "text": text}]}):
+        code = code if type(code := signs.get("exitCode")) is int else None
+        remark = events.call_failed(paths, call, text, text.strip() or signs, is_inferred=not flagged, exit_code=code)
+    else:
+        remark = events.call_succeeded(paths, call, text)
+    return {"notes": events.lines(remark, stalled)}
 
 
 def _finalize(event: Json, paths: HookPaths) -> Json:
     conversation = partial(_conversation, event, brief=False)
-    events.turn_is_over(paths, partial(_call_states, conversation))
+    writes.turn_is_over(paths, partial(_call_states, conversation))
     # OpenClaw has a cap of its own.
     judged = events.check_answer(paths, field(event, "answer", str), conversation, event.get("cwd"), is_again=False)
     return {"feedback": judged.feedback, "mark": judged.mark} if judged else {}
@@ -229,20 +212,9 @@ def _message(event: Json, paths: HookPaths) -> Json:
     return {"instead": _checks.check_message(paths, core_at(paths), field(event, "content", str), event.get("media"))}
 
 
-def _may_write(event: Json, paths: HookPaths) -> bool:
-    params = field(event, "params", dict)
-    return precheck.may_write(paths, field(event, "toolName", str), params, params.get("workdir"))
-
-
-def _call_in(event: Json, paths: HookPaths) -> "ObservedCall":
-    from acc_guard.integrations._hooks.calls import ObservedCall
-
+def _call_in(event: Json) -> Call:
     tool, arguments = field(event, "toolName", str), field(event, "params", dict)
-    call = ObservedCall(tool, arguments)
-    call.call_id = id_ if isinstance(id_ := event.get("toolCallId"), str) else None
-    call.folder = Path(folder) if isinstance(folder := arguments.get("workdir"), str) else None
-    call.can_end_run, call.may_write = False, _may_write(event, paths)
-    return call
+    return Call(tool, arguments, event.get("toolCallId"), arguments.get("workdir"))
 
 
 def _conversation(event: Json, *more: Json, brief: bool) -> "list[Entry]":
