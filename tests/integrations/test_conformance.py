@@ -323,6 +323,7 @@ def test_a_write_is_held_after_its_process_is_killed(host, service, monkeypatch)
 def test_a_fix_from_langchain_in_another_process_is_applied(host):
     before = host.run([call("read_notes", file="b.md")])
     in_another_process("LangChain", host, [call("read_notes", file="a.md"), call("read_notes", path="a.md")]).wait()
+    host.guard = Guard(workspace=host.workspace)
     after = host.run([call("read_notes", file="b.md")])
     assert "unknown argument `file`" in before.results[0]
     assert after.results[0].startswith("The notes in b.md")

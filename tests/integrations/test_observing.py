@@ -134,10 +134,11 @@ def play(host, method, tools, steps, *more, returns_errors, **options):
     return seen, (json.loads(text), sorted(map(repr, calls)) if list in map(type, steps) else calls)
 
 
-# A gateway cannot be run without its plugin beside one that has it, so OpenClaw has a test of its own below.
 @pytest.fixture(params=[name for name in LEDGER if name != "OpenClaw"])
 def host(request, tmp_path, service, monkeypatch):
     """A host whose guard observes. Each turn is first played in a twin with no guard, and must be the same there."""
+    if request.param == "OpenClaw":
+        pytest.skip("the gateway has no twin without the plugin, so OpenClaw has a test of its own")
     monkeypatch.setenv("ACC_GUARD_MODE", "observe")
     with pytest.MonkeyPatch.context() as patch:
         take_the_guard_out(patch)

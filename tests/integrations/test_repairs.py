@@ -6,9 +6,12 @@ from contextlib import suppress
 import pytest
 from agents import ModelBehaviorError
 from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 
 from acc_guard import Guard, self_heal
 from acc_guard._cli import main
+from acc_guard.integrations.langchain import GuardMiddleware, guarded_tool_node
 from tests.integrations import drivers
 from tests.integrations.drivers import HOSTS
 from tests.support.agents import Model, call
@@ -17,10 +20,29 @@ AGENTS = ["LangChain", "OpenAI Agents", "pydantic-ai", "task.wrap"]
 in_agents = pytest.mark.parametrize("host", AGENTS, indirect=True)
 
 
-@pytest.fixture(params=[*AGENTS, "MCPServer", "FastMCP"])
+class OwnGraph(drivers.Host):
+    """A graph that is built by hand around `guarded_tool_node`, which sees a call only once it has its tool."""
+
+    def turn(self, steps, prompt):
+        model, graph = Model(steps), StateGraph(MessagesState)
+        graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+        graph.add_node("tools", guarded_tool_node(self.tools, guard=self.guard))
+        graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+        messages = graph.compile().invoke({"messages": [prompt]})["messages"]
+        return drivers.Seen([message.text for message in messages if message.type == "tool"])
+
+
+KINDS = {**{name: kind for name, (kind, _) in HOSTS.items()}, "guarded_tool_node": OwnGraph}
+IN_PROCESS = [*AGENTS, "guarded_tool_node", "MCPServer", "FastMCP"]
+also_through_the_proxy = pytest.mark.parametrize(
+    "host", [*IN_PROCESS, pytest.param("MCP proxy", marks=pytest.mark.slow)], indirect=True
+)
+
+
+@pytest.fixture(params=IN_PROCESS)
 def host(request, tmp_path, service):
     (workspace := tmp_path / "work").mkdir()
-    host = HOSTS[request.param][0](workspace, service, request)
+    host = KINDS[request.param](workspace, service, request)
     host.ran = ran = []
 
     def subscribe(topic: str) -> str:
@@ -81,8 +103,8 @@ def test_a_name_that_fits_two_servers_or_a_third_is_left_alone(host, name):
     assert host.ran == []
 
 
-@pytest.mark.parametrize("host", ["MCPServer", "FastMCP"], indirect=True)
-def test_a_server_renames_nothing_since_its_client_approves_by_name(host):
+@pytest.mark.parametrize("host", ["guarded_tool_node", "MCPServer", "FastMCP"], indirect=True)
+def test_nothing_is_renamed_where_it_may_have_been_approved_by_name_already(host):
     host.run([call("functions.subscribe", topic="news")])
     assert host.ran == []
 
@@ -128,9 +150,10 @@ def test_what_python_could_read_in_another_way_is_left_alone(host, labels):
 
 
 def misspelt(host, name):
-    return name if isinstance(host, drivers.Mcp) else f"functions.{name}"
+    return name if isinstance(host, drivers.Mcp | OwnGraph) else f"functions.{name}"
 
 
+@also_through_the_proxy
 def test_a_rule_sees_the_repaired_call(host, service):
     words = ["--block", "--tool", "send_message", "--argument", "channel", "--contains", "#all"]
     assert main(["rules", "add", "Never write to #all.", *words, "--workspace", str(host.workspace)]) == 0
@@ -138,6 +161,7 @@ def test_a_rule_sees_the_repaired_call(host, service):
     assert service.hits["/send"] == 1
 
 
+@also_through_the_proxy
 def test_the_ledger_sees_the_repaired_call(host, service):
     service.answer("/pay", 504, 200)
     wrapped = call(misspelt(host, "pay_invoice"), arguments='{"invoice": "A-1"}')
@@ -160,8 +184,6 @@ def test_a_person_is_shown_the_repaired_call_and_can_refuse_it(host):
     from langchain.agents.middleware import HumanInTheLoopMiddleware
     from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.types import Command
-
-    from acc_guard.integrations.langchain import GuardMiddleware
 
     reply = AIMessage("", invalid_tool_calls=[{"name": "Subscribe", "args": "{'topic': 'news'}", "id": "call-a"}])
     layers = [HumanInTheLoopMiddleware({"subscribe": True}), GuardMiddleware(host.guard)]
