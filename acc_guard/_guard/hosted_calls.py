@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from acc_guard._failures.classify import output_of
 from acc_guard._failures.returned import is_failure
+from acc_guard._faults import fail_open
 from acc_guard._guard.core import Core
 from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded, guarded_of
