@@ -44,7 +44,7 @@ from acc_guard._records.turn import Turn
 from acc_guard._store.base import FILES, Update
 from acc_guard._store.database import TASKS
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.locks import locked, locked_by_sqlite
+from acc_guard._store.locks import locked, locked_file
 from acc_guard._store.shared.outbox import FILE_TOMBSTONES
 from acc_guard._transcripts import turns
 from acc_guard._workspace import (
@@ -206,7 +206,7 @@ class Job:
         # On the bare files, so that a damaged record goes too.
         for name in FILES:
             timeout = self.memory.settings.storage.timeout_seconds
-            with closing(DiskStore(self._places.store, name, timeout=timeout, on_damage=lambda _: None)) as file:
+            with closing(DiskStore(self._places.store, name, timeout=timeout)) as file:
                 for prefix in prefixes:
                     file.delete_all(prefix, keep=tombstones.prefix_of(scope) + tombstones.WHOLE_SCOPE)
         repository.fix_table.read_again()
@@ -322,7 +322,7 @@ def _clear_tasks(store: Path, scope: str) -> None:
     """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
     for path in (store / TASKS).glob("*.json"):
         # An event that is under way would store its task again.
-        with suppress(FileNotFoundError), locked_by_sqlite(path.with_suffix(".lock")):
+        with suppress(FileNotFoundError), locked_file(path.with_suffix(".lock")):
             try:
                 is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
             except (ValueError, AttributeError):

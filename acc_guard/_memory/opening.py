@@ -52,12 +52,13 @@ def open_for_commands(places: Places, settings: Settings, on_damage: OnDamage, *
 
 def open_for_intake(places: Places, settings: Settings, on_damage: OnDamage) -> Repository:
     """Return a repository for counting what files hold. It raises StoreError, and writes straight to any server."""
-    records, episodes = _stores(places, settings, on_damage, None)
     if replica := replica_at(places, settings):
-        from acc_guard._store.shared.replica import DirectStore
+        from acc_guard._store.shared.stores import DirectStore
 
-        records, episodes = (DirectStore(*file, replica) for file in zip(FILES, (records, episodes), strict=True))
-    return Repository(records, episodes, settings, on_damage)
+        files: list[Store] = [DirectStore(replica, name, settings.storage.timeout_seconds, on_damage) for name in FILES]
+    else:
+        files = _stores(places, settings, on_damage, None)
+    return Repository(files[0], files[1], settings, on_damage)
 
 
 def replica_at(places: Places, settings: Settings) -> "Replica | None":
@@ -78,12 +79,11 @@ def _stores(places: Places, settings: Settings, on_damage: OnDamage, replica: "R
         return [open_file(name, set_up=lambda _: places.note_agent()) for name in FILES]
     from acc_guard._store.shared import outbox
 
-    files: list[Store] = [open_file(name, set_up=outbox.set_up) for name in FILES]
     if replica is None:
-        return files
-    from acc_guard._store.shared.replica import FollowedStore
+        return [open_file(name, set_up=outbox.set_up) for name in FILES]
+    from acc_guard._store.shared.stores import FollowedStore
 
-    return [FollowedStore(file, replica) for file in files]
+    return [FollowedStore(replica, name, settings.storage.timeout_seconds, on_damage) for name in FILES]
 
 
 def _rule_copy(places: Places) -> RuleCopy:

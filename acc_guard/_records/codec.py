@@ -34,6 +34,23 @@ def digest(*parts: object, length: int = 12) -> str:
     return hashlib.sha256(_sorted_json(parts).encode()).hexdigest()[:length]
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+text_of: Callable[[Json], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def parsed(text: object) -> Json | None:
+    """Return the JSON object in a stored value, or None if it holds anything else."""
+    try:
+        value = _decode(text) if isinstance(text, str) else None
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def dump(record: Any) -> Json:
     """Return a record as it is stored, with its kind and format."""
     kind, data = type(record).__name__.lower(), to_json(record)

@@ -5,17 +5,15 @@
 
 import atexit
 import heapq
-import os
-import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from acc_guard import _clock
+from acc_guard._processes import in_each_child, when_worker_ends
 from acc_guard._records.codec import FORMAT, Json
 from acc_guard._records.errors import RecordError, StoreError
 
@@ -74,6 +72,7 @@ class TolerantStore:
         self._on_fault = on_fault
         self._start_afresh()
         _stores.add(self)
+        in_each_child(self, TolerantStore._start_afresh)
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
@@ -84,6 +83,7 @@ class TolerantStore:
         """What is used in place of damaged records, which are never overwritten."""
         self._retry_at = 0.0
         self._unreadable_until = 0.0
+        _kept.pop(self, None)
 
     @property
     def unreadable(self) -> bool:
@@ -233,29 +233,10 @@ def _keep_until_exit(store: TolerantStore) -> None:
     _kept[store] = None
     for oldest in list(_kept)[:-MAX_KEPT_STORES]:
         _kept.pop(oldest, None)
-    if "multiprocessing.util" in sys.modules:
-        _close_with_worker(os.getpid())
-
-
-@cache
-def _close_with_worker(pid: int) -> None:
-    """Close the stores when a forked multiprocessing worker ends, since it does not run ``atexit``."""
-    from multiprocessing.util import Finalize
-
-    Finalize(None, close_all, exitpriority=0)
+    when_worker_ends(close_all, priority=0)
 
 
 @atexit.register
 def close_all() -> None:
     for store in list(_stores):
         store.close()
-
-
-def _leave_postponed_to_parent() -> None:
-    _kept.clear()
-    for store in list(_stores):
-        store._start_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_postponed_to_parent)

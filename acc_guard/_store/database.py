@@ -7,13 +7,14 @@ import errno
 import os
 import sqlite3
 import sys
-import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from acc_guard._processes import fork_lock
 
 TASKS = "tasks"
 """The store's folder for the tasks that hooks keep between events."""
@@ -138,7 +139,7 @@ class Database:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-_closing = threading.RLock()
+_closing = fork_lock()
 
 
 def _close_between_forks(connection: sqlite3.Connection) -> None:
@@ -154,8 +155,17 @@ def _close_between_forks(connection: sqlite3.Connection) -> None:
             _closing.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_closing.acquire, after_in_parent=_closing.release, after_in_child=_closing.release)
+def open_privately(path: str, flags: int) -> int:
+    """Open a file, as the ``opener`` of ``open``, so that a new one is this user's alone."""
+    return os.open(path, flags, 0o600)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """Make a new, private file, whose bytes are on the disk when this returns."""
+    with open(path, "xb", opener=open_privately) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def move_over(draft: Path, target: Path) -> None:

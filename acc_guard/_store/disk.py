@@ -4,7 +4,6 @@
 keys that have changed lately, so that a view can follow the store without reading all of it.
 """
 
-import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +14,7 @@ from typing import Any, TypeVar
 from diskcache import Cache, Disk, Timeout
 from diskcache.core import MODE_RAW
 
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, parsed, text_of
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.base import Changes, Update
 from acc_guard._store.database import Database
@@ -146,17 +145,17 @@ _PAGE = 500
 # diskcache has no range query, and iterating its keys is quadratic.
 _RANGE = "SELECT key, value FROM Cache WHERE key > ? AND key < ? AND raw = 1 ORDER BY key LIMIT ?"
 _DELETE_RANGE = "DELETE FROM Cache WHERE key > ? AND key < ? AND key != ?"
-_ONE = "SELECT value FROM Cache WHERE key = ? AND raw = 1"
+_ONE = "SELECT coalesce(value, '') FROM Cache WHERE key = ? AND raw = 1"
 
 
 class Transaction:
     """Represents a file whose write lock is held."""
 
     def __init__(self, cache: _RecordCache, connection: sqlite3.Connection) -> None:
-        self._cache, self._connection = cache, connection
+        self._cache, self.connection = cache, connection
 
     def sql(self, statement: str, *values: object) -> list[Any]:
-        return self._connection.execute(statement, values).fetchall()
+        return self.connection.execute(statement, values).fetchall()
 
     def text(self, key: str) -> Any:
         return next((text for (text,) in self.sql(_ONE, key)), None)
@@ -177,7 +176,7 @@ class DiskStore(StoreFile):
         name: str,
         *,
         timeout: float,
-        on_damage: Callable[[StoreError], None],
+        on_damage: Callable[[StoreError], None] = lambda _: None,
         set_up: Callable[[sqlite3.Connection], None] = lambda _: None,
     ) -> None:
         """``set_up`` adds tables of the owner's own, before the first write."""
@@ -186,8 +185,7 @@ class DiskStore(StoreFile):
         self._cache: _RecordCache | None = None
 
     def get(self, key: str) -> Json | None:
-        rows = self.select(_ONE, key)
-        return parse(key, rows[0][0]) if rows else None
+        return next((parse(key, text) for (text,) in self.select(_ONE, key)), None)
 
     def update(self, key: str, change: Update) -> Json | None:
         return self.transact(partial(_update, key, change))
@@ -207,10 +205,10 @@ class DiskStore(StoreFile):
         after = prefix
         while rows := self._page(after, prefix):
             for key, text in rows:
-                try:
-                    yield key, parse(key, text)
-                except RecordError as error:
-                    self._on_damage(error)
+                if (value := parsed(text)) is None:
+                    self._on_damage(RecordError(f"the stored record {key} is damaged"))
+                else:
+                    yield key, value
             after = rows[-1][0]
 
     def changes(self, cursor: str) -> Changes:
@@ -240,25 +238,21 @@ class DiskStore(StoreFile):
 
 
 def _update(key: str, change: Update, file: Transaction) -> Json | None:
-    rows = file.sql(_ONE, key)
-    value = change(parse(key, rows[0][0]) if rows else None)
-    file.put(key, None if value is None else encode(key, value))
+    value = change(parse(key, file.text(key)))
+    file.put(key, encode(key, value))
     return value
 
 
-def encode(key: str, value: Json) -> str:
+def encode(key: str, value: Json | None) -> str | None:
     try:
-        return json.dumps(value, separators=(",", ":"), allow_nan=False)
+        return None if value is None else text_of(value)
     except ValueError:
         raise RecordError(f"the record {key} holds a value that JSON cannot") from None
 
 
-def parse(key: str, text: object) -> Json:
-    try:
-        value = json.loads(text) if isinstance(text, str) else None
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
+def parse(key: str, text: object) -> Json | None:
+    """Return the record in a stored value, where None stands for no record. Raises RecordError."""
+    if (value := parsed(text)) is None and text is not None:
         raise RecordError(f"the stored record {key} is damaged")
     return value
 

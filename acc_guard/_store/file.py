@@ -3,7 +3,6 @@
 Every fault of the file becomes a StoreError here. ``disk.DiskStore`` and ``writes.DiskWrites`` build on it.
 """
 
-import os
 import random
 import sqlite3
 import threading
@@ -14,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from acc_guard._processes import around_forks
 from acc_guard._records.errors import StoreError
 from acc_guard._store.database import Database
 
@@ -50,6 +50,9 @@ class StoreFile:
         processes may have the file open. A file that does not exist is not made.
         """
         self._with_retries(self._database.rewrite)
+        self.empty_log()
+
+    def empty_log(self) -> None:
         self._with_retries(self._database.empty_log)
 
     def close(self) -> None:
@@ -112,5 +115,4 @@ def _after_fork() -> None:
     _registry_lock.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+around_forks(_before_fork, _after_fork)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from acc_guard._records.errors import RecordError
-from acc_guard._store.database import Database, make_folders, move_over
+from acc_guard._store.database import Database, make_folders, move_over, write_durably
 
 FOLDER = "last-good"
 
@@ -41,10 +41,7 @@ def write(root: Path, name: str, data: dict[str, Any]) -> bool:
     draft = root / FOLDER / f".{os.urandom(6).hex()}.tmp"
     try:
         make_folders(root, draft.parent)
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(json.dumps(data, default=str).encode())
-            file.flush()
-            os.fsync(file.fileno())
+        write_durably(draft, json.dumps(data, default=str).encode())
         move_over(draft, _path(root, name))
     except OSError:
         with suppress(OSError):

@@ -1,131 +1,186 @@
-"""Defines file locks, which let one process or thread at a time do a piece of work.
+"""Defines file locks, which let one process or thread at a time do a piece of work, and show that a process lives.
 
 A lock ends with its process, however that ends. Its file lies in the store's folder, never in a user's workspace.
 Where the file cannot be made, or the file system has no locks, the work goes ahead without one.
 
-Most work uses :func:`locked`, which rests on filelock. Hooks and the thread that syncs a shared store use
-:func:`locked_by_sqlite`, because SQLite is loaded already, while filelock would add about 25 ms to a hook event. The
-two kinds do not exclude each other, so each file has only one.
+Most work locks through filelock. Hooks, the ledger and the thread that syncs a shared store ask the system directly,
+since filelock would add about 25 ms to a hook event, and has no shared lock.
 """
 
 import errno
 import os
-import sqlite3
+import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
+from acc_guard._processes import fork_lock, in_each_child
 from acc_guard._records.codec import digest
-from acc_guard._store.database import make_folders
+from acc_guard._records.errors import StoreError
+from acc_guard._store.database import make_folders, open_privately
 
 LOCK_SECONDS = 60.0
 _POLL_SECONDS = 0.005
-
-_connections: set[sqlite3.Connection] = set()
-_no_fork = threading.RLock()
+_TIDY_AFTER_SECONDS = 3600
+_opening = fork_lock()
 
 
 @contextmanager
 def locked(store: Path, subject: Path | str, *, seconds: float | None = None) -> Iterator[None]:
     """Hold the store's lock for a subject, which is a path or the name of a job. Raises TimeoutError."""
-    file = store / "locks" / f"{digest(str(subject.resolve()) if isinstance(subject, Path) else subject)}.lock"
+    path = store / "locks" / f"{digest(str(subject.resolve()) if isinstance(subject, Path) else subject)}.lock"
     with suppress(OSError):
-        make_folders(store, file.parent)
-    with locked_file(file, seconds=seconds, subject=subject):
+        make_folders(store, path.parent)
+    with _holding(path, lambda file: locked_open_file(file, subject, seconds=seconds)):
         yield
 
 
-@contextmanager
-def locked_file(file: Path, *, seconds: float | None, subject: Path | str = "") -> Iterator[None]:
-    """Hold the lock on a lock file. Raises TimeoutError, which names the subject or else the file."""
-    with ExitStack() as stack:
-        descriptor = None
-        with suppress(OSError):
-            stack.callback(os.close, descriptor := os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
-        if descriptor is not None:
-            stack.enter_context(locked_descriptor(descriptor, subject or file, seconds=seconds))
-        yield
-
-
-@contextmanager
-def locked_descriptor(descriptor: int, subject: Path | str, *, seconds: float | None = None) -> Iterator[None]:
+def locked_open_file(
+    file: FileIO, subject: Path | str, *, seconds: float | None = None
+) -> AbstractContextManager[None]:
     """Hold the lock on an open file. Raises TimeoutError, which names the subject."""
     # The class FileLock would add an audit hook to the user's process, which stays and can make ``os.fork`` raise.
     from filelock import lock_descriptor, unlock_descriptor
 
-    seconds = LOCK_SECONDS if seconds is None else seconds
-    deadline, is_busy = time.monotonic() + seconds, False
-    with suppress(OSError):
-        while (is_busy := not lock_descriptor(descriptor, blocking=False)) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-    if is_busy:
-        raise _timed_out(subject, seconds)
-    try:
-        yield
-    finally:
-        # Closing the file is not enough, since a forked child may have it open too.
-        with suppress(OSError):
-            unlock_descriptor(descriptor)
+    return _locked(file, lambda each: lock_descriptor(each, blocking=False), unlock_descriptor, subject, seconds)
 
 
-@contextmanager
-def locked_by_sqlite(file: Path, *, seconds: float = LOCK_SECONDS) -> Iterator[None]:
-    """Hold a transaction on an empty file, and renew that file's time of change. Raises TimeoutError.
-
-    Nothing else in the process may open the file, since closing it would end the lock.
-    """
-    deadline = time.monotonic() + seconds
-    with ExitStack() as stack:
-        is_busy = False
-        with suppress(OSError, sqlite3.Error):
-            file.touch(mode=0o600)
-            connection = stack.enter_context(_connected(file))
-            while not _begin(connection) and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS)
-            is_busy = not connection.in_transaction
-        if is_busy:
-            raise _timed_out(file, seconds)
-        yield
+def locked_file(path: Path, *, seconds: float | None = None) -> AbstractContextManager[None]:
+    """Hold the lock on a file that exists for nothing else, without loading filelock. Raises TimeoutError."""
+    return _holding(path, lambda file: _locked(file, _lock, _unlock, path, seconds))
 
 
-@contextmanager
-def _connected(file: Path) -> Iterator[sqlite3.Connection]:
-    with _no_fork:
-        _connections.add(connection := sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False))
-    try:
-        yield connection
-    finally:
-        with _no_fork:
-            _connections.discard(connection)
-            connection.close()
-
-
-def _begin(connection: sqlite3.Connection) -> bool:
-    """Return whether the transaction began. SQLite's own waiting pauses ever longer, and starves the longest waiter."""
-    try:
-        with _no_fork:
-            connection.execute("PRAGMA journal_mode = OFF")
-            connection.execute("BEGIN IMMEDIATE")
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-            raise
-    return connection.in_transaction
-
-
-def _timed_out(subject: Path | str, seconds: float) -> TimeoutError:
+def timed_out(subject: Path | str, seconds: float) -> TimeoutError:
     return TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {seconds:g} s", str(subject))
 
 
-def _leave_locks_to_parent() -> None:
-    """Close the inherited connections. A child holds none of their locks, but its SQLite would believe so for ever."""
-    while _connections:
-        _connections.pop().close()
-    _no_fork.release()
+@contextmanager
+def _holding(path: Path, lock: Callable[[FileIO], AbstractContextManager[None]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(_opened(path))
+        except OSError:
+            pass
+        else:
+            stack.enter_context(lock(file))
+        yield
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_leave_locks_to_parent
-    )
+def _opened(path: Path) -> FileIO:
+    """Open a lock's file, and renew its time of change, by which unused ones are removed."""
+    path.touch(mode=0o600)
+    with _opening:
+        # A child that kept the file open would keep the lock when its parent is killed.
+        in_each_child(file := FileIO(path, "a", opener=open_privately), FileIO.close)
+    return file
+
+
+@contextmanager
+def _locked(
+    file: FileIO, lock: Callable[[int], bool], unlock: Callable[[int], None], subject: Path | str, seconds: float | None
+) -> Iterator[None]:
+    seconds = LOCK_SECONDS if seconds is None else seconds
+    deadline, is_busy = time.monotonic() + seconds, False
+    with suppress(OSError):
+        while (is_busy := not lock(file.fileno())) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    if is_busy:
+        raise timed_out(subject, seconds)
+    try:
+        yield
+    finally:
+        # Closing the file is not enough, since a child that has just been forked has it open too.
+        if not file.closed:
+            with suppress(OSError):
+                unlock(file.fileno())
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(descriptor: int, *, shared: bool = False) -> bool:
+        with suppress(PermissionError):
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            return True
+        return False
+
+    def _unlock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int, *, shared: bool = False) -> bool:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            return True
+        return False
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+class Owner:
+    """Tells whether the process that claimed a write still lives.
+
+    Each owner locks a file of its own. Unlike a process id, a lock means the same in every container that shares the
+    folder, and after a restart of the machine. Those who ask share a lock, so none takes another for the owner.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._folder = root, root / "owners"
+        self._release: weakref.finalize[..., Owner] | None = None
+        self._start_afresh()
+        in_each_child(self, Owner._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self.close()
+        self.name = os.urandom(8).hex()
+        self._path, self._lock = self._folder / self.name, threading.Lock()
+
+    def show_life(self) -> None:
+        """Take the lock, or take it again if the folder has been deleted."""
+        with self._lock:
+            if self._release and self._release.alive and os.path.exists(self._path):  # noqa: PTH110
+                return
+            self.close()
+            try:
+                make_folders(self._root, self._folder)
+                self._release = weakref.finalize(self, _release, file := _opened(self._path), self._path, os.getpid())
+                if not _lock(file.fileno()):
+                    raise timed_out(self._path, 0)
+            except OSError as error:
+                self.close()
+                raise StoreError(f"{self._folder}: {error.strerror}") from None
+
+    def is_alive(self, name: str) -> bool | None:
+        """Return None for an owner that has no file here: it has ended, or lives on another machine."""
+        try:
+            with FileIO(self._folder / Path(name).name) as file:
+                return not _lock(file.fileno(), shared=True)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            return True  # To be out of descriptors, say, is no sign that another process has ended.
+
+    def tidy(self) -> None:
+        """Remove the files that killed processes have left."""
+        with suppress(OSError):
+            for file in self._folder.iterdir():
+                if time.time() - file.stat().st_mtime > _TIDY_AFTER_SECONDS and self.is_alive(file.name) is False:
+                    file.unlink()
+
+    def close(self) -> None:
+        if self._release:
+            self._release()
+
+
+def _release(file: FileIO, path: Path, process: int) -> None:
+    file.close()
+    if process == os.getpid():
+        with suppress(OSError):
+            path.unlink()

@@ -7,13 +7,12 @@ Two versions meet in two ways, and ``_FIELD_RULES`` says what becomes of each fi
 - A sync (:func:`synced`) knows the version that both sides started from, so it adds what each has counted since.
 """
 
-import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import Enum
 from typing import Any, NamedTuple
 
-from acc_guard._records.codec import FORMAT, Json, kind_of, load
+from acc_guard._records.codec import FORMAT, Json, kind_of, load, parsed, text_of
 from acc_guard._records.errors import RecordError
 from acc_guard._records.fix import Fix
 from acc_guard._records.pattern import RECENT, WITHHELD, Severity, severity_rank
@@ -368,26 +367,6 @@ def creation_time(text: str | None) -> str:
 
 def change_time(record: Json) -> str:
     return next((str(record[name] or "") for name in ("last_seen", "updated", "created_at") if name in record), "")
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(name)
-
-
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
-
-
-def parsed(text: object) -> Json | None:
-    """Return the JSON object in a stored value, or None if it holds anything else."""
-    try:
-        value = _DECODER.decode(text) if isinstance(text, str) else None
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def text_of(record: Json) -> str:
-    return json.dumps(record, separators=(",", ":"))
 
 
 def _time(text: str) -> float:

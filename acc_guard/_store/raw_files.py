@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from acc_guard._store.base import FILES
-from acc_guard._store.database import make_folders
+from acc_guard._store.database import make_folders, write_durably
+from acc_guard._store.locks import timed_out
 from acc_guard._store.writes import FILE
 
 NAMES = (*FILES, FILE)
@@ -58,13 +59,12 @@ def frozen(file: Path, seconds: float) -> Iterator[tuple[Snapshot, BinaryIO]]:
                 yield Snapshot(handle.read(), log.read_bytes() if _is_plain_file(log) else b""), handle
                 return
         if time.monotonic() >= deadline:
-            raise TimeoutError(errno.ETIMEDOUT, f"another process has kept it locked for {seconds:g} s", str(file))
+            raise timed_out(file, seconds)
         time.sleep(0.002)
 
 
-def take_snapshot(file: Path, seconds: float) -> Snapshot:
-    with frozen(file, seconds) as (taken, _):
-        return taken
+def is_ledger(file: Path) -> bool:
+    return file.parent.name == FILE
 
 
 def _take_locks(file: Path, handle: BinaryIO, stack: ExitStack, deadline: float) -> bool:
@@ -124,20 +124,13 @@ def back_up(store: Path, seconds: float) -> Path:
             copy.parent.mkdir(mode=0o700)
             for path, data in ((copy, content), (beside(copy, "-wal"), log)):
                 if data or path == copy:
-                    _write_durably(path, data)
+                    write_durably(path, data)
         backup = draft.rename(folder / f"{BACKUP_PREFIX}{max(numbers, default=0) + 1}")
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for number in numbers[: 1 - KEPT_BACKUPS]:
         shutil.rmtree(folder / f"{BACKUP_PREFIX}{number}", ignore_errors=True)
     return backup
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as handle:
-        handle.write(data)
-        handle.flush()
-        os.fsync(handle.fileno())
 
 
 # The database that a file and its write-ahead log make together.
@@ -155,7 +148,7 @@ _TEST_WRITE = f"""
     DELETE FROM Cache WHERE key = 'local/doctor';
     SELECT key, value FROM Settings;
 """
-_ROWS = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), iif(raw = 1, value, NULL) FROM Cache"
+ROWS = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), iif(raw = 1, value, NULL) FROM Cache"
 _LEDGER_TEST_WRITE = "INSERT INTO Ledger (key, value, expires) VALUES ('doctor', '', 0) ON CONFLICT (key) DO NOTHING"
 _LEDGER_ROWS = "SELECT rowid, coalesce(CAST(key AS TEXT), ''), value FROM Ledger"
 
@@ -191,6 +184,13 @@ def image_of(snapshot: Snapshot) -> Image:
     return Image(data, size, frozenset(pages), is_broken)
 
 
+def rows_in(file: Path, seconds: float) -> list[Row]:
+    """Return every row of a store's file. Raises OSError or Unsound."""
+    with frozen(file, seconds) as (snapshot, _):
+        pass
+    return rows_of(image_of(snapshot), is_ledger=is_ledger(file))
+
+
 def rows_of(image: Image, *, is_ledger: bool = False) -> list[Row]:
     """Return every row. Raises Unsound unless the whole file is in order."""
     if image.log_is_broken:
@@ -211,7 +211,7 @@ def rows_of(image: Image, *, is_ledger: bool = False) -> list[Row]:
             # A writer makes the tables one by one, so it may have been killed before this one.
             if connection.execute("SELECT count(*) FROM sqlite_master WHERE tbl_name != 'Settings'").fetchone() == (0,):
                 return []
-            query, test_write = (_LEDGER_ROWS, _LEDGER_TEST_WRITE) if is_ledger else (_ROWS, _TEST_WRITE)
+            query, test_write = (_LEDGER_ROWS, _LEDGER_TEST_WRITE) if is_ledger else (ROWS, _TEST_WRITE)
             rows = list(map(Row._make, connection.execute(query)))
             connection.executescript(test_write)
         except (sqlite3.Error, UnicodeError, MemoryError):

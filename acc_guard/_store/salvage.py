@@ -12,7 +12,6 @@ import json
 import os
 import re
 import shutil
-import sqlite3
 import stat
 import struct
 import sys
@@ -24,12 +23,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from acc_guard._records.codec import Json
-from acc_guard._records.errors import RecordError, StoreError
+from acc_guard._records.codec import Json, parsed
+from acc_guard._records.errors import RecordError
+from acc_guard._store import writes
 from acc_guard._store.base import FILES
 from acc_guard._store.database import DAMAGE_MARK
-from acc_guard._store.disk import DiskStore, varint
-from acc_guard._store.merging import change_time, parsed, text_of
+from acc_guard._store.disk import DiskStore, Transaction, varint
+from acc_guard._store.merging import change_time
 from acc_guard._store.raw_files import (
     Image,
     Unsound,
@@ -38,13 +38,11 @@ from acc_guard._store.raw_files import (
     file_of,
     frozen,
     image_of,
-    rows_of,
-    take_snapshot,
+    rows_in,
 )
 from acc_guard._store.shared import outbox
-from acc_guard._store.writes import FILE, DiskWrites
 
-_INSERT = "INSERT INTO Cache (key, raw, store_time, access_time, mode, value) VALUES (?, 1, ?3, ?3, 1, ?2)"
+_SCRATCH = "salvage.tmp"
 _LINGER_SECONDS = 0.25
 
 
@@ -74,26 +72,22 @@ class Found:
 def salvage_records(file: Path, seconds: float, *, key_of: KeyOf | None, is_copy: bool) -> Found:
     """Replace a file of records or episodes. With ``key_of``, records that lie loose on damaged pages are saved too."""
 
-    def fill(scratch: Path, found: Found) -> Path:
-        with closing(DiskStore(scratch, "new", timeout=0, on_damage=lambda _: None)) as store:
-            store.transact(lambda _: None)  # This makes the tables.
-        rows = ((key, found.records[key], time.time()) for key in sorted(found.records))
-        new = _filled(file_of(scratch, "new"), _INSERT, rows)
+    def fill(found: Found, new: Transaction) -> None:
+        for key in sorted(found.records):
+            new.put(key, found.records[key])
         if is_copy:
             _add_outbox(new, found)
-        return new
 
-    return _replace(file, seconds, partial(find_records, key_of=key_of), fill)
+    new = DiskStore(file.with_name(_SCRATCH), file.parent.name, timeout=0)
+    return _replace(file, seconds, partial(find_records, key_of=key_of), new, fill)
 
 
 def salvage_ledger(file: Path, seconds: float, rebuild: RebuildLedger) -> Found:
-    def fill(scratch: Path, found: Found) -> Path:
-        with closing(DiskWrites(scratch, timeout=0)) as store:
-            store.transact(lambda _: None)  # This makes the table.
-        rows = ((key, text_of(data), expires) for key, (data, expires) in rebuild(found.records, found.lost).items())
-        return _filled(file_of(scratch, FILE), "INSERT INTO Ledger VALUES (?, ?, ?)", rows)
+    def fill(found: Found, new: writes.Transaction) -> None:
+        for key, (data, expires) in rebuild(found.records, found.lost).items():
+            new.put(key, data, expires)
 
-    return _replace(file, seconds, _find_writes, fill)
+    return _replace(file, seconds, _find_writes, writes.DiskWrites(file.with_name(_SCRATCH), timeout=0), fill)
 
 
 def salvage_copy(folder: Path, seconds: float) -> None:
@@ -112,19 +106,28 @@ def salvage_copy(folder: Path, seconds: float) -> None:
 def _is_damaged(file: Path, seconds: float) -> bool:
     try:
         with suppress(OSError):
-            rows_of(image_of(take_snapshot(file, seconds)))
+            rows_in(file, seconds)
     except Unsound:
         return True
     return False
 
 
-def _replace(file: Path, seconds: float, find: Callable[[Image], Found], fill: Callable[[Path, Found], Path]) -> Found:
-    scratch = file.with_name("salvage.tmp")
+def _replace(
+    file: Path,
+    seconds: float,
+    find: Callable[[Image], Found],
+    store: DiskStore | writes.DiskWrites,
+    fill: Callable[[Found, Any], None],
+) -> Found:
+    """Fill ``store``, which lies in a scratch folder, with what the file still holds, and move it into place."""
+    new = file_of(scratch := file.with_name(_SCRATCH), file.parent.name)
     with frozen(file, seconds) as (snapshot, old):
         found = find(image := image_of(snapshot))
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            new = fill(scratch, found)
+            with closing(store):
+                store.transact(partial(fill, found))
+                store.empty_log()  # Closing would do it too, but says nothing when the disk is full.
             _copy_access(os.fstat(old.fileno()), new)
             _fold_log(image, old)
             if sys.platform == "win32":
@@ -140,7 +143,7 @@ def _replace(file: Path, seconds: float, find: Callable[[Image], Found], fill: C
     return found
 
 
-def _add_outbox(new: Path, found: Found) -> None:
+def _add_outbox(new: Transaction, found: Found) -> None:
     """Make a shared store's copy fetch everything again, and send only those changes that were read whole."""
     place = {row[0]: row[1] for row in found.outbox if len(row) == 2 and row[0] in outbox.Place._fields and row[1]}
     # A record that is missing was deleted only if the file tells all that it held.
@@ -152,13 +155,12 @@ def _add_outbox(new: Path, found: Found) -> None:
     ]
     # Without its token, the server could not tell whether it has had the batch.
     sending = [row[:3] for row in found.outbox if len(row) == 4 and "token" in place and _is_change(*row[1:3])]
-    with suppress(sqlite3.Error), closing(sqlite3.connect(new)) as connection, connection:
-        outbox.set_up(connection)
-    _filled(new, "INSERT OR IGNORE INTO Unsent VALUES (?, ?, 0)", unsent)
-    _filled(new, "INSERT OR IGNORE INTO Sending VALUES (?, ?, ?, 0)", map(tuple, sending))
-    _filled(new, "INSERT OR REPLACE INTO Sharing VALUES (?, ?)", (place | {"stale": "yes"}).items())
-    deleted = (tuple(row) for row in found.outbox if len(row) == 2 and "/" in row[0])
-    _filled(new, "INSERT OR IGNORE INTO Deleted VALUES (?, ?)", deleted)
+    deleted = [row for row in found.outbox if len(row) == 2 and "/" in row[0]]
+    outbox.set_up(new.connection)
+    new.connection.executemany("INSERT OR IGNORE INTO Unsent VALUES (?, ?, 0)", unsent)
+    new.connection.executemany("INSERT OR IGNORE INTO Sending VALUES (?, ?, ?, 0)", sending)
+    new.connection.executemany("INSERT OR IGNORE INTO Deleted VALUES (?, ?)", deleted)
+    outbox.note(new, **place | {"stale": "yes"})
 
 
 def _is_change(base: str | None, mine: str | None) -> bool:
@@ -167,19 +169,6 @@ def _is_change(base: str | None, mine: str | None) -> bool:
     if (base is None) != (old is None) or (mine is None) != (own is None):
         return False
     return not (old and own) or change_time(own) >= change_time(old)
-
-
-def _filled(new: Path, insert: str, rows: Iterable[tuple[object, ...]]) -> Path:
-    try:
-        with closing(sqlite3.connect(new)) as connection:
-            connection.execute("PRAGMA synchronous = FULL")
-            with connection:
-                connection.executemany(insert, rows)
-            # Closing would do it too, but says nothing when the disk is full.
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    except sqlite3.Error as error:
-        raise StoreError(f"{new}: {error}") from None
-    return new
 
 
 def _copy_access(like: os.stat_result, new: Path) -> None:

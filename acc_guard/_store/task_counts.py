@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from acc_guard import _clock
 from acc_guard._records.codec import digest
+from acc_guard._store.database import open_privately
 
 if TYPE_CHECKING:
     from acc_guard._store.base import Store
@@ -34,7 +35,7 @@ def count_task(store: Path, agent: str) -> None:
             for old in file.parent.glob("????-??-??.*"):
                 if _has_expired(old.name):
                     old.unlink(missing_ok=True)
-        with open(file, "ab", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as opened:
+        with open(file, "ab", buffering=0, opener=open_privately) as opened:
             opened.write(b".")
 
 

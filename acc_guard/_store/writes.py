@@ -7,19 +7,17 @@ another machine late, as the other records of a shared store are.
 import json
 import os
 import sqlite3
-import sys
 import threading
-import time
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from acc_guard._processes import in_each_child
 from acc_guard._records.codec import Json
-from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._store.database import Database, make_folders
+from acc_guard._records.errors import RecordError
+from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
 
 T = TypeVar("T")
@@ -138,10 +136,13 @@ class MemoryWrites:
 
     def __init__(self, *, keep_longest: str) -> None:
         """When it is full, the records that never expire go last, with those whose keys start with ``keep_longest``."""
-        self._lock = threading.RLock()
         self._rows: dict[str, tuple[str, float | None]] = {}
         self._keep_longest = keep_longest
-        _memories.add(self)
+        self._make_lock()
+        in_each_child(self, MemoryWrites._make_lock)
+
+    def _make_lock(self) -> None:
+        self._lock = threading.RLock()
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -198,112 +199,3 @@ def _flush_folders(file: Path) -> None:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
-
-
-_memories: "weakref.WeakSet[MemoryWrites]" = weakref.WeakSet()
-
-
-def _memory_after_fork() -> None:
-    """Make new locks, since the thread that held one does not exist in the child."""
-    for memory in list(_memories):
-        memory._lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_memory_after_fork)
-
-
-_TIDY_AFTER_SECONDS = 3600
-
-
-class Owner:
-    """Tells whether the process that claimed a write still lives.
-
-    Each owner locks a file of its own, and the system frees that lock however the process ends. Unlike a process id, a
-    lock means the same in every container that shares the folder, and after a restart of the machine. Those who ask
-    take a shared lock, which ``locks`` does not offer, so that they do not take each other for the owner.
-    """
-
-    def __init__(self, root: Path) -> None:
-        self._root, self._folder = root, root / "owners"
-        self._release: weakref.finalize[..., Owner] | None = None
-        self._start_afresh()
-        _owners.add(self)
-
-    def _start_afresh(self) -> None:
-        self.close()
-        self.name = os.urandom(8).hex()
-        self._file, self._lock = str(self._folder / self.name), threading.Lock()
-
-    def show_life(self) -> None:
-        """Take the lock, or take it again if the folder has been deleted."""
-        with self._lock:
-            if self._release and self._release.alive and os.path.exists(self._file):  # noqa: PTH110
-                return
-            self.close()
-            try:
-                make_folders(self._root, self._folder)
-                descriptor = os.open(self._file, os.O_CREAT | os.O_RDWR, 0o600)
-                self._release = weakref.finalize(self, _release, descriptor, self._file, os.getpid())
-                _lock(descriptor, exclusive=True)
-            except OSError as error:
-                self.close()
-                raise StoreError(f"{self._folder}: {error.strerror}") from None
-
-    def is_alive(self, name: str) -> bool | None:
-        """Return None for an owner that has no file here: it has ended, or lives on another machine."""
-        try:
-            descriptor = os.open(self._folder / Path(name).name, os.O_RDONLY)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError:
-            return True  # To be out of descriptors, say, is no sign that another process has ended.
-        try:
-            _lock(descriptor, exclusive=False)
-        except OSError:
-            return True
-        finally:
-            os.close(descriptor)
-        return False
-
-    def tidy(self) -> None:
-        """Remove the files that killed processes have left."""
-        with suppress(OSError):
-            for file in self._folder.iterdir():
-                if time.time() - file.stat().st_mtime > _TIDY_AFTER_SECONDS and self.is_alive(file.name) is False:
-                    file.unlink()
-
-    def close(self) -> None:
-        if self._release:
-            self._release()
-
-
-def _lock(descriptor: int, *, exclusive: bool) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-
-
-def _release(descriptor: int, file: str, process: int) -> None:
-    os.close(descriptor)
-    if process == os.getpid():
-        with suppress(OSError):
-            Path(file).unlink()
-
-
-_owners: "weakref.WeakSet[Owner]" = weakref.WeakSet()
-
-
-def _owners_after_fork() -> None:
-    """Drop the parent's locks, since a child that kept one would make a dead parent look alive."""
-    for owner in list(_owners):
-        owner._start_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_owners_after_fork)

@@ -27,7 +27,7 @@ from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import InputError
 from acc_guard._store.database import make_folders, move_over
-from acc_guard._store.locks import locked_descriptor
+from acc_guard._store.locks import locked_open_file
 from acc_guard._text import decode_prose, detect_encoding
 
 ABANDONED_SECONDS = 3600.0
@@ -87,7 +87,7 @@ def append_lines(path: Path, lines_for: Callable[[BinaryIO], str]) -> bool:
     """
     has_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _naming(path), path.open("a+b", buffering=0) as file, locked_descriptor(file.fileno(), path):
+    with _naming(path), path.open("a+b", buffering=0) as file, locked_open_file(file, path):
         if not (lines := lines_for(file)):
             return False
         file.seek(0)

@@ -4,12 +4,18 @@ import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from acc_guard._store.locks import locked, locked_by_sqlite, locked_file
+from acc_guard._store.locks import locked, locked_file
 
-each_kind = pytest.mark.parametrize("lock", [locked_file, locked_by_sqlite])
+
+def through_filelock(store, seconds):
+    return locked(store, "a job", seconds=seconds)
+
+
+each_kind = pytest.mark.parametrize("lock", [through_filelock, locked_file])
 
 
 @each_kind
@@ -31,11 +37,14 @@ def test_threads_lose_no_update(lock, tmp_path):
 def test_a_lock_holds_against_other_processes_until_its_holder_is_killed(lock, tmp_path):
     file = tmp_path / "lock"
     program = (
-        f"import pathlib, sys; from acc_guard._store.locks import {lock.__name__} as lock\n"
+        f"import pathlib, sys; from tests.store.test_locks import {lock.__name__} as lock\n"
         "with lock(pathlib.Path(sys.argv[1]), seconds=0): print(flush=True); input()"
     )
     with subprocess.Popen(
-        [sys.executable, "-c", program, file], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [sys.executable, "-c", program, file],
+        cwd=Path(__file__).parents[2],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
     ) as child:
         child.stdout.readline()
         with pytest.raises(TimeoutError, match="kept it locked"), lock(file, seconds=0.02):
@@ -63,6 +72,22 @@ def test_a_forked_child_waits_for_its_parent_and_then_gets_the_lock(lock, tmp_pa
         assert was_refused.wait(20)
     child.join()
     assert child.exitcode == 0
+
+
+@pytest.mark.slow
+@each_kind
+def test_a_child_does_not_keep_the_lock_of_a_parent_that_was_killed(lock, tmp_path):
+    program = (
+        f"import os, pathlib, sys; from tests.store.test_locks import {lock.__name__} as lock\n"
+        "with lock(pathlib.Path(sys.argv[1]), seconds=0): os.fork() and os._exit(0); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    command = [sys.executable, "-c", program, tmp_path / "lock"]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as parent:
+        assert parent.stdout.readline()
+        assert parent.wait() == 0
+        with lock(tmp_path / "lock", seconds=0):
+            pass
 
 
 @each_kind

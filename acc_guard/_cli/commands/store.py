@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
@@ -110,19 +109,12 @@ class CheckStore(Command):
         parser.add_argument("--fix", action="store_true", help="back the store up, then repair it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._cli.doctor.checkup import Doctor, server_findings
-        from acc_guard._cli.doctor.ledger import is_ledger
+        from acc_guard._cli.doctor.checkup import Doctor
         from acc_guard._cli.doctor.records import WRITE
         from acc_guard._memory.tables import LOCAL
+        from acc_guard._store.raw_files import is_ledger
 
-        if replica := context.replica:
-            from acc_guard._store.shared.writes import SharedWrites
-
-            seconds = context.repository.settings.storage.timeout_seconds
-            ledger = SharedWrites(context.places.store, replica.server, timeout=seconds)
-            doctor = Doctor(context.agent_records, partial(server_findings, replica), ledger)
-        else:
-            doctor = Doctor(context.agent_records)
+        doctor = Doctor(context.agent_records, context.replica)
         checkup = doctor.repair() if arguments.fix else doctor.examine()
         return {
             "ok": all(finding.level != "error" for finding in checkup.findings),

@@ -10,25 +10,29 @@ from functools import partial
 from pathlib import Path
 
 from acc_guard._cli.doctor import links
-from acc_guard._cli.doctor.ledger import PREFIXES, is_ledger, ledger_repairs
+from acc_guard._cli.doctor.ledger import PREFIXES, ledger_repairs
 from acc_guard._cli.doctor.records import WRITE, Repair, fixable
-from acc_guard._cli.doctor.survey import Survey, files_are_whole, row_repairs, salvage, survey_of
+from acc_guard._cli.doctor.survey import Survey, row_repairs, salvage, survey_of
 from acc_guard._memory import search
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.search_index import staleness
 from acc_guard._records.errors import StoreError
 from acc_guard._records.verdict import Finding, error, warning
+from acc_guard._store import last_good
 from acc_guard._store.base import FILES
-from acc_guard._store.database import Database
+from acc_guard._store.database import TASKS, Database
 from acc_guard._store.index import WRITE_SECONDS, IndexFile, Outdated, has_fts5, require_sound
 from acc_guard._store.locks import locked
-from acc_guard._store.raw_files import NAMES, back_up
+from acc_guard._store.raw_files import NAMES, back_up, is_ledger
 from acc_guard._store.salvage import Found
 from acc_guard._store.shared import outbox
+from acc_guard._store.shared.remote import LostDataError
 from acc_guard._store.shared.replica import Replica
-from acc_guard._store.writes import DiskWrites, WriteStore
+from acc_guard._store.shared.writes import SharedWrites
+from acc_guard._store.writes import DiskWrites
+from acc_guard.integrations._hooks import SESSIONS
 
-_FOLDERS = (*NAMES, "index", "backups", "owners", "sessions")
+_FOLDERS = (*NAMES, "index", "backups", "owners", TASKS, SESSIONS, last_good.FOLDER)
 
 
 @dataclass
@@ -47,17 +51,8 @@ class Checkup:
 
 
 class Doctor:
-    def __init__(
-        self,
-        memory: AgentRecords,
-        check_server: Callable[[], list[Finding]] | None = None,
-        shared: WriteStore | None = None,
-    ) -> None:
-        """``check_server`` brings a shared store's copy and its server in step, and returns what is wrong there.
-
-        ``shared`` is the ledger of writes on that server.
-        """
-        self._memory, self._check_server, self._shared = memory, check_server, shared
+    def __init__(self, memory: AgentRecords, replica: Replica | None) -> None:
+        self._memory, self._replica = memory, replica
         self._server_findings: list[Finding] = []
         self._seconds = memory.settings.storage.timeout_seconds
         self._result = Checkup()
@@ -114,14 +109,14 @@ class Doctor:
 
     def _sync(self) -> None:
         """Sync the copy unless it is damaged: syncing would discard its log, or fill an emptied file unnoticed."""
-        self._memory.repository.close()
-        if self._check_server and files_are_whole(self._memory.store, self._seconds):
-            self._server_findings = self._check_server()
+        if self._replica and self._survey(files_only=True).is_whole:
+            with closing(self._replica):  # Its files are then read as bytes.
+                self._server_findings = [*_stranded(self._replica.folder), *_server_findings(self._replica)]
 
-    def _survey(self) -> Survey:
-        memory = self._memory
-        memory.repository.close()
-        return survey_of(memory.store, None if memory.settings.team_mode else memory.agent, self._seconds)
+    def _survey(self, *, files_only: bool = False) -> Survey:
+        self._memory.repository.close()
+        agent = None if self._memory.settings.team_mode else self._memory.agent
+        return survey_of(self._memory.store, agent, self._seconds, files_only=files_only)
 
     def _diagnose(self, survey: Survey) -> list[Repair]:
         repairs = [repair for stage in (self._files, *self._stages) for repair in stage(survey)]
@@ -157,15 +152,16 @@ class Doctor:
     def _ledger(self, survey: Survey) -> Iterator[Repair]:
         yield from ledger_repairs(DiskWrites(self._memory.store, timeout=self._seconds), survey.ledger)
         remote: dict[str, str] = {}
-        if self._shared and not self._is_behind:
+        if self._replica and not self._is_behind:
+            shared = SharedWrites(self._memory.store, self._replica.server, timeout=self._seconds)
             with suppress(StoreError):  # The check of the server reports one that is away.
-                remote = {key: text for prefix in PREFIXES for key, text in self._shared.scan(prefix)}
-            yield from ledger_repairs(self._shared, remote)
+                remote = {key: text for prefix in PREFIXES for key, text in shared.scan(prefix)}
+            yield from ledger_repairs(shared, remote)
         self._result.writes = sum(key.startswith(WRITE) for key in {*survey.ledger, *remote})
 
     def _salvage(self, file: Path) -> None:
         self._memory.repository.close()
-        self._result.salvaged[file] = salvage(file, self._seconds, is_copy=self._check_server is not None)
+        self._result.salvaged[file] = salvage(file, self._seconds, is_copy=self._replica is not None)
 
     def _privacy(self, _: Survey) -> Iterator[Repair]:
         """Find our folders that every user may enter. The store's own mode, and a group's access, are the user's."""
@@ -222,15 +218,8 @@ def _check_a_copy(file: IndexFile) -> None:
 # Whether a shared store's server keeps what it is given.
 
 
-def server_findings(replica: Replica) -> list[Finding]:
-    """Sync the copy and return what is wrong with its server. It closes the copy, whose files are then read raw."""
-    with closing(replica):
-        return [*_stranded(replica.folder), *_server_findings(replica)]
-
-
 def _server_findings(replica: Replica) -> Iterator[Finding]:
-    from acc_guard._store.shared.remote import LostDataError
-
+    """Sync the copy, and yield what is wrong with its server."""
     try:
         replica.probe()
         replica.sync(afresh=True)  # A record that is damaged only here is then whole again, and needs no repair.

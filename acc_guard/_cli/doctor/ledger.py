@@ -9,17 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from acc_guard import _clock
 from acc_guard._cli.doctor.records import WRITE, Repair, fixable, schema_faults
 from acc_guard._failures.redact import printable
 from acc_guard._records.call import ID_PATTERN, WriteRecord
-from acc_guard._records.codec import FORMAT, Json, has_newer_format, to_json
+from acc_guard._records.codec import FORMAT, Json, has_newer_format, parsed, to_json
 from acc_guard._records.errors import RecordError
-from acc_guard._store.merging import parsed
-from acc_guard._store.writes import FILE, Transaction, WriteStore
+from acc_guard._store.writes import Transaction, WriteStore
 
 Rows = Mapping[str, Any]
 """The stored texts, by key."""
@@ -31,10 +29,6 @@ PREFIXES = (WRITE, _SAME, _OPEN, _CALL)
 _KEY = re.compile(f"{WRITE}{ID_PATTERN}")
 _DAY_SECONDS = 86_400.0
 _LOST = "(lost when the store was damaged)"
-
-
-def is_ledger(file: Path) -> bool:
-    return file.parent.name == FILE
 
 
 def ledger_repairs(store: WriteStore, rows: Rows) -> Iterator[Repair]:

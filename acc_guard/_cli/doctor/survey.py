@@ -1,6 +1,5 @@
 """Surveys what a store's files hold, from copies in memory, and repairs the rows and files that cannot be used."""
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,18 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acc_guard._cli.doctor import records
-from acc_guard._cli.doctor.ledger import is_ledger, rebuilt
+from acc_guard._cli.doctor.ledger import rebuilt
 from acc_guard._cli.doctor.records import Repair, fixable
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import tables, transfer
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._records.codec import Json, kind_of
-from acc_guard._records.errors import StoreError
+from acc_guard._records.codec import Json, kind_of, parsed, text_of
 from acc_guard._store import raw_files
-from acc_guard._store.merging import parsed, text_of
-from acc_guard._store.raw_files import Row, Unsound, image_of, rows_of
+from acc_guard._store.disk import DiskStore, Transaction
+from acc_guard._store.raw_files import ROWS, Row, Unsound, is_ledger, rows_in
 from acc_guard._store.salvage import Found, salvage_ledger, salvage_records
 
+_SHOWN = 120
 _OF_ONE_AGENT = ("episode", "fact", "trace", "growth")
 
 
@@ -52,28 +51,12 @@ class Survey:
         return not (self.damaged or self.unusable)
 
 
-def survey_of(store: Path, agent: str | None, seconds: float) -> Survey:
+def survey_of(store: Path, agent: str | None, seconds: float, *, files_only: bool = False) -> Survey:
     """Check the form of every row. Of the agents' own records, keep only those of ``agent``, or all for None."""
     result = Survey()
-    for name, row in _rows(result, store, seconds):
-        _check_row(result, name, row, agent)
-    return result
-
-
-def files_are_whole(store: Path, seconds: float) -> bool:
-    """Return what a survey's ``is_whole`` would, without the cost of checking each record."""
-    result = Survey()
-    for _ in _rows(result, store, seconds):
-        pass
-    return result.is_whole
-
-
-def _rows(result: Survey, store: Path, seconds: float) -> Iterator[tuple[str, Row]]:
-    """Yield the rows of records and episodes. The ledger's rows, and why a file gives none, are noted in ``result``."""
     for name in raw_files.NAMES:
-        file = raw_files.file_of(store, name)
         try:
-            rows = rows_of(image_of(raw_files.take_snapshot(file, seconds)), is_ledger=is_ledger(file))
+            rows = rows_in(file := raw_files.file_of(store, name), seconds)
         except FileNotFoundError:
             continue
         except OSError as error:
@@ -83,8 +66,10 @@ def _rows(result: Survey, store: Path, seconds: float) -> Iterator[tuple[str, Ro
         else:
             if is_ledger(file):
                 result.ledger = {row.key: row.value for row in rows}
-            else:
-                yield from ((name, row) for row in rows)
+            elif not files_only:
+                for row in rows:
+                    _check_row(result, name, row, agent)
+    return result
 
 
 def _check_row(result: Survey, name: str, row: Row, agent: str | None) -> None:
@@ -108,12 +93,6 @@ def salvage(file: Path, seconds: float, *, is_copy: bool = False) -> Found:
     return salvage_records(file, seconds, key_of=transfer.key_of, is_copy=is_copy)
 
 
-# The store refuses to change a damaged row, so its repair goes to SQLite directly.
-
-_SAME_ROW = "rowid = ? AND shown(CAST(value AS BLOB)) = ?"
-_SHOWN = 120
-
-
 def row_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
     for bad in survey.bad_rows:
         data = parsed(bad.row.value)
@@ -128,25 +107,18 @@ def _repair_row(memory: AgentRecords, bad: BadRow, mended: Json | None) -> None:
     if row.key.startswith(tables.RULES) and (good := memory.repository.rule_table.in_force()):
         # Mending would drop a damaged condition, and the rule would block nothing.
         mended = good.rules.get(row.key.removeprefix(tables.RULES), mended)
-    if mended is None:
-        # A writer may have deleted it since, and another record have taken its number.
-        _execute(memory, bad, "DELETE FROM Cache WHERE rowid = ? AND shown(CAST(key AS BLOB)) = ?", row.rowid, row.key)
-    elif records.fault_of(row.key, mended, kind_of(mended), bad.file_name) is None:
-        text = text_of(mended)
-        _execute(memory, bad, f"UPDATE Cache SET value = ? WHERE {_SAME_ROW}", text, row.rowid, row.value)
-    else:
-        transfer.receive(memory.repository.operator, mended, dry_run=False)
-        _execute(memory, bad, f"DELETE FROM Cache WHERE {_SAME_ROW}", row.rowid, row.value)
+    if mended and records.fault_of(row.key, mended, kind_of(mended), bad.file_name):
+        transfer.receive(memory.repository.operator, mended, dry_run=False)  # It belongs under another key.
+        mended = None
 
+    def replace(file: Transaction) -> None:
+        """Change the row by its number, since its key may be damaged too, unless a writer has changed it since."""
+        if file.sql(f"{ROWS} WHERE rowid = ?", row.rowid) != [row]:
+            return
+        if mended:
+            file.sql("UPDATE Cache SET value = ? WHERE rowid = ?", text_of(mended), row.rowid)
+        else:
+            file.sql("DELETE FROM Cache WHERE rowid = ?", row.rowid)
 
-def _execute(memory: AgentRecords, bad: BadRow, statement: str, *values: object) -> None:
-    file = raw_files.file_of(memory.store, bad.file_name)
-    try:
-        with closing(
-            sqlite3.connect(file, timeout=memory.settings.storage.timeout_seconds, isolation_level=None)
-        ) as connection:
-            connection.create_function("shown", 1, lambda data: (data or b"").decode("ascii", "replace"))
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute(statement, values)
-    except sqlite3.Error as error:
-        raise StoreError(f"{file}: {error}") from None
+    with closing(DiskStore(memory.store, bad.file_name, timeout=memory.settings.storage.timeout_seconds)) as store:
+        store.transact(replace)

@@ -16,7 +16,8 @@ from acc_guard._healing.writes.subject import has_other_text
 from acc_guard._records.call import State, WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
-from acc_guard._store.writes import DiskWrites, MemoryWrites, Owner, Transaction, WriteStore, parse_record
+from acc_guard._store.locks import Owner
+from acc_guard._store.writes import DiskWrites, MemoryWrites, Transaction, WriteStore, parse_record
 
 if TYPE_CHECKING:
     from acc_guard._config.places import Places

@@ -6,9 +6,19 @@ import redis
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
 from redis.connection import parse_url
+from redis.exceptions import NoPermissionError, RedisClusterException
 from redis.retry import Retry
 
 from acc_guard._config.server import Server
+
+FAULTS = (redis.RedisError, RedisClusterException, OSError, ValueError, TypeError)
+_DENIED = (redis.AuthenticationError, NoPermissionError)
+
+
+def is_lasting(fault: Exception) -> bool:
+    """Return whether waiting will not help, since the login, the certificate or an option of the URL is wrong."""
+    is_denied = isinstance(fault, (*_DENIED, ValueError, TypeError)) or isinstance(fault.__cause__, _DENIED)
+    return is_denied or "CERTIFICATE_VERIFY_FAILED" in str(fault)
 
 
 def client_for(server: Server, timeout: float, retries: int) -> Any:

@@ -9,13 +9,13 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from functools import cached_property, partial
 
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, parsed, text_of
 from acc_guard._records.errors import StoreError
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.merging import change_time, parsed, restored, text_of
+from acc_guard._store.merging import change_time, restored
 from acc_guard._store.shared import outbox
-from acc_guard._store.shared.outbox import START, Place, order
-from acc_guard._store.shared.remote import LostDataError, Remote
+from acc_guard._store.shared.outbox import Place
+from acc_guard._store.shared.remote import END, START, LostDataError, Remote, order
 
 _MAX_TRIES = 30
 
@@ -210,7 +210,7 @@ def is_cut_off(file: Exchange, tombstones: Tombstones) -> bool:
         is_ahead = order(place.cursor) > end
         rows = file.local.select(*((outbox.KNOWN_KEYS,) if is_ahead else (outbox.SENT_AFTER, end[0])))
         keys = [key for (key,) in rows]
-    if end != order(outbox.END):
+    if end != order(END):
         at = _send_lost(file, keys, at, tombstones)
     _resume(file, at)
     return False
@@ -224,7 +224,7 @@ def restore(file: Exchange, tombstones: Tombstones, *, keeps_server: bool) -> No
         keys = [key for (key,) in file.local.select(outbox.KNOWN_KEYS)] if place.lost else []
         at = _send_lost(file, keys, at, tombstones)
     at = file.commit({}, Place(sent=at), as_of=START)[1]
-    span = (START, outbox.END) if keeps_server else (place.since or START, place.cursor or START)
+    span = (START, END) if keeps_server else (place.since or START, place.cursor or START)
     file.remote.note_restore(file.name, *span, at)
     if place.lost:
         _resume(file, at)

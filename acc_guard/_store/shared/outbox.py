@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from acc_guard._store.disk import DiskStore, Transaction
 from acc_guard._store.merging import creation_time, synced
+from acc_guard._store.shared.remote import START, order
 
 BATCH = 500
 MAX_UNSENT_HISTORY = 100_000
 """The most healing episodes and events that wait. Older ones stay on this machine. No count is ever dropped."""
-START, END = "0-0", f"{2**63}-0"
-"""The first and the last place in a server's stream of changes."""
 FILE_TOMBSTONES = "local/forgotten/files/"
 """The prefix of the tombstones that say what each machine's own files must lose."""
 
@@ -104,10 +103,6 @@ def is_tombstone(key: str) -> bool:
 
 def place_of(file: DiskStore) -> Place:
     return Place(**dict(file.select(f"SELECT name, value FROM Sharing WHERE name IN {Place._fields}")))
-
-
-def order(place: str) -> tuple[int, ...]:
-    return tuple(int(part) if part.isdecimal() else 0 for part in place.split("-"))
 
 
 def is_shared(key: str) -> bool:

@@ -5,18 +5,18 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache, partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
-import redis
-from redis.exceptions import NoPermissionError, RedisClusterException
-
 from acc_guard._config.server import Server
-from acc_guard._records.errors import AccessError, ConfigError, StoreError
-from acc_guard._store.shared.clients import client_for, primary_of
-from acc_guard._store.shared.outbox import START, order
+from acc_guard._processes import fork_lock
+from acc_guard._records.errors import AccessError, StoreError
 
 KEPT_BATCHES = 20_000
 """The length of the stream. A machine that has missed more batches reads everything again."""
+START, END = "0-0", f"{2**63}-0"
+"""The first and the last place in the stream."""
 _PAGE = 500
 _WRITING = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 
@@ -50,40 +50,22 @@ if token ~= '' then
 end
 return id
 """
-# For the ledger: if no record that was read has changed, write all.
-# A sorted set says when each expires, since a server that is short of memory may evict any key that has a TTL.
-_SWAP = """
-local records, expiry, read = KEYS[1], KEYS[2], 1 + 2 * ARGV[1]
-for i = 2, read, 2 do
-  if redis.sha1hex(redis.call('HGET', records, ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
-end
-for i = read + 1, #ARGV, 3 do
-  local key, value, expires = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-  if value == '' then redis.call('HDEL', records, key) else redis.call('HSET', records, key, value) end
-  if expires == '' then redis.call('ZREM', expiry, key) else redis.call('ZADD', expiry, expires, key) end
-end
-return 1
-"""
-_PRUNE = """
-local keys = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])
-for _, key in ipairs(keys) do
-  redis.call('HDEL', KEYS[1], key)
-  redis.call('ZREM', KEYS[2], key)
-end
-return #keys
-"""
-_RENEW = """
-redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
-redis.call('DEL', KEYS[2])
-"""
-# The first to find a lease lapsed extends it, and notes for a day that this has been done.
-_EXTEND_ONCE = """
-if redis.call('EXISTS', KEYS[1]) == 1 then return 1 end
-if redis.call('EXISTS', KEYS[2]) == 1 then return 0 end
-redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
-redis.call('SET', KEYS[2], '', 'EX', 86400)
-return 1
-"""
+
+
+_importing = fork_lock()
+"""A fork in the middle of another thread's import would leave the child with half a module."""
+
+
+@cache
+def _clients() -> ModuleType:
+    """Load redis-py at the first request, since it is slow to load and most hook events make none."""
+    with _importing:
+        from acc_guard._store.shared import clients
+    return clients
+
+
+def order(place: str) -> tuple[int, ...]:
+    return tuple(int(part) if part.isdecimal() else 0 for part in place.split("-"))
 
 
 class LostDataError(StoreError):
@@ -110,13 +92,13 @@ class Remote:
 
     @property
     def _client(self) -> Any:
-        self._made = client = self._made or client_for(self.server, self._timeout, self._retries)
+        self._made = client = self._made or _clients().client_for(self.server, self._timeout, self._retries)
         return client
 
     @property
     def _primary(self) -> Any:
         """The server that has our keys. Their common tag puts them all into one slot of a cluster."""
-        return primary_of(self._client, _key(""))
+        return _clients().primary_of(self._client, _key(""))
 
     def fetch(self, file: str, keys: Sequence[str]) -> dict[str, str | None]:
         with self._talking():
@@ -143,51 +125,28 @@ class Remote:
         The server must still know ``place``. ``receipts`` are this batch's token and the one before it, if it may be
         sent twice. ``as_of`` is the place at which the values were true, if they restore the past.
         """
-        words = [word for key, new in values.items() for word in (key, _sha1(read[key]), new or "")]
-        keys = (_key(file), _key(file, ":changes"), _key(file, ":receipts"))
+        words = [word for key, new in values.items() for word in (key, fingerprint(read[key]), new or "")]
+        keys = (file, f"{file}:changes", f"{file}:receipts")
         head = (place, KEPT_BATCHES, *receipts, as_of, json.dumps([*values]))
-        with self._talking():
-            sent = str(self._replicated(_LOST + _COMMIT, 3, *keys, *head, *words))
+        sent = str(self.run(_LOST + _COMMIT, keys, *head, *words, is_replicated=True))
         if sent == "lost":
             raise LostDataError(self.server)
         return sent
 
-    def swap(
-        self, file: str, read: Mapping[str, str | None], written: Mapping[str, tuple[str | None, float | None]]
-    ) -> bool:
-        """Write records, each with its time of expiry. Return False if one that was read has changed meanwhile."""
-        words = [word for key, text in read.items() for word in (key, _sha1(text))]
-        words += [word for key, (text, expires) in written.items() for word in (key, text or "", str(expires or ""))]
+    def run(self, script: str, keys: Sequence[str], *values: object, is_replicated: bool = False) -> Any:
+        """Run a script on these keys of the store. What ``is_replicated`` counts only once the replicas have it."""
         with self._talking():
-            return bool(self._replicated(_SWAP, 2, _key(file), _key(file, ":expiry"), len(read), *words))
-
-    def prune(self, file: str, now: float, limit: int) -> int:
-        with self._talking():
-            return int(self._client.eval(_PRUNE, 2, _key(file), _key(file, ":expiry"), now, limit))
-
-    def lease(self, owner: str, seconds: float) -> None:
-        with self._talking():
-            self._client.eval(_RENEW, 2, _key("owner:", owner), _key("lapsed:", owner), int(seconds * 1000))
-
-    def extend_once(self, owner: str, seconds: float) -> bool:
-        """Return whether the owner has a lease, after giving one that has just been found lapsed a little longer."""
-        keys = _key("owner:", owner), _key("lapsed:", owner)
-        with self._talking():
-            return bool(self._client.eval(_EXTEND_ONCE, 2, *keys, int(seconds * 1000)))
-
-    def has_lease(self, owner: str) -> bool:
-        with self._talking():
-            return bool(self._client.exists(_key("owner:", owner)))
+            run = self._replicated if is_replicated else self._client.eval
+            return run(script, len(keys), *map(_key, keys), *values)
 
     def has_had(self, file: str, token: str) -> bool:
         with self._talking():
             return self._client.zscore(_key(file, ":receipts"), token) is not None
 
     def has_lost(self, file: str, place: str) -> bool:
-        script = (_HAS_LOST, 1, _key(file, ":changes"), place, KEPT_BATCHES)
-        with self._talking():
-            # A primary that has just been replaced lacks the place too, but no replica confirms what it says.
-            return place != START and bool(self._client.eval(*script) and self._replicated(*script))
+        is_missing = partial(self.run, _HAS_LOST, [f"{file}:changes"], place, KEPT_BATCHES)
+        # A primary that has just been replaced lacks the place too, but no replica confirms what it says.
+        return place != START and bool(is_missing() and is_missing(is_replicated=True))
 
     def changes(self, file: str, cursor: str, known_until: str = START) -> ChangedKeys:
         """Return what has changed since the cursor, without what was restored as of ``known_until`` or earlier."""
@@ -283,10 +242,9 @@ class Remote:
 
         A failover loses the rest, so no call may rest on such a claim, and no copy may note such a place.
         """
-        client, wanted = self._client, self.server.replicas
-        if not wanted:
-            return client.eval(*script) if script else None
-        steps = primary_of(client, _key("")).pipeline(transaction=False)
+        if not (wanted := self.server.replicas):
+            return self._client.eval(*script) if script else None
+        steps = self._primary.pipeline(transaction=False)
         if script:
             steps.eval(*script)
         # WAIT covers only what its own connection has written, and a script that is sent again writes nothing.
@@ -296,7 +254,7 @@ class Remote:
         if error := next((each for each in replies if isinstance(each, Exception)), None):
             raise error
         if replies[-1] < wanted:
-            raise redis.RedisError(f"{replies[-1]} replicas have confirmed the change, fewer than `replicas={wanted}`")
+            raise ConnectionError(f"{replies[-1]} replicas have confirmed the change, fewer than `replicas={wanted}`")
         return replies[0]
 
     @contextmanager
@@ -304,19 +262,17 @@ class Remote:
         try:
             yield
             self.answered_at = time.monotonic()
-        except (redis.RedisError, RedisClusterException, OSError, ValueError, TypeError, ConfigError) as error:
+        except _clients().FAULTS as error:
             if self.server.kind:
                 self._made = None  # The next request asks anew which server is the primary.
             cause = self.server.without_secrets(str(error)).rstrip(".")
-            denied = (redis.AuthenticationError, NoPermissionError, ValueError, TypeError)
-            is_lasting = isinstance(error, denied) or isinstance(error.__cause__, denied[:2])
-            is_lasting |= "CERTIFICATE_VERIFY_FAILED" in cause
-            raise (AccessError if is_lasting else StoreError)(f"{self.server}: {cause}") from None
+            raise (AccessError if _clients().is_lasting(error) else StoreError)(f"{self.server}: {cause}") from None
 
 
 def _key(file: str, part: str = "") -> str:
     return f"{{acc-guard}}:{file}{part}"
 
 
-def _sha1(text: str | None) -> str:
+def fingerprint(text: str | None) -> str:
+    """Return the digest by which a script tells whether a record has changed since it was read."""
     return hashlib.sha1((text or "").encode(), usedforsecurity=False).hexdigest()

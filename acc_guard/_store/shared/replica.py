@@ -1,69 +1,33 @@
 """Keeps this machine's copy of a shared store in step with its server, in a thread.
 
-No tool call waits for the server, except the first, which waits a moment for the rules. A repository uses each file of
-the copy through a ``FollowedStore``, or through a ``DirectStore`` while it takes in files.
+No tool call waits for the server, except the first, which waits a moment for the rules.
 """
 
 import atexit
 import os
+import pickle
+import subprocess
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from acc_guard._config.server import Server
 from acc_guard._config.settings import Storage
 from acc_guard._faults import fail_open, log
-from acc_guard._records.codec import Json
+from acc_guard._processes import in_each_child, when_worker_ends
 from acc_guard._records.errors import RecordError, StoreError
-from acc_guard._store import disk
-from acc_guard._store.base import FILES, Changes, Store, Update
+from acc_guard._store.base import FILES, Store
 from acc_guard._store.database import DAMAGE_MARK, RULES_MARK, SYNC_LOCK, make_folders
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.locks import locked_by_sqlite
-from acc_guard._store.shared import outbox
-
-if TYPE_CHECKING:
-    from acc_guard._store.shared.exchange import DropForgotten, Exchange
-    from acc_guard._store.shared.remote import Remote
-
-
-_SILENT_SECONDS = 0.9
-_SILENCE_EXPIRES_SECONDS = 30.0
-
-
-class ServerDownFlag:
-    """Represents the file by which one process tells the others of its machine that the server is away, so only it
-    waits.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._mark = folder / "away"
-
-    def __bool__(self) -> bool:
-        return self._mark.exists()
-
-    @property
-    def was_silent_lately(self) -> bool:
-        """Whether the server has just timed out. A refusal comes at once, so trying again after one costs nothing."""
-        with suppress(OSError):
-            mark = self._mark.stat()
-            return mark.st_size > 0 and 0 <= time.time() - mark.st_mtime < _SILENCE_EXPIRES_SECONDS
-        return False
-
-    def note(self, asked_at: float) -> None:
-        with suppress(OSError):
-            make_folders(self._mark.parent, self._mark.parent)
-            self._mark.write_bytes(b"silent" if time.monotonic() - asked_at >= _SILENT_SECONDS else b"")
-
-    def end(self) -> None:
-        with suppress(OSError):
-            self._mark.unlink()
+from acc_guard._store.locks import locked_file
+from acc_guard._store.shared import exchange, outbox
+from acc_guard._store.shared.down_flag import ServerDownFlag
+from acc_guard._store.shared.exchange import DropForgotten, Exchange, Tombstones, is_cut_off
+from acc_guard._store.shared.remote import LostDataError, Remote, order
 
 
 @contextmanager
@@ -73,7 +37,7 @@ def _sync_lock(folder: Path, seconds: float) -> Iterator[bool]:
         try:
             make_folders(folder, folder)
             (folder / SYNC_LOCK).touch(mode=0o600)
-            stack.enter_context(locked_by_sqlite(folder / SYNC_LOCK, seconds=seconds))
+            stack.enter_context(locked_file(folder / SYNC_LOCK, seconds=seconds))
             is_ours = True
         except TimeoutError:
             is_ours = False
@@ -99,18 +63,8 @@ pkgutil.resolve_name(sys.argv[1])(*pickle.load(sys.stdin.buffer))"""
 OnChange = Callable[[Store, Store, Set[str]], None]
 
 
-def connect(server: Server, timeout: float, retries: int = 1) -> "Remote":
-    with _importing:
-        from acc_guard._store.shared.remote import Remote
-
-    return Remote(server, timeout, retries)
-
-
 def run_job(function: str, *arguments: object) -> None:
     """Call the function ``MODULE:NAME`` in a process of its own, and wait for it. Raises StoreError."""
-    import pickle
-    import subprocess
-
     if getattr(sys, "frozen", False) or not sys.executable:
         raise StoreError("this program cannot start Python")
     command = [sys.executable, "-P", "-c", _JOB, function, *map(str, sys.path)]
@@ -124,16 +78,15 @@ def run_job(function: str, *arguments: object) -> None:
 
 class Replica:
     def __init__(
-        self, folder: Path, server: Server, settings: Storage, on_change: OnChange, drop_forgotten: "DropForgotten"
+        self, folder: Path, server: Server, settings: Storage, on_change: OnChange, drop_forgotten: DropForgotten
     ) -> None:
         self.folder, self.server, self._settings, self._on_change = folder, server, settings, on_change
         self._down_flag, self._drop_forgotten = ServerDownFlag(folder), drop_forgotten
         self._files = [
-            DiskStore(folder, name, timeout=settings.timeout_seconds, on_damage=lambda _: None, set_up=outbox.set_up)
-            for name in FILES
+            DiskStore(folder, name, timeout=settings.timeout_seconds, set_up=outbox.set_up) for name in FILES
         ]
         self._start_afresh()
-        _replicas.add(self)
+        in_each_child(self, Replica._start_afresh)
 
     def _start_afresh(self) -> None:
         self._remote: Remote | None = None
@@ -146,10 +99,11 @@ class Replica:
         self._history_at = time.monotonic()
         self._has_warned = self._has_synced = False
         self._salvage_at = 0.0
+        _unsent.discard(self)
 
     @property
-    def remote(self) -> "Remote":
-        self._remote = remote = self._remote or connect(self.server, self._settings.timeout_seconds)
+    def remote(self) -> Remote:
+        self._remote = remote = self._remote or Remote(self.server, self._settings.timeout_seconds)
         return remote
 
     @property
@@ -194,7 +148,7 @@ class Replica:
         silence = StoreError(f"{self.server}: its rules did not come within {WAIT_SECONDS:g} s")
         if self._down_flag.was_silent_lately:
             raise silence
-        remote, errors = connect(self.server, WAIT_SECONDS, retries=0), list[StoreError]()
+        remote, errors = Remote(self.server, WAIT_SECONDS, retries=0), list[StoreError]()
 
         def fetch() -> None:
             try:
@@ -228,8 +182,7 @@ class Replica:
         _unsent.add(self)
         if not self._wanted.is_set():
             self._wanted.set()
-        if "multiprocessing.util" in sys.modules:
-            _send_before_worker_ends()
+        when_worker_ends(_send_all, priority=-1)
 
     def catch_up(self, *, history: bool = False) -> None:
         """Wait for one whole round, though not for a server that is away."""
@@ -241,7 +194,7 @@ class Replica:
         """Raise StoreError if the server is away, sooner than a round would."""
         started = time.monotonic()
         try:
-            connect(self.server, WAIT_SECONDS / (2 if self.is_away else 1), retries=0).ping()
+            Remote(self.server, WAIT_SECONDS / (2 if self.is_away else 1), retries=0).ping()
         except StoreError:
             self._note_away(started)
             raise
@@ -271,10 +224,6 @@ class Replica:
         log.info("The copy %s was found damaged, and is fetched again from %s.", self.folder, self.server)
 
     def _sync(self, *, history: bool, wait: bool, afresh: bool) -> None:
-        with _importing:
-            from acc_guard._store.shared.exchange import Tombstones, is_cut_off
-            from acc_guard._store.shared.remote import LostDataError
-
         if (self.is_away or not self._has_synced) and self.waiting:
             # What has waited here may have been forgotten meanwhile, and would stay in the server's append-only file.
             with self._exchanging(self.remote, wait=wait) as files:
@@ -305,7 +254,7 @@ class Replica:
                 if file.place.shrunk:
                     file.local.scrub()
                     file.note(shrunk="")
-            if forgot_at and not 0 <= time.time() - outbox.order(forgot_at)[0] < _FORGETTING_SECONDS:
+            if forgot_at and not 0 <= time.time() - order(forgot_at)[0] < _FORGETTING_SECONDS:
                 records.note(forgot_at="")
             if records.place.rewrite:
                 if remark := self.remote.rewrite_files(self._settings.timeout_seconds):
@@ -318,29 +267,23 @@ class Replica:
     ) -> dict[str, str | None]:
         """Change records of one file on the server itself, and return them. Raises StoreError."""
         # Such a change has no receipt, so it must not be sent again when its answer is lost.
-        self._direct = self._direct or connect(self.server, self._settings.timeout_seconds, retries=0)
+        self._direct = self._direct or Remote(self.server, self._settings.timeout_seconds, retries=0)
         with self._exchanging(self._direct, shows=False) as files:
             return files[FILES.index(name)].write_through(changes)
 
     def restore(self, *, keeps_server: bool) -> bool:
         """Restore the server. Return False if it has lost nothing that this copy has seen. Raises StoreError."""
-        from acc_guard._store.shared import exchange
-
         with self._exchanging(self.remote) as files:
-            tombstones = exchange.Tombstones(files[0], self._drop_forgotten)
-            is_needed = bool([file for file in files if exchange.is_cut_off(file, tombstones)]) or keeps_server
+            tombstones = Tombstones(files[0], self._drop_forgotten)
+            is_needed = bool([file for file in files if is_cut_off(file, tombstones)]) or keeps_server
             for file in files if is_needed else ():
                 exchange.restore(file, tombstones, keeps_server=keeps_server)
         self.sync()
         return is_needed
 
     @contextmanager
-    def _exchanging(self, remote: "Remote", *, wait: bool = True, shows: bool = True) -> Iterator[list["Exchange"]]:
+    def _exchanging(self, remote: Remote, *, wait: bool = True, shows: bool = True) -> Iterator[list[Exchange]]:
         """Yield both files while the copy's lock is held, or none. ``shows`` brings the views in step afterwards."""
-        with _importing:
-            from acc_guard._store.shared.exchange import Exchange
-            from acc_guard._store.shared.remote import LostDataError
-
         with self._syncing, _sync_lock(self.folder, _BUSY_SECONDS if wait else 0) as is_ours:
             if wait and not is_ours:
                 raise StoreError(f"{self.folder}: another process has been syncing it for {_BUSY_SECONDS:g} s")
@@ -431,120 +374,11 @@ def _run_rounds(owner: "weakref.ref[Replica]") -> None:
         wanted.wait(seconds)
 
 
-_replicas: "weakref.WeakSet[Replica]" = weakref.WeakSet()
 _unsent: set[Replica] = set()
 """These outlive a guard that was dropped, until their changes are sent."""
-_workers: set[int] = set()
-_importing = threading.RLock()
-"""A fork in the middle of the thread's import would leave the child with half a module."""
 
 
 @atexit.register
 def _send_all() -> None:
     for replica in list(_unsent):
         replica.close()
-
-
-def _send_before_worker_ends() -> None:
-    """Send the outbox when a multiprocessing worker ends, since it does not run ``atexit``."""
-    if os.getpid() not in _workers:
-        from multiprocessing.util import Finalize
-
-        _workers.add(os.getpid())
-        Finalize(None, _send_all, exitpriority=-1)
-
-
-def _leave_thread_to_parent() -> None:
-    _importing.release()
-    _unsent.clear()
-    for replica in list(_replicas):
-        replica._start_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_leave_thread_to_parent
-    )
-
-
-_COUNTED_BY_RECEIPTS = ("pattern", "turn")
-"""Mining decides by these two whether a correction has been counted, so it must not read a cached one."""
-
-
-class FollowedStore:
-    """Represents one file of a copy. Any use starts the replica's thread, and a write wakes it."""
-
-    unreadable = unsaved = False
-
-    def __init__(self, local: Store, replica: Replica) -> None:
-        self._local, self._replica = local, replica
-
-    def get(self, key: str) -> Json | None:
-        self._replica.follow()
-        return self._local.get(key)
-
-    def update(self, key: str, change: Update) -> Json | None:
-        self._replica.follow()
-        value = self._local.update(key, change)
-        self._replica.written()
-        return value
-
-    def update_all(self, changes: Mapping[str, Update]) -> None:
-        self._replica.follow()
-        self._local.update_all(changes)
-        self._replica.written()
-
-    def scan(self, prefix: str) -> Iterator[tuple[str, Json]]:
-        self._replica.follow()
-        return self._local.scan(prefix)
-
-    def changes(self, cursor: str) -> Changes:
-        self._replica.follow()
-        return self._local.changes(cursor)
-
-    def close(self) -> None:
-        self._replica.close()
-        self._local.close()
-
-
-class DirectStore:
-    """Represents one file of a copy, whose updates are atomic on the server, so machines act like processes in one
-    folder.
-
-    It is for taking in files, since an outbox would add up what two machines have each counted from one file.
-    """
-
-    unreadable = unsaved = False
-
-    def __init__(self, name: str, local: Store, replica: Replica) -> None:
-        self._name, self._local, self._replica = name, local, replica
-        self.scan, self.changes, self.close = local.scan, local.changes, local.close
-
-    def get(self, key: str) -> Json | None:
-        return self.update(key, lambda old: old) if _kind_in(key) in _COUNTED_BY_RECEIPTS else self._local.get(key)
-
-    def update(self, key: str, change: Update) -> Json | None:
-        if not _is_direct(key):
-            return self._local.update(key, change)
-        text = self._replica.write_through(self._name, {key: partial(_on_text, key, change)})[key]
-        return None if text is None else disk.parse(key, text)
-
-    def update_all(self, changes: Mapping[str, Update]) -> None:
-        if direct := {key: partial(_on_text, key, change) for key, change in changes.items() if _is_direct(key)}:
-            self._replica.write_through(self._name, direct)
-        if rest := {key: change for key, change in changes.items() if key not in direct}:
-            self._local.update_all(rest)
-
-
-def _kind_in(key: str) -> str:
-    return key.split("/")[2 if key.startswith("scope/") else 0]
-
-
-def _is_direct(key: str) -> bool:
-    """Return whether a record is written through. History counts nothing and is large, so it goes in batches."""
-    return outbox.is_shared(key) and _kind_in(key) not in ("episode", "delivery")
-
-
-def _on_text(key: str, change: Update, text: str | None) -> str | None:
-    value = change(None if text is None else disk.parse(key, text))
-    return None if value is None else disk.encode(key, value)

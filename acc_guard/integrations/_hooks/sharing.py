@@ -10,7 +10,7 @@ import time
 from contextlib import closing, suppress
 
 from acc_guard._store.database import RULES_MARK, Database, make_folders
-from acc_guard._store.shared.replica import ServerDownFlag
+from acc_guard._store.shared.down_flag import ServerDownFlag
 from acc_guard.integrations._hooks import HookPaths
 
 _FETCH_SECONDS = 10.0

@@ -25,7 +25,7 @@ from acc_guard._records.errors import RecordError
 from acc_guard._records.failure import Category, Failure, Reach
 from acc_guard._records.fix import Fix
 from acc_guard._store.database import make_folders
-from acc_guard._store.locks import locked_by_sqlite
+from acc_guard._store.locks import locked_file
 from acc_guard._workspace.writing import replacing
 from acc_guard.integrations._hooks import SESSIONS, HookPaths
 
@@ -152,7 +152,7 @@ def stored_task(paths: HookPaths, core: Core) -> Iterator[_StoredTask]:
     with ExitStack() as stack:
         with suppress(OSError):
             make_folders(paths.store, folder)
-            stack.enter_context(locked_by_sqlite(paths.task_file.with_suffix(".lock"), seconds=_LOCK_SECONDS))
+            stack.enter_context(locked_file(paths.task_file.with_suffix(".lock"), seconds=_LOCK_SECONDS))
         stored = paths.stored_task()
         own = _StoredTask(_task_in(stored, paths))
         before = _to_json(own.task)

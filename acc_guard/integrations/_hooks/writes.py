@@ -76,13 +76,13 @@ def open_in(paths: HookPaths, core: "Core") -> "list[WriteRecord]":
 
 def update_mark(paths: HookPaths, core: "Core") -> None:
     """Let later events know, without loading the guard, whether the conversation has an open write."""
-    from acc_guard._store.locks import locked_by_sqlite
+    from acc_guard._store.locks import locked_file
     from acc_guard._workspace.writing import replacing
 
     with suppress(OSError):
         make_folders(paths.store, paths.open_mark.parent)
         # Without the lock, an event that has found nothing could remove the mark of a parallel call's claim.
-        with locked_by_sqlite(paths.open_mark.with_name("open-marks.lock"), seconds=_LOCK_SECONDS):
+        with locked_file(paths.open_mark.with_name("open-marks.lock"), seconds=_LOCK_SECONDS):
             if not (found := open_in(paths, core)):
                 paths.open_mark.unlink()
                 return
