@@ -129,20 +129,21 @@ class Places:
 
 def locate(store: "PathArgument | Server", workspace: PathArgument, agent: str | None) -> Places:
     """Find the places. Paths come back absolute, so that a tool which changes directory does not move the store."""
-    folder = _path("workspace", workspace, "ACC_GUARD_WORKSPACE") or _nearest_workspace()
+    option, chosen = _argument_or_variable("workspace", workspace)
+    folder = _nearest_workspace() if chosen is None else as_path(option, chosen)
     if os.path.isfile(folder):  # noqa: PTH113  # Path.is_file raises for a folder that we may not search.
         raise ConfigError(f"workspace: {folder} is a file, not a folder")
     if agent is not None and not (isinstance(agent, str) and agent.strip()):
         raise ConfigError("agent must be a name")
     named = agent or os.environ.get("ACC_GUARD_AGENT", "").strip() or None
-    if _argument_or_variable("store", store, "ACC_GUARD_STORE")[1] is None:
-        store = plugins_store(folder)
+    option, chosen = _argument_or_variable("store", store)
+    chosen = plugins_store(folder) if chosen is None else chosen
     given, detected = named or os.environ.get("ANIMA_AGENT_NAME", "").strip(), _detected_name(folder)
     name = given or detected or DEFAULT_AGENT
-    if server := _server(store):
+    if chosen is not None and (server := _server(option, chosen)):
         # Every machine must come to the same name, so it cannot rest on a file of this one.
         return Places(folder, _local_copy_of(server, folder), name, named, server)
-    path = _path("store", store, "ACC_GUARD_STORE") or folder / ".acc-guard"
+    path = folder / ".acc-guard" if chosen is None else as_path(option, chosen)
     if name != (detected or DEFAULT_AGENT):
         return Places(folder, path, name, named)
     return Places(folder, path, _stored_name(folder, path) or name, named, detected=name)
@@ -172,10 +173,7 @@ def _detected_name(workspace: Path) -> str | None:
     return name_in(workspace)
 
 
-def _server(store: object) -> "Server | None":
-    option, given = _argument_or_variable("store", store, "ACC_GUARD_STORE")
-    if given is None:
-        return None
+def _server(option: str, given: object) -> "Server | None":
     if isinstance(given, os.PathLike | str) and not (isinstance(given, str) and "://" in given):
         # As a folder it would share nothing, and have the password in its name.
         if re.search(_ADDRESS, str(os.fspath(given)).strip()):
@@ -214,15 +212,11 @@ def _temporary_home() -> Path:
     return Path(tempfile.mkdtemp(prefix="acc-guard-"))
 
 
-def _argument_or_variable(option: str, given: object, variable: str) -> tuple[str, object]:
-    return (
-        (option, given) if given is not None else (variable, os.environ.get(variable, "").strip().strip("\"'") or None)
-    )
-
-
-def _path(option: str, given: object, variable: str) -> Path | None:
-    option, given = _argument_or_variable(option, given, variable)
-    return None if given is None else as_path(option, given)
+def _argument_or_variable(option: str, given: object) -> tuple[str, object]:
+    """Return a value, if there is one, and the name of its source for an error."""
+    variable = f"ACC_GUARD_{option.upper()}"
+    text = os.environ.get(variable, "").strip().strip("\"'")
+    return (variable, text) if given is None and text else (option, given)
 
 
 def _nearest_workspace() -> Path:

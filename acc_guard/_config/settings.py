@@ -1,16 +1,17 @@
-"""Defines every setting with its default, and the merging of settings from arguments, variables and the workspace's
-file.
+"""Defines every setting with its default, and merges the settings of arguments, variables and the workspace's file.
 
 ``schemas/config.schema.json`` describes the same tables. After changing either, run ``.ci/settings_page.py``. The
 tables are named tuples, which a hook's process defines five times faster than dataclasses.
 """
+
+# ruff: noqa: RUF009  # A named tuple cannot be changed, so it is a safe default.
 
 import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -166,50 +167,27 @@ class Growth(NamedTuple):
     active_days: float = 30.0
 
 
-SECTIONS: Mapping[str, Any] = {
-    "recovery": Recovery,
-    "writes": Writes,
-    "loops": Loops,
-    "learning": Learning,
-    "patterns": Patterns,
-    "rules": Rules,
-    "briefing": Briefing,
-    "evidence": Evidence,
-    "mining": Mining,
-    "models": Models,
-    "storage": Storage,
-    "checks": Checks,
-    "hooks": Hooks,
-    "openclaw": OpenClaw,
-    "mcp": Mcp,
-    "memory": Memory,
-    "weights": Weights,
-    "caps": Caps,
-    "growth": Growth,
-}
-
-
 @dataclass(frozen=True)
 class Settings:
-    recovery: Recovery = field(default_factory=Recovery)
-    writes: Writes = field(default_factory=Writes)
-    loops: Loops = field(default_factory=Loops)
-    learning: Learning = field(default_factory=Learning)
-    patterns: Patterns = field(default_factory=Patterns)
-    rules: Rules = field(default_factory=Rules)
-    briefing: Briefing = field(default_factory=Briefing)
-    evidence: Evidence = field(default_factory=Evidence)
-    mining: Mining = field(default_factory=Mining)
-    models: Models = field(default_factory=Models)
-    checks: Checks = field(default_factory=Checks)
-    hooks: Hooks = field(default_factory=Hooks)
-    openclaw: OpenClaw = field(default_factory=OpenClaw)
-    mcp: Mcp = field(default_factory=Mcp)
-    storage: Storage = field(default_factory=Storage)
-    memory: Memory = field(default_factory=Memory)
-    weights: Weights = field(default_factory=Weights)
-    caps: Caps = field(default_factory=Caps)
-    growth: Growth = field(default_factory=Growth)
+    recovery: Recovery = Recovery()
+    writes: Writes = Writes()
+    loops: Loops = Loops()
+    learning: Learning = Learning()
+    patterns: Patterns = Patterns()
+    rules: Rules = Rules()
+    briefing: Briefing = Briefing()
+    evidence: Evidence = Evidence()
+    mining: Mining = Mining()
+    models: Models = Models()
+    checks: Checks = Checks()
+    hooks: Hooks = Hooks()
+    openclaw: OpenClaw = OpenClaw()
+    mcp: Mcp = Mcp()
+    storage: Storage = Storage()
+    memory: Memory = Memory()
+    weights: Weights = Weights()
+    caps: Caps = Caps()
+    growth: Growth = Growth()
     rooms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     team_mode: bool = False
     scope: str | None = None
@@ -221,18 +199,21 @@ class Settings:
     def only_observes(self) -> bool:
         return self.mode == "observe"
 
-    @classmethod
-    def from_tables(cls, tables: Mapping[str, Any]) -> "Settings":
-        """Build from tables that the schema has accepted."""
-        return cls(
-            **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
-            rooms=_frozen(tables.get("rooms", {})),
-            scope=tables.get("scope"),
-            mode=tables.get("mode", "act"),
-            team_mode=tables.get("team_mode", False),
-            tools={name: _tool(table) for name, table in tables.get("tools", {}).items()},
-            failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
-        )
+
+SECTIONS: Mapping[str, Any] = {each.name: each.type for each in fields(Settings) if hasattr(each.type, "_fields")}
+_SINGLE = ("team_mode", "scope", "mode")
+"""These settings belong to no table."""
+
+
+def _built(tables: Mapping[str, Any]) -> Settings:
+    """Build the settings from tables that the schema has accepted."""
+    return Settings(
+        **{name: section(**_frozen(tables.get(name, {}))) for name, section in SECTIONS.items()},
+        **{name: tables[name] for name in _SINGLE if name in tables},
+        rooms=_frozen(tables.get("rooms", {})),
+        tools={name: _tool(table) for name, table in tables.get("tools", {}).items()},
+        failure_rules=tuple(map(_rule, tables.get("failures", {}).get("rules", ()))),
+    )
 
 
 def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -265,11 +246,12 @@ def problem_in(tables: Tables) -> str | None:
     return first_problem("config", tables)
 
 
-def load_settings(workspace: Path, agent: str, given: Given, *, validate: Validate = problem_in) -> Settings:
+def load_settings(workspace: Path, agent: str, given: Given) -> Settings:
     """Read and merge all sources. Each is checked alone, so that an error names the one at fault."""
-    file = settings_file(workspace)
-    own = _from_file(file, validate) if file else {}
-    settings = settings_of(agent, own, _from_environment(os.environ, validate), _from_argument(given, validate))
+    own, (variables, faults) = _from_argument(settings_file(workspace)), valid_variables(problem_in)
+    if faults:
+        raise ConfigError(faults[0])
+    settings = settings_of(agent, own, variables, _from_argument(given))
     if not any(settings.weights):
         raise ConfigError("weights: all five are 0; at least one must be above that")
     return settings
@@ -277,10 +259,11 @@ def load_settings(workspace: Path, agent: str, given: Given, *, validate: Valida
 
 def settings_of(agent: str, *sources: Tables) -> Settings:
     """Merge tables that have been checked, the weakest first."""
-    merged: Tables = {}
-    for tables in (_from_anima(), *sources):
+    # Anima's variable is another program's, so a bad value is no error.
+    merged: Tables = {"team_mode": _parse(bool, os.environ.get("ANIMA_TEAM_MODE", "")) is True}
+    for tables in sources:
         merged = _merge(_merge(merged, tables), tables.get("agents", {}).get(agent, {}))
-    return Settings.from_tables(merged)
+    return _built(merged)
 
 
 def settings_file(workspace: Path) -> Path | None:
@@ -294,7 +277,7 @@ def valid_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
     """Return a file's tables and its fault. Those of a broken file are the last good ones, and its own sound ones."""
     given: object = None
     try:
-        return _checked(given := read_tables(file), str(file), problem_in), ""
+        return _checked(given := read_tables(file), str(file)), ""
     except ConfigError as error:
         fault = str(error)
     tables = last_good
@@ -302,7 +285,7 @@ def valid_tables(file: Path, last_good: Tables) -> tuple[Tables, str]:
         # One setting at a time, so that a mistake hides none beside it.
         for part in [{key: each} for key, each in value.items()] if isinstance(value, dict) else [value]:
             with suppress(ConfigError):
-                sound = _checked({name: part}, str(file), problem_in)
+                sound = _checked({name: part}, str(file))
                 tables = {**tables, **sound} if name == "failures" else _merge(tables, sound)
     return tables, fault
 
@@ -311,9 +294,10 @@ def valid_variables(validate: Validate) -> tuple[Tables, list[str]]:
     """Return the tables of the environment's sound variables, and the faults of the others."""
     tables: Tables = {}
     faults = []
-    for variable in (name for name in os.environ if name.startswith(_PREFIX)):
+    for variable, text in os.environ.items():
         try:
-            tables = _merge(tables, _from_environment({variable: os.environ[variable]}, validate))
+            if variable.startswith(_PREFIX) and text.strip():
+                tables = _merge(tables, _checked(_from_variable(variable, text), variable, validate))
         except ConfigError as error:
             faults.append(str(error))
     return tables, faults
@@ -332,63 +316,36 @@ def _merge(weaker: Tables, stronger: Tables) -> Tables:
     return merged
 
 
-def _from_anima() -> Tables:
-    """Return the setting that Anima's variable gives. It is another program's, so a bad value is no error."""
-    return {"team_mode": _BOOLEANS.get(_word(os.environ.get("ANIMA_TEAM_MODE", "")), False)}
-
-
-def _from_file(path: Path, validate: Validate) -> Tables:
-    return _checked(read_tables(path), str(path), validate)
-
-
-def _from_argument(given: Given, validate: Validate) -> Tables:
-    if given is None:
-        return {}
-    if isinstance(given, Mapping):
-        return _checked(given, "config", validate)
+def _from_argument(given: Given) -> Tables:
+    if given is None or isinstance(given, Mapping):
+        return _checked(given or {}, "config")
     if isinstance(given, str | os.PathLike):
-        return _from_file(as_path("config", given, "a file"), validate)
+        return _checked(read_tables(path := as_path("config", given, "a file")), str(path))
     raise ConfigError(f"config must be a path or a dict, not {type(given).__name__}")
 
 
-def _from_environment(variables: Mapping[str, str], validate: Validate) -> Tables:
-    tables: Tables = {}
-    for variable, text in variables.items():
-        if not variable.startswith(_PREFIX) or not text.strip():
-            continue
-        section, _, name = variable.removeprefix(_PREFIX).lower().replace("__", "_").partition("_")
-        if (section, name) == ("team", "mode"):
-            tables |= _checked({"team_mode": _BOOLEANS.get(_word(text), text)}, variable, validate)
-        elif section in ("scope", "mode") and not name:
-            tables |= _checked({section: text.strip()}, variable, validate)
-        elif section in SECTIONS:
-            tables = _merge(
-                tables, _checked({section: {name: _parse(section, name, text.strip())}}, variable, validate)
-            )
-    return tables
+def _from_variable(variable: str, text: str) -> Tables:
+    """Return the setting that a variable gives, or none if it names no table."""
+    whole = variable.removeprefix(_PREFIX).lower().replace("__", "_")
+    section, _, name = whole.partition("_")
+    text = text.lower() if whole in ("mode", "recovery_default_effect") else text  # Other texts are names or paths.
+    if whole in _SINGLE:
+        return {whole: _parse(bool if whole == "team_mode" else str, text)}
+    return {section: {name: _parse(SECTIONS[section].__annotations__.get(name), text)}} if section in SECTIONS else {}
 
 
-def _parse(section: str, name: str, text: str) -> object:
-    kind = SECTIONS[section].__annotations__.get(name, str)
+def _parse(kind: object, text: str) -> object:
+    """Return a variable's value as this type, or else as text, which the schema then refuses."""
+    text = text.strip().strip("\"'")  # Docker's --env-file and cmd's `set` keep the quotes.
     if kind == tuple[str, ...]:
         return [item for part in text.split(",") if (item := part.strip("\"'[] "))]
-    if name == "delivery_policy":  # It may be a path, whose case matters.
-        return text.strip("\"'")
-    word = _word(text)
-    if kind is bool:
-        return _BOOLEANS.get(word, word)
-    try:
-        return word if kind is str else float(word)
-    except ValueError:
-        return word
+    if kind in (int, float):
+        with suppress(ValueError):
+            return float(text)
+    return _BOOLEANS.get(text.lower(), text) if kind is bool else text
 
 
-def _word(text: str) -> str:
-    # Docker's --env-file and cmd's `set` keep the quotes.
-    return text.strip().strip("\"'").lower()
-
-
-def _checked(given: object, source: str, validate: Validate) -> Tables:
+def _checked(given: object, source: str, validate: Validate = problem_in) -> Tables:
     try:
         tables: Tables = _plain(given, "", _MAX_DEPTH)
         if tables != {} and (problem := validate(tables)):

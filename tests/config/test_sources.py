@@ -81,6 +81,8 @@ def test_a_file_changes_what_a_call_does(save):
         ("RECOVERY__MAX_RETRIES", "0", 0),
         ("RECOVERY_BACKOFF_SECONDS", ".5", 0.5),
         ("RECOVERY_DEFAULT_EFFECT", "READ", "read"),
+        ("MEMORY_EMBEDDINGS", "/srv/Models/MiniLM", "/srv/Models/MiniLM"),
+        ("OPENCLAW_DELIVERY_POLICY", "'Daily.toml'", "Daily.toml"),
         ("LEARNING_ENABLED", "False", False),
         ("LEARNING_ENABLED", "0", False),
         ("LEARNING_ENABLED", "'off'", False),
@@ -91,6 +93,12 @@ def test_variables(settings, monkeypatch, variable, text, value):
     section, _, name = variable.lower().partition("_")
     found = getattr(getattr(settings(), section), name.lstrip("_"))
     assert (found, type(found)) == (value, type(value))
+
+
+def test_variables_outside_the_tables_lose_their_quotes_too(settings, monkeypatch):
+    monkeypatch.setenv("ACC_GUARD_SCOPE", '"Team-A"')
+    monkeypatch.setenv("ACC_GUARD_MODE", '"Observe"')
+    assert (settings().scope, settings().mode) == ("Team-A", "observe")
 
 
 def test_a_stronger_list_of_roots_replaces_the_weaker(save, settings, monkeypatch):
