@@ -5,23 +5,18 @@ in the store's folder says what the files are still to lose, and any later run f
 forgotten words, and a user's are only searched for them.
 """
 
-import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
-from acc_guard._config.places import Places
-from acc_guard._config.settings import Settings
 from acc_guard._faults import log
+from acc_guard._guard import forgetting_files as files
 from acc_guard._guard.forgetting_choice import (
     Choice,
-    DigestedPhrases,
-    Phrases,
     Quotes,
     Record,
     all_records,
@@ -30,40 +25,22 @@ from acc_guard._guard.forgetting_choice import (
     scope_of,
     texts_of,
 )
+from acc_guard._guard.forgetting_files import Phrases
 from acc_guard._healing.writes.ledger import Ledger
 from acc_guard._memory import instructions, removal, tables, tombstones
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.opening import open_for_commands, replica_at
+from acc_guard._memory.opening import replica_at
 from acc_guard._records.call import digest_of_scope
 from acc_guard._records.codec import OWNER, UNATTRIBUTED, digest, scope_of_conversation
 from acc_guard._records.episode import LESSON, Episode, Fact
-from acc_guard._records.errors import InputError, StoreError
+from acc_guard._records.errors import StoreError
 from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule
 from acc_guard._records.turn import Turn
 from acc_guard._store.base import FILES, Update
-from acc_guard._store.database import TASKS
 from acc_guard._store.disk import DiskStore
-from acc_guard._store.locks import locked, locked_file
-from acc_guard._store.shared.outbox import FILE_TOMBSTONES
 from acc_guard._transcripts import turns
-from acc_guard._workspace import (
-    evidence,
-    evidence_files,
-    logs,
-    notebook_sync,
-    pages,
-    rule_files,
-    state_reader,
-    state_writer,
-    writing,
-)
-from acc_guard._workspace.evidence_files import Roots, read_tail
-from acc_guard._workspace.writing import Backups, Lines, read_bytes, replace_file
 
-_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-_ALSO_SEARCHED = ("MEMORY.md", "memory", ".learnings", pages.STATE_PAGE)
-_MAX_BYTES = 100_000_000
 _LINE_NUMBER = re.compile(r"[:#]L?\d+$")
 
 
@@ -86,6 +63,7 @@ class Job:
         self.memory = self.memory.within(OWNER)
         self._repository, self._places = self.memory.repository.operator, self.memory.places
         self._replica = replica_at(self._places, self.memory.settings)
+        self._seconds = self.memory.settings.storage.timeout_seconds
 
     def catch_up(self) -> None:
         """Save what this process has postponed, and fetch what the server has. Call this before any other method."""
@@ -114,18 +92,18 @@ class Job:
             self._insist_on_store()
             if self.dry_run:
                 return
-            phrases = Phrases(text for record in self.gone for text in _identifying_texts(record))
+            phrases = _phrases_of(self.gone)
             if self.gone or quotes.names:
                 changed = [*self.gone, *(fact for each in removals for fact in each.changed_facts.values())]
                 names = [*quotes.names, *(tables.within(scope_of(record), "") + record.id for record in changed)]
                 tombstones.note_unfinished(self._places.store, names, map(digest, requests))
-                _clear_backups(self.memory, ours := self._in_our_files())
+                files.clear_backups(self.memory, ours := _phrases_of(self._owners()))
                 self._repository.records.update_all(dict(_tombstones(changed)))
-                _announce(self.memory, ours, [])
+                files.announce(self.memory, ours, [])
                 quotes.remove()
                 self._remove(choice, going)
                 # Once more, since the other machines write their files from the records that are left.
-                _announce(self.memory, ours, [])
+                files.announce(self.memory, ours, [])
             self._finish(phrases)
 
     def scope_named(self, name: str, ledger: Ledger) -> str:
@@ -142,8 +120,8 @@ class Job:
             own = own_records(view := self._repository.within(scope))
             if not self.dry_run:
                 ledger.forget(scope)
-                _clear_tasks(self._places.store, digest_of_scope(scope))
-                _announce(self.memory, Phrases(()), [digest_of_scope(scope)])
+                files.clear_tasks(self._places.store, digest_of_scope(scope))
+                files.announce(self.memory, Phrases(()), [digest_of_scope(scope)])
                 if scope == OWNER:
                     self._repository.fix_table.withhold_names()
         if scope == OWNER:
@@ -154,17 +132,17 @@ class Job:
             self.gone, words = own, view.pattern_table.own_words()
             if self.dry_run or not self._places.store.exists():
                 return
-            phrases = Phrases(text for record in (*self.gone, *words) for text in _identifying_texts(record))
+            phrases = _phrases_of((*self.gone, *words))
             tombstones.note_unfinished(self._places.store, [tables.within(scope, "")])
             self._remove_scope(scope)
             self._finish(phrases)
 
     def _has_records(self, scope: str, ledger: Ledger, *, or_tombstones: bool = False) -> bool:
-        files = (self._repository.records, self._repository.history)
+        stores = (self._repository.records, self._repository.history)
         prefixes = [*tables.prefixes_of(scope), *[tombstones.prefix_of(scope)] * or_tombstones]
         with self._reporting():
             has_writes = digest_of_scope(scope) in {write.scope for write in ledger.all()}
-            return has_writes or any(any(file.scan(prefix)) for file in files for prefix in prefixes)
+            return has_writes or any(any(store.scan(prefix)) for store in stores for prefix in prefixes)
 
     def log(self) -> None:
         """Tell a program's operator what the command would print."""
@@ -205,8 +183,7 @@ class Job:
         self._insist_on_store()
         # On the bare files, so that a damaged record goes too.
         for name in FILES:
-            timeout = self.memory.settings.storage.timeout_seconds
-            with closing(DiskStore(self._places.store, name, timeout=timeout)) as file:
+            with closing(DiskStore(self._places.store, name, timeout=self._seconds)) as file:
                 for prefix in prefixes:
                     file.delete_all(prefix, keep=tombstones.prefix_of(scope) + tombstones.WHOLE_SCOPE)
         repository.fix_table.read_again()
@@ -216,26 +193,16 @@ class Job:
         if not (unfinished := tombstones.unfinished(self._places.store)):
             return
         self._insist_on_store()
-        faults = list[StoreError]()
-        # A file that cannot be written must not keep the words in the others.
-        with _noting(faults):
-            _rewrite_views(self.memory)
-        with _noting(faults):
-            _clear_backups(self.memory, self._in_our_files())
-        with _noting(faults):
-            self._search(phrases)
-            _refresh_evidence(self.memory)
-        with _noting(faults):
-            self._save()
-        with _noting(faults):
-            names = {name for note in unfinished for name in note.names}
-            backups = tombstones.clear(self._places.store, names, self.memory.settings.storage.timeout_seconds)
+        names = {name for note in unfinished for name in note.names}
+
+        def clear_store() -> None:
+            backups = tombstones.clear(self._places.store, names, self._seconds)
             self.notes += (f"The backup {backup} held it, and has been deleted." for backup in backups)
-        if faults:
-            raise faults[0]
-        if self._replica and (
-            remark := self._replica.remote.rewrite_files(self.memory.settings.storage.timeout_seconds)
-        ):
+
+        views = partial(files.rewrite_views, self.memory)
+        backups = partial(files.clear_backups, self.memory, _phrases_of(self._owners()))
+        files.run_all([views, backups, partial(self._search, phrases), self._save, clear_store])
+        if self._replica and (remark := self._replica.remote.rewrite_files(self._seconds)):
             self.notes.append(remark)
         for note in unfinished:
             note.path.unlink(missing_ok=True)
@@ -244,14 +211,11 @@ class Job:
         """Return the owner's removed records. No other scope's words are written to the workspace."""
         return [record for record in self.gone if scope_of(record) == OWNER]
 
-    def _in_our_files(self) -> Phrases:
-        return Phrases(text for record in self._owners() for text in _identifying_texts(record))
-
     def _search(self, phrases: Phrases) -> None:
         sources = {_LINE_NUMBER.sub("", getattr(each, "source", "")) for each in self.gone}
         sources = {name for name in sources if name and os.path.isfile(self._places.workspace / name)}  # noqa: PTH113
-        spoken = Phrases(text for each in self._owners() if _holds_own_words(each) for text in _identifying_texts(each))
-        self.remaining += _search_files(self.memory, phrases, spoken, sorted(sources))
+        spoken = _phrases_of(filter(_holds_own_words, self._owners()))
+        self.remaining += files.search_files(self.memory, phrases, spoken, sorted(sources))
         self.remaining += sorted({each.file for each in self.gone if isinstance(each, Turn) and each.file})
         written: list[Rule | Problem] = [*self._repository.rule_table.all(), *self._repository.notebook.all()]
         for record in written:
@@ -259,6 +223,7 @@ class Job:
                 self.remaining.append(f"{type(record).__name__.lower()} {record.id}")
         lessons = (each for each in self.memory.repository.patterns() if phrases.places([each.mitigation or ""]))
         self.remaining += (f"pattern {pattern.id}" for pattern in lessons)
+        files.refresh_evidence(self.memory)
 
     def _save(self) -> None:
         """Write what this process has postponed, and exchange all changes with the server if there is one."""
@@ -277,138 +242,10 @@ class Job:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (StoreError, InputError, OSError) as error:
+        except files.FAULTS as error:
             fault = error if isinstance(error, StoreError) else StoreError()
             fault.args = (f"{error}; the words may still be there, so forget them again once that is mended",)
             raise fault from None
-
-
-@contextmanager
-def _noting(faults: list[StoreError]) -> Iterator[None]:
-    try:
-        yield
-    except (StoreError, InputError, OSError) as error:
-        faults.append(error if isinstance(error, StoreError) else StoreError(str(error)))
-
-
-# Workspace files and the hooks' tasks.
-
-
-def _announce(memory: AgentRecords, phrases: Phrases, scopes: list[str]) -> None:
-    """Leave a tombstone for the other machines of a shared store. ``scopes`` are the digests of those that go whole."""
-    if memory.places.server and (phrases or scopes):
-        going, tombstone = {"phrases": phrases.digests(), "scopes": scopes}, tombstones.tombstone_change()
-        memory.repository.records.update(
-            FILE_TOMBSTONES + digest(going, length=32), lambda old: going | (tombstone(old) or {})
-        )
-
-
-def follow(places: Places, settings: Settings, keys: Iterable[str]) -> None:
-    """Act on the tombstones that ``_announce`` has left. A machine that has fetched them runs this in a new process."""
-    with closing(open_for_commands(places, settings, lambda _: None, follows=False)) as repository:
-        memory, found = AgentRecords.at(repository, places), list(filter(None, map(repository.records.get, keys)))
-        for scope in {scope for each in found for scope in each.get("scopes", ())}:
-            _clear_tasks(places.store, scope)
-        if phrases := DigestedPhrases(lines for each in found for lines in each.get("phrases", ())):
-            # The views go first, or the next sync could make a new backup of the words.
-            try:
-                _rewrite_views(memory)
-            finally:
-                _clear_backups(memory, phrases)
-            _refresh_evidence(memory)
-
-
-def _clear_tasks(store: Path, scope: str) -> None:
-    """Remove the stored tasks of the scope with this digest, which hold its arguments and errors. Raises OSError."""
-    for path in (store / TASKS).glob("*.json"):
-        # An event that is under way would store its task again.
-        with suppress(FileNotFoundError), locked_file(path.with_suffix(".lock")):
-            try:
-                is_theirs = json.loads(path.read_bytes()).get("scope", "") == scope
-            except (ValueError, AttributeError):
-                is_theirs = True  # Nobody can use a damaged one, and it may be anybody's.
-            if is_theirs:
-                path.unlink()
-
-
-def _rewrite_views(memory: AgentRecords) -> None:
-    """Bring the files that a sync has written in step with the store. It makes no new one. Raises StoreError."""
-    workspace = memory.places.workspace
-    if not workspace.is_dir():
-        return
-    faults = []
-    with locked(memory.store, workspace):
-        for write in _writers(memory):
-            try:
-                write()
-            except (InputError, OSError) as error:
-                faults.append(str(error))
-    if faults:
-        raise StoreError(faults[0])
-
-
-def _writers(memory: AgentRecords) -> Iterator[Callable[[], object]]:
-    workspace, repository, backups = memory.places.workspace, memory.repository, Backups(memory.store)
-    yield from (write for _, write in pages.daily_file_changes(workspace, memory, adding=False))
-    yield from (write for _, write in logs.removals(workspace, repository, backups))
-    # Until this store's first sync, files of these names are a person's or another store's.
-    if writing.has_written(repository, pages.STATE_PAGE):
-        for path, write in ((notebook_sync.PATH, notebook_sync.write), (state_reader.PATH, state_writer.write)):
-            if (workspace / path).exists():
-                yield partial(write, workspace, repository, memory.agent, backups)
-        if (workspace / pages.STATE_PAGE).exists():
-            yield partial(pages.write_state_page, workspace, repository, repository.patterns(), backups)
-    for name in rule_files.NAMES:
-        if writing.has_written(repository, name) and (workspace / name).exists():
-            yield partial(rule_files.write, workspace, repository, name, backups)
-
-
-def _clear_backups(memory: AgentRecords, phrases: Phrases) -> None:
-    """Take the words out of our copies of workspace files. The rest stays, since it may be a person's only copy."""
-    beside = memory.places.workspace / f"{state_reader.PATH}.bak"
-    try:
-        for path in (*(memory.store / "backups").glob("*.bak"), beside) if phrases else ():
-            lines = Lines.of(read_bytes(path, _MAX_BYTES))
-            if not (places := phrases.places(lines.text)):
-                continue
-            raw = list(lines.raw)
-            for index in places:
-                is_json = ".json" in path.name
-                raw[index] = lines.encoding.encode(_blanked(lines.text[index], phrases) + "\n") if is_json else b""
-            replace_file(path, b"".join([lines.bom, *raw]))
-    except (InputError, OSError) as error:
-        raise StoreError(str(error)) from None
-
-
-def _blanked(line: str, phrases: Phrases) -> str:
-    """Return a line of JSON that is still valid, if its strings are what holds the words."""
-    strings = _STRING.findall(line)
-    held = {strings[index] for index in phrases.places(strings)}
-    return _STRING.sub(lambda match: '""' if match[0] in held else match[0], line) if held else ""
-
-
-def _search_files(memory: AgentRecords, phrases: Phrases, spoken: Phrases, sources: Iterable[str]) -> list[str]:
-    """Return each ``FILE:LINE`` that still holds the words. The lines with ``spoken`` ones are no longer read."""
-    workspace, settings, found = memory.places.workspace, memory.settings.evidence, list[str]()
-    roots = [*settings.roots, *_ALSO_SEARCHED, *sources] if phrases else []
-    for file in Roots(workspace, memory.store).files(roots):
-        try:
-            text, first = read_tail(file.path, settings.max_file_bytes)
-        except (OSError, ValueError):
-            continue
-        lines = text.split("\n")
-        if places := phrases.places(lines):
-            found.append(f"{file.name}:{first + places[0]}")
-            evidence_files.forget_lines(
-                memory.repository.records, file.name, (lines[at] for at in spoken.places(lines))
-            )
-    return found
-
-
-def _refresh_evidence(memory: AgentRecords) -> None:
-    """Where the workspace has been indexed, read its changed files again. Raises StoreError."""
-    if evidence.is_indexed(memory.places.workspace, memory.store):
-        evidence.refresh(memory.places.workspace, memory.store, memory.settings)
 
 
 def _tombstones(records: Iterable[Record]) -> Iterator[tuple[str, Update]]:
@@ -424,6 +261,10 @@ def _holds_own_words(record: Record) -> bool:
     if isinstance(record, Episode):
         return bool(record.source) or record.kind not in ("healing", "event")
     return isinstance(record, Turn) or (isinstance(record, Fact) and LESSON not in record.data)
+
+
+def _phrases_of(records: Iterable[Record]) -> Phrases:
+    return Phrases(text for record in records for text in _identifying_texts(record))
 
 
 def _identifying_texts(record: Record) -> list[str]:

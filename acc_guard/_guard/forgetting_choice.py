@@ -1,9 +1,8 @@
-"""Decides what must go with the records that a person wants forgotten, and finds their words in files.
+"""Decides what must go with the records that a person wants forgotten.
 
-``Choice`` picks the records, ``Quotes`` takes their words out of those that stay, and ``Phrases`` finds them in text.
+``Choice`` picks the records, and ``Quotes`` takes their words out of those that stay.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,13 +11,12 @@ from acc_guard import _clock
 from acc_guard._memory import instructions, tables, tombstones
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, digest, words_in
+from acc_guard._records.codec import OWNER, words_in
 from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.fix import VALUE_CHANGES, Fix
 from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Pattern, Problem, Rule, pattern_id, problem_id, signature_of_name
 from acc_guard._records.turn import Cue, Turn
-from acc_guard._store.base import Store
 from acc_guard._transcripts import tally, turns
 
 Record = Pattern | Fix | Rule | Problem | Episode | Turn | Instruction | Cue | Fact
@@ -188,7 +186,7 @@ class Quotes:
                 tombstones.record_key(scope, "pattern", id_), tombstones.tombstone_change(texts=lost, is_whole=False)
             )
             if scope == OWNER and (entry := view.notebook.of_pattern(id_)):
-                _remove_quotes(view, store, entry, lost, self._only_theirs[scope, id_])
+                _remove_quotes(view, entry, lost, self._only_theirs[scope, id_])
         view.amend(id_, lambda stored: stored and self._without(scope, stored))
 
     def _without(self, scope: str, pattern: Pattern) -> Pattern:
@@ -264,7 +262,7 @@ def _states(lesson: Fact, fix: Fix) -> bool:
     return lesson.pattern == pattern_id(fix.tool, fix.signature) and str(fix) in lesson.text
 
 
-def _remove_quotes(view: Repository, store: Store, entry: Problem, lost: set[str], only_theirs: set[str]) -> None:
+def _remove_quotes(view: Repository, entry: Problem, lost: set[str], only_theirs: set[str]) -> None:
     """Take the quotations out of a notebook entry. One that a person has edited is never drafted again."""
     quoted = [" ".join(words_in(text)) for text in lost]
 
@@ -280,75 +278,5 @@ def _remove_quotes(view: Repository, store: Store, entry: Problem, lost: set[str
         return replace(old, title=title, symptoms=symptoms)
 
     if change(entry) != entry:
-        store.update(tombstones.record_key(OWNER, "problem", entry.id), tombstones.tombstone_change())
+        view.records.update(tombstones.record_key(OWNER, "problem", entry.id), tombstones.tombstone_change())
         view.notebook.reword(entry.id, lambda old: replace(change(old), updated=_clock.current.now()))
-
-
-_WORDS = 10
-"""A line is known by so many of its first words, since a view may show no more."""
-_SHORTEST = 12
-"""A phrase of fewer bytes is found only where it is a whole line."""
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])|&(?:lt|gt|amp);")
-
-_Phrase = tuple[str, ...]
-
-
-class Phrases:
-    """Finds texts in the lines of a file, however that has escaped them or cut them short."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._longest: dict[_Phrase, set[_Phrase]] = defaultdict(set)
-        """This maps the longest line of each text to all its lines."""
-        self._by_start: dict[_Phrase, set[_Phrase]] = defaultdict(set)
-        for text in set(texts):
-            if lines := {phrase for line in text.split("\n") if (phrase := tuple(words_in(line)[:_WORDS]))}:
-                self._longest[max(sorted(lines), key=_size)] |= lines
-                for phrase in lines:
-                    self._by_start[phrase[:2]].add(phrase)
-
-    def __bool__(self) -> bool:
-        return bool(self._longest)
-
-    def digests(self) -> list[list[str]]:
-        """Return what ``DigestedPhrases`` needs: for each text a digest of each line, and the longest's first."""
-        return sorted([digest(key), *sorted(map(digest, lines - {key}))] for key, lines in self._longest.items())
-
-    def places(self, lines: Sequence[str]) -> list[int]:
-        """Return the indexes of the lines that hold a text. Its lesser lines count only beside its longest."""
-        found = {index: phrases for index, line in enumerate(lines) if (phrases := self._in(line))}
-        held = {each for phrases in found.values() for phrase in phrases for each in self._longest.get(phrase, ())}
-        return [index for index, phrases in found.items() if not held.isdisjoint(phrases)]
-
-    def _in(self, line: str) -> set[_Phrase]:
-        words = _words(line)
-        return {
-            phrase
-            for at in range(len(words))
-            for start in (words[at : at + 1], words[at : at + 2])
-            for phrase in self._by_start.get(start, ())
-            if words[at : at + len(phrase)] == phrase and (_size(phrase) >= _SHORTEST or phrase == words)
-        }
-
-
-class DigestedPhrases(Phrases):
-    """Finds the same lines without knowing the words, as a machine must that has only a tombstone."""
-
-    def __init__(self, digests: Iterable[Sequence[str]]) -> None:
-        super().__init__(())
-        for lines in digests:
-            self._longest[lines[0],] |= {(line,) for line in lines}
-        self._all = {phrase for lines in self._longest.values() for phrase in lines}
-
-    def _in(self, line: str) -> set[_Phrase]:
-        words = _words(line)
-        runs = {words[at : at + length] for at in range(len(words)) for length in range(1, _WORDS + 1)}
-        return self._all & {(digest(run),) for run in runs if _size(run) >= _SHORTEST or run == words}
-
-
-def _words(line: str) -> _Phrase:
-    return tuple(words_in(_ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), line)))
-
-
-def _size(phrase: _Phrase) -> int:
-    """The length is counted in bytes, since Chinese says as much in a third of the characters."""
-    return len(" ".join(phrase).encode(errors="replace"))

@@ -101,5 +101,5 @@ def _after_sync(places: Places, settings: Settings, records: Store, history: Sto
     task_counts.publish(places.store, records)
     tombstones.follow_in_store(places.store, records, history, changed, settings.storage.timeout_seconds)
     # Clearing the workspace's files needs the whole guard, which a child process loads in place of this sync thread.
-    clear_files = partial(run_job, "acc_guard._guard.forgetting:follow", places, settings)
+    clear_files = partial(run_job, "acc_guard._guard.forgetting_files:follow", places, settings)
     tombstones.follow_in_files(places.store, changed, clear_files)
