@@ -171,7 +171,7 @@ _DEFAULTS = {
 }
 
 
-# Defines a tool call and what comes of it: its escalation, its telemetry events and its entry in the ledger.
+# Escalations, events and calls.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -42,10 +42,10 @@ _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 text_of: Callable[[Json], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def parsed(text: object) -> Json | None:
+def parsed(text: object, *, allow_nan: bool = False) -> Json | None:
     """Return the JSON object in a stored value, or None if it holds anything else."""
     try:
-        value = _decode(text) if isinstance(text, str) else None
+        value = (json.loads if allow_nan else _decode)(text) if isinstance(text, str) else None
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

@@ -113,7 +113,7 @@ def fact_id(agent: str, *content: object) -> str:
     return digest("fact", agent, *content, length=16)
 
 
-# Defines what an agent remembers: episodes, the facts that are distilled from them, and how each is filed.
+# Episodes, and how each item is filed.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

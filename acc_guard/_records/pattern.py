@@ -106,7 +106,7 @@ def verifying_tools(rule: Rule) -> set[str]:
     return {tool for tool in (rule.tool, guarded) if tool and tool != EVERY_TOOL} or {WHOLE_RUN}
 
 
-# Defines what is learned from failures: patterns, their rules, and their entries in the notebook.
+# Notebook entries and patterns.
 
 
 class Severity(StrEnum):

@@ -228,9 +228,8 @@ def find_records(image: Image, key_of: KeyOf | None) -> Found:
             unclean.append(page)
     rowids = {rowid for _, rowid, _ in rows.values()}
     missing = {key for rowid, key in listed.items() if key and rowid not in rowids and key not in rows}
-    carved = {
-        key: text for page in unclean if missing and key_of for key, text in _loose(page, key_of) if key in missing
-    }
+    loose = (each for page in unclean if missing and key_of for each in _loose(page, key_of))
+    carved = {key: text for key, text in loose if key in missing and parsed(text)}
     return Found(
         records={key: text for key, (_, _, text) in rows.items()} | carved,
         carved=len(carved),
@@ -254,7 +253,7 @@ def _find_writes(image: Image) -> Found:
                 case [str(key), value, *_] if _KEY.fullmatch(key):
                     listed.add(key)
                     # A broken log can leave two versions, and the one that holds the write is the safer.
-                    if rowid and parsed(value) is not None and not _is_open(rows.get(key)):
+                    if rowid and writes.parsed_write(value) is not None and not _is_open(rows.get(key)):
                         rows[key] = value
     records = loose | rows
     lost = sorted(key for key in listed - records.keys() if key.startswith("write/"))
@@ -262,7 +261,7 @@ def _find_writes(image: Image) -> Found:
 
 
 def _is_open(text: str | None) -> bool:
-    return (parsed(text) or {}).get("state") in ("running", "unknown")
+    return (writes.parsed_write(text) or {}).get("state") in ("running", "unknown")
 
 
 def _pages_in_use(image: Image) -> Iterator[bytes]:
@@ -346,5 +345,4 @@ def _loose(page: bytes, key_of: KeyOf) -> Iterator[tuple[str, str]]:
     for match in _RECORD.finditer(text):
         with suppress(ValueError, RecursionError, RecordError):
             data, end = decoder.raw_decode(text, match.start())
-            if parsed(record := text[match.start() : end]):
-                yield key_of(data), record
+            yield key_of(data), text[match.start() : end]

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from acc_guard._processes import in_each_child
-from acc_guard._records.codec import Json
+from acc_guard._records.codec import Json, parsed
 from acc_guard._records.errors import RecordError
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
@@ -179,15 +179,15 @@ class MemoryWrites:
         return self._rows[key][1] is None or key.startswith(self._keep_longest)
 
 
+def parsed_write(text: object) -> Json | None:
+    """Return a record of the ledger, or None for anything else. A tool's result in it may hold NaN."""
+    return parsed(text, allow_nan=True)
+
+
 def parse_record(key: str, text: str | None) -> Json | None:
-    if text is None:
-        return None
-    try:
-        if isinstance(value := json.loads(text), dict):
-            return value
-    except (TypeError, ValueError, RecursionError):
-        pass
-    raise RecordError(f"the ledger's record {key} is damaged; `acc-guard doctor --fix` repairs it")
+    if (value := parsed_write(text)) is None and text is not None:
+        raise RecordError(f"the ledger's record {key} is damaged; `acc-guard doctor --fix` repairs it")
+    return value
 
 
 def _flush_folders(file: Path) -> None:

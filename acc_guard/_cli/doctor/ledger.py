@@ -15,9 +15,9 @@ from acc_guard import _clock
 from acc_guard._cli.doctor.records import WRITE, Repair, fixable, schema_faults
 from acc_guard._failures.redact import printable
 from acc_guard._records.call import ID_PATTERN, WriteRecord
-from acc_guard._records.codec import FORMAT, Json, has_newer_format, parsed, to_json
+from acc_guard._records.codec import FORMAT, Json, has_newer_format, to_json
 from acc_guard._records.errors import RecordError
-from acc_guard._store.writes import Transaction, WriteStore
+from acc_guard._store.writes import Transaction, WriteStore, parsed_write
 
 Rows = Mapping[str, Any]
 """The stored texts, by key."""
@@ -32,7 +32,7 @@ _LOST = "(lost when the store was damaged)"
 
 
 def ledger_repairs(store: WriteStore, rows: Rows) -> Iterator[Repair]:
-    damaged = [key for key in sorted(rows) if _is_damaged(key, parsed(rows[key]))]
+    damaged = [key for key in sorted(rows) if _is_damaged(key, parsed_write(rows[key]))]
     entries = rebuilt(rows) if damaged else {}
     for key in damaged:
         if key.startswith((_SAME, _OPEN)):
@@ -47,7 +47,7 @@ def ledger_repairs(store: WriteStore, rows: Rows) -> Iterator[Repair]:
 def rebuilt(rows: Rows, lost: Iterable[str] = ()) -> Entries:
     """Return a sound ledger with all that ``rows`` tell. ``lost`` has the keys of rows that are gone."""
     now = _clock.current.now().timestamp()
-    stored = {key: parsed(text) for key, text in rows.items()}
+    stored = {key: parsed_write(text) for key, text in rows.items()}
     sound = {key: data for key, data in stored.items() if data is not None and not _is_damaged(key, data)}
     # The lists that lead to a write still tell its identity and its conversation when its own record is gone.
     leads: defaultdict[str, dict[str, float]] = defaultdict(dict)

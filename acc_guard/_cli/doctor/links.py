@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -21,6 +21,7 @@ from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._store.merging import merged
 
 _CITING = {"fact": (tables.FACTS, ("sources", "conflicts")), "trace": (tables.TRACES, ("links",))}
+_warning = partial(fixable, "warning")
 
 
 def duplicate_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
@@ -42,7 +43,7 @@ def duplicate_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
             )
             cited_by = [data for data in citing[other["id"]] if data.get("scope") == first.get("scope")]
             action = partial(_merge, theirs, first["id"], other, cited_by)
-            yield fixable("warning", f"duplicate_{kind}", message, "merges the two", action)
+            yield _warning(f"duplicate_{kind}", message, "merges the two", action)
 
 
 def _identity(data: Json) -> tuple[object, ...]:
@@ -58,7 +59,7 @@ def _identity(data: Json) -> tuple[object, ...]:
 def _merge(memory: AgentRecords, kept_id: str, other: Json, citing: Sequence[Json]) -> None:
     """Merge a duplicate into the record that is kept. It is deleted last, so a run that was killed can be repeated."""
     repository, id_ = memory.repository, other["id"]
-    is_note, now = kind_of(other) == "episode", to_json(_clock.current.now())
+    is_note, redirect = kind_of(other) == "episode", partial(_relinked, {id_: kept_id})
     store = repository.history if is_note else repository.records
     place = repository.key(tables.KEPT_EPISODES if is_note else tables.of_agent(tables.FACTS, memory.agent))
     traces = repository.key(tables.of_agent(tables.TRACES, memory.agent))
@@ -71,22 +72,10 @@ def _merge(memory: AgentRecords, kept_id: str, other: Json, citing: Sequence[Jso
             return both | {"repeats": old.get("repeats", 0) + other.get("repeats", 0) + 1}
         return redirect(both | {"at": max(old["at"], other["at"])})
 
-    def redirect(old: Json | None) -> Json | None:
-        if old is None:
-            return None
-        result = old | {"updated": now}
-        for name in _CITING[kind_of(old)][1]:
-            ids = dict.fromkeys(kept_id if each == id_ else each for each in old.get(name, ()))
-            result[name] = [each for each in ids if each != old["id"]]
-        if old.get("superseded_by") in (id_, old["id"]):
-            result["superseded_by"] = None if old["id"] == kept_id else kept_id
-        return result
-
     if store.update(place + kept_id, absorb) is None:
         return  # It has been forgotten meanwhile.
     for data in citing:
-        key = tables.of_agent(_CITING[kind_of(data)][0], data["agent"]) + data["id"]
-        repository.records.update(repository.key(key), redirect)
+        repository.records.update(_key(data), redirect)
     if trace := repository.records.get(traces + id_):
         theirs = trace | {"id": kept_id}
         repository.records.update(traces + kept_id, lambda old: redirect(merged(old, theirs) if old else theirs))
@@ -99,9 +88,21 @@ def _merge(memory: AgentRecords, kept_id: str, other: Json, citing: Sequence[Jso
         store.update(place + id_, lambda _: None)
 
 
-# Records that point to one that is gone.
+def _relinked(new_ids: Mapping[str, str | None], old: Json | None) -> Json | None:
+    """Return a fact or a trace in which each of these ids is replaced, or for None dropped. None refers to itself."""
+    if old is None:
+        return None
+    result = old | {"updated": to_json(_clock.current.now())}
+    for name in old.keys() & _CITING[kind_of(old)][1]:
+        ids = dict.fromkeys(new_ids.get(each, each) for each in old[name])
+        result[name] = [each for each in ids if each not in (None, old["id"])]
+    if newer := old.get("superseded_by"):
+        newer = new_ids.get(newer, newer)
+        result["superseded_by"] = None if newer == old["id"] else newer
+    return result
 
-_PLACES = {"fact": tables.FACTS, "trace": tables.TRACES}
+
+# Records that point to one that is gone.
 
 
 def orphan_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
@@ -125,20 +126,14 @@ def orphan_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
         if ids:
             listed = printable(", ".join(sorted(ids)[:3]))[:200] + f" and {len(ids) - 3:,} more" * (len(ids) > 3)
             message = f"The {kind_of(data)} {data['id']} {verb} what is gone: {listed}."
-            yield fixable(
-                "warning", code, message, "drops the references", partial(_drop_references, repository, data, ids)
-            )
+            action = partial(repository.records.update, _key(data), partial(_relinked, dict.fromkeys(ids)))
+            yield _warning(code, message, "drops the references", action)
 
     for trace in survey.sound["trace"]:
         if gone(trace, [trace["id"]]) and repository.records.get(_key(trace)):
             message = f"The trace {trace['id']} belongs to no episode or fact."
-            yield fixable(
-                "warning",
-                "orphan_trace",
-                message,
-                "removes it",
-                partial(repository.records.update, _key(trace), lambda _: None),
-            )
+            action = partial(repository.records.update, _key(trace), lambda _: None)
+            yield _warning("orphan_trace", message, "removes it", action)
             continue
         # Retention leaves the links to a pruned episode, whose id starts with its time.
         links = (id_ for id_ in trace.get("links", ()) if not ("T" in id_ and id_ < horizon))
@@ -150,34 +145,22 @@ def orphan_repairs(memory: AgentRecords, survey: Survey) -> Iterator[Repair]:
         for id_ in sorted(prunable.intersection(sources)):
             prunable.remove(id_)
             message = f"Retention could prune the episode {id_}, a source of the fact {fact['id']}."
-            yield fixable(
-                "warning",
-                "source_unkept",
-                message,
-                "keeps it for good",
-                partial(_in_scope_of(repository, fact).episodes.keep, id_),
-            )
+            keep = partial(_in_scope_of(repository, fact).episodes.keep, id_)
+            yield _warning("source_unkept", message, "keeps it for good", keep)
     for key, marker in survey.markers.items():
         if gone(marker, [str(marker.get("id"))]) and repository.history.get(key) == marker:
             action = partial(repository.history.update, key, partial(_unless_changed, marker))
-            yield fixable(
-                "warning", "orphan_marker", f"The marker {key} names a note that is gone.", "removes it", action
-            )
+            yield _warning("orphan_marker", f"The marker {key} names a note that is gone.", "removes it", action)
     for data in survey.sound["fix"]:
         key = tables.PATTERNS + pattern_id(data["tool"], data.get("signature", ""))
         if not data.get("declared") and key not in survey.keys and repository.records.get(key) is None:
             message = f"The fix {data['id']} belongs to no pattern, so it is applied but not shown with one."
-            yield fixable(
-                "warning",
-                "orphan_fix",
-                message,
-                "makes the pattern again",
-                partial(_recreate_pattern, repository, data),
-            )
+            remake = partial(_recreate_pattern, repository, data)
+            yield _warning("orphan_fix", message, "makes the pattern again", remake)
 
 
 def _key(data: Json) -> str:
-    return tables.within(data.get("scope"), tables.of_agent(_PLACES[kind_of(data)], data["agent"]) + str(data["id"]))
+    return tables.within(data.get("scope"), tables.of_agent(_CITING[kind_of(data)][0], data["agent"]) + str(data["id"]))
 
 
 def _in_scope_of(repository: Repository, data: Json) -> Repository:
@@ -192,19 +175,6 @@ def _exists(repository: Repository, agent: str, id_: str) -> bool:
 
 def _unless_changed(seen: Json, stored: Json | None) -> Json | None:
     return None if stored == seen else stored
-
-
-def _drop_references(repository: Repository, data: Json, ids: set[str]) -> None:
-    now = to_json(_clock.current.now())
-
-    def change(old: Json | None) -> Json | None:
-        if old is None:
-            return None
-        names = old.keys() & {"links", "sources", "conflicts"}
-        new = old | {name: [id_ for id_ in old[name] if id_ not in ids] for name in names} | {"updated": now}
-        return new | {"superseded_by": None} if old.get("superseded_by") in ids else new
-
-    repository.records.update(_key(data), change)
 
 
 def _recreate_pattern(repository: Repository, data: Json) -> None:

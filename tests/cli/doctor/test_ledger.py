@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard import Guard
+from acc_guard import Guard, self_heal
 from tests.cli.bank import Bank
 from tests.cli.doctor.stores import STORE, at_rest, doctor, repaired, sql
 from tests.support.redis_server import RedisServer
@@ -54,6 +54,22 @@ def test_a_ledger_in_use_has_no_finding(cli, held):
     assert {"writes", "owners"} <= {folder.name for folder in STORE.iterdir()}
     result = doctor(cli, "--fix")
     assert (result["findings"], result["writes"], result["hold_may_be_lost"]) == ([], 62, False)
+
+
+def test_a_result_that_is_not_a_number_is_no_damage(cli):
+    runs = []
+
+    def pay(invoice):
+        runs.append(invoice)
+        return {"fee": float("inf")}
+
+    self_heal(pay, guard=Guard(), effect="atomic", key="invoice")("I-1")
+    at_rest()
+    assert doctor(cli, "--fix")["repaired"] == {}
+    overwrite(0, bytes(40))
+    repaired(cli, "file_damaged")
+    assert self_heal(pay, guard=Guard(), effect="atomic", key="invoice")("I-1") == {"fee": float("inf")}
+    assert runs == ["I-1"]
 
 
 @pytest.mark.parametrize("part", ["file", "page"])
