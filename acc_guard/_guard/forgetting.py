@@ -119,6 +119,8 @@ class Job:
         with self._reporting():
             own = own_records(view := self._repository.within(scope))
             if not self.dry_run:
+                if self._places.store.exists():
+                    tombstones.note_unfinished(self._places.store, [tables.within(scope, "")])
                 ledger.forget(scope)
                 files.clear_tasks(self._places.store, digest_of_scope(scope))
                 files.announce(self.memory, Phrases(()), [digest_of_scope(scope)])
@@ -133,7 +135,6 @@ class Job:
             if self.dry_run or not self._places.store.exists():
                 return
             phrases = _phrases_of((*self.gone, *words))
-            tombstones.note_unfinished(self._places.store, [tables.within(scope, "")])
             self._remove_scope(scope)
             self._finish(phrases)
 

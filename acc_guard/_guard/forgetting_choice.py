@@ -11,7 +11,7 @@ from acc_guard import _clock
 from acc_guard._memory import instructions, tables, tombstones
 from acc_guard._memory.agent_records import item_of
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, words_in
+from acc_guard._records.codec import OWNER, digest, words_in
 from acc_guard._records.episode import LESSON, Episode, Fact
 from acc_guard._records.fix import VALUE_CHANGES, Fix
 from acc_guard._records.instruction import Instruction
@@ -203,6 +203,8 @@ class Quotes:
         # A person's own lesson stays. A model's proposal, or an import's advice, was made of what goes.
         proposal = pattern.proposal if pattern.proposal in said or self._is_whole else None
         is_quoted = pattern.mitigation == proposal or bool(pattern.source and pattern.mitigation in said)
+        # One that no other scope may read is the owner's data, like the rest.
+        is_quoted |= self._is_whole and digest(pattern.mitigation) in pattern.private
         is_persons = pattern.failed_lesson == pattern.mitigation and not is_quoted
         return replace(
             pattern,

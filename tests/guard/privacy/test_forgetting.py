@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -278,6 +279,32 @@ def test_a_run_that_is_cut_off_at_any_write_is_finished_by_the_next(command, mon
             break
         assert (code, command("forget", id_).code, holders("Quixley")) == (2, 0, [])
     assert writes > 3
+
+
+@pytest.mark.parametrize("scope", ["alice", "owner"])
+def test_a_scope_with_only_writes_leaves_the_backups(command, scope):
+    guard = Guard()
+    with guard.task(scope=scope):
+        self_heal(lambda to: "sent", guard=guard, effect="write")("Zorblatt")
+    shutil.copytree(".acc-guard/writes", ".acc-guard/backups/store-1/writes")
+    assert holders("Zorblatt", ".acc-guard/backups")
+
+    guard.forget(scope=scope)
+
+    assert holders("Zorblatt") == []
+
+
+@pytest.mark.parametrize("scope", ["alice", "owner"])
+def test_a_scope_takes_its_own_lessons_and_not_the_operators(command, scope):
+    guard = Guard()
+    command.json("log", "--pattern", "late", "--mitigation", "Answer within the hour.")
+    with guard.task(scope=scope):
+        guard.record("tone", mitigation="Be gentle with Zorblatt.")
+
+    guard.forget(scope=scope)
+
+    assert holders("Zorblatt") == []
+    assert [pattern.mitigation for pattern in guard.patterns() if pattern.mitigation] == ["Answer within the hour."]
 
 
 @pytest.mark.parametrize("scope", ["zorblatt@example.com", "owner"])
