@@ -29,6 +29,13 @@ _Reader = Callable[[Any], Any]
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+class Stored:
+    """Defines the base of each stored record, and of each part of one."""
+
+    extra: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+
+
 def digest(*parts: object, length: int = 12) -> str:
     """Return a short hash of JSON values that is the same in every process."""
     return hashlib.sha256(_sorted_json(parts).encode()).hexdigest()[:length]
@@ -39,7 +46,7 @@ def _refuse_constant(name: str) -> None:
 
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
-text_of: Callable[[Json], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+text_of: Callable[[Json], str] = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def parsed(text: object, *, allow_nan: bool = False) -> Json | None:

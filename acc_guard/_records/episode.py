@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.codec import OWNER, Stored, digest
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 
@@ -37,7 +37,7 @@ _MAX_AMOUNT = 1e12
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Growth:
+class Growth(Stored):
     """Holds what one agent did on one day. EXP, the level, quests and the profile are computed from these records."""
 
     id: str
@@ -49,7 +49,6 @@ class Growth:
     """For each other activity, a receipt for each record that was counted. It is a digest, and outlives the record."""
     carried: Mapping[str, float] = field(default_factory=dict)
     """Imported EXP by dimension, which no cap lowers."""
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 def is_amount(value: object) -> bool:
@@ -77,7 +76,7 @@ UNDATED = "undated"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Fact:
+class Fact(Stored):
     """Represents a piece of knowledge that was distilled from episodes, or built from other facts."""
 
     id: str
@@ -105,7 +104,6 @@ class Fact:
     """The id of the pattern whose failures it came from."""
     data: Mapping[str, Any] = field(default_factory=dict)
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 def fact_id(agent: str, *content: object) -> str:
@@ -117,7 +115,7 @@ def fact_id(agent: str, *content: object) -> str:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Trace:
+class Trace(Stored):
     """Records where an item is filed and how it was used. It lies apart, so that a search hit rewrites no text."""
 
     id: str
@@ -137,7 +135,6 @@ class Trace:
     """Whether distilling has considered the episode, whatever came of it."""
     updated: datetime
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 BY_TOPIC = ("topic", "model topic")
@@ -158,7 +155,7 @@ Act = Literal["retry", "repair", "refusal", "hold", "send_back", "remark"]
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(Stored):
     """Represents one run of a tool within a healing cycle."""
 
     action: str
@@ -166,11 +163,10 @@ class Attempt:
     detail: str
     ok: bool
     error: str = ""
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Episode:
+class Episode(Stored):
     """Represents one thing that happened.
 
     An episode of kind ``healing`` is a failed call with all that was done about it.
@@ -205,7 +201,6 @@ class Episode:
     repeats: int = 0
     """How often the same note has been added again."""
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 def episode_id(at: datetime, suffix: str | None = None) -> str:

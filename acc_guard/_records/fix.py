@@ -6,11 +6,11 @@ A fix is data that the guard applies or offers, never code.
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.codec import OWNER, Stored, digest
 from acc_guard._records.errors import ConfigError
 from acc_guard._records.failure import Category
 
@@ -23,7 +23,7 @@ _DIGEST = re.compile(r"#[0-9a-f]{16}")
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Change(Stored):
     """Represents one operation of a fix.
 
     ======== ============== =============================================
@@ -48,7 +48,6 @@ class Change:
     old: Any = None
     exact: bool = True
     """This is False if a value was redacted or shortened. Such a change can be shown, but never applied."""
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_withheld(self) -> bool:
@@ -78,7 +77,7 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Fix:
+class Fix(Stored):
     """Represents a change that makes a failing call work, with its wins and losses.
 
     Declare one with :meth:`rename`, :meth:`set` or :meth:`drop`; read learned ones from ``Pattern.fixes``.
@@ -109,7 +108,6 @@ class Fix:
     """Whether the tool's parameters have changed since it last worked."""
     updated: datetime | None = None
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def rename(cls, old: str, new: str) -> "Fix":

@@ -1,15 +1,13 @@
 """Defines what a person has asked the agent to do from now on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from acc_guard._records.codec import OWNER
+from acc_guard._records.codec import OWNER, Stored
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Instruction:
+class Instruction(Stored):
     """Represents one sentence of a user's message, or one entry of a notes file, that asks for something."""
 
     id: str
@@ -26,4 +24,3 @@ class Instruction:
     agent: str = ""
     """The agent whose file that is."""
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from acc_guard._records.codec import OWNER, digest
+from acc_guard._records.codec import OWNER, Stored, digest
 from acc_guard._records.failure import Category, Failure
 from acc_guard._records.fix import Fix
 
@@ -20,7 +20,7 @@ WHOLE_RUN = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Condition:
+class Condition(Stored):
     """Describes the calls that break a rule.
 
     Without ``command``, ``contains`` or ``schema``, it matches every call of the tool, or all that set ``argument``.
@@ -35,7 +35,6 @@ class Condition:
     """A shell command that the call runs, in any spelling."""
     contains: str | None = None
     schema: Mapping[str, Any] | None = None
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def tests_value(self) -> bool:
@@ -59,7 +58,7 @@ class Condition:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Rule:
+class Rule(Stored):
     """Represents a sentence that the agent reads, optionally with a condition that the guard enforces."""
 
     id: str
@@ -78,7 +77,6 @@ class Rule:
     blocked: int = 0
     """How many calls it has blocked."""
     matched_at: datetime | None = None
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def status(self) -> str:
@@ -130,7 +128,7 @@ STATUSES = ("open", "pending", "fixed")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Problem:
+class Problem(Stored):
     """Represents one numbered entry of the notebook."""
 
     id: str
@@ -151,7 +149,6 @@ class Problem:
     draft: bool = False
     """Whether the guard wrote it and no person has edited it."""
     updated: datetime
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 def trimmed_whys(whys: Sequence[str]) -> tuple[str, ...]:
@@ -170,7 +167,7 @@ def problem_id(pattern: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Totals:
+class Totals(Stored):
     """Holds what an imported state file counted beyond its patterns.
 
     It is added to the sums, so an import lowers none.
@@ -182,7 +179,6 @@ class Totals:
     regressions: int = 0
     carried: Mapping[str, Any] = field(default_factory=dict)
     """The file's ``config``, other ``stats`` and unknown top-level fields, which are written back."""
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 RECENT = 5
@@ -216,7 +212,7 @@ def named_failure(name: str) -> Failure:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Pattern:
+class Pattern(Stored):
     """Represents all failures of one tool that have the same signature, with what has been learned from them."""
 
     id: str
@@ -274,7 +270,6 @@ class Pattern:
     resolved_at: datetime | None = field(default=None, metadata=_COMPUTED)
     """When it was resolved, or None while it is active."""
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def lesson(self) -> str | None:

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from acc_guard._records.codec import OWNER
+from acc_guard._records.codec import OWNER, Stored
 
 CANDIDATE, ACTIVE, REFUSED, DROPPED = "candidate", "active", "refused", "dropped"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Cue:
+class Cue(Stored):
     """Represents a phrase by which this store's users correct an agent.
 
     It is literal text, never a regular expression.
@@ -30,7 +29,6 @@ class Cue:
     """For an imported cue, the beginning of the message that suggested it."""
     source: str = ""
     updated: datetime
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -68,7 +66,7 @@ JUDGES = ("rules", "model", "person")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Turn:
+class Turn(Stored):
     """Represents a user's message that was judged, or waits to be. Its texts are redacted and short."""
 
     id: str
@@ -89,7 +87,6 @@ class Turn:
     counted: Mapping[str, bool] = field(default_factory=dict)
     """Each name that it has had as a correction, and whether that pattern's count holds it."""
     scope: str = OWNER
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def belongs_to(self, name: str) -> bool:
         return bool(name) and self.status == CORRECTION and self.name == name

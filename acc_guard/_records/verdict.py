@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from acc_guard._records.codec import Stored
 from acc_guard._records.errors import CheckFailed
 
 _MARKER = "DONE_CHECKLIST"
@@ -59,14 +60,13 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Delivery:
+class Delivery(Stored):
     """Records that some content was sent, and holds nothing of the content itself."""
 
     id: str
     """The content's SHA-256."""
     at: datetime
     """When it was first sent."""
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 Level = Literal["error", "warning"]

@@ -4,6 +4,7 @@
 keys that have changed lately, so that a view can follow the store without reading all of it.
 """
 
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 from diskcache import Cache, Disk, Timeout
 from diskcache.core import MODE_RAW
 
-from acc_guard._records.codec import Json, parsed, text_of
+from acc_guard._records.codec import Json, parsed
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.base import Changes, Update
 from acc_guard._store.database import Database
@@ -245,7 +246,7 @@ def _update(key: str, change: Update, file: Transaction) -> Json | None:
 
 def encode(key: str, value: Json | None) -> str | None:
     try:
-        return None if value is None else text_of(value)
+        return None if value is None else json.dumps(value, separators=(",", ":"), allow_nan=False)
     except ValueError:
         raise RecordError(f"the record {key} holds a value that JSON cannot") from None
 

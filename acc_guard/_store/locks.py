@@ -18,7 +18,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from io import FileIO
 from pathlib import Path
 
-from acc_guard._processes import fork_lock, in_each_child
+from acc_guard._processes import in_each_child
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import StoreError
 from acc_guard._store.database import make_folders, open_privately
@@ -26,7 +26,6 @@ from acc_guard._store.database import make_folders, open_privately
 LOCK_SECONDS = 60.0
 _POLL_SECONDS = 0.005
 _TIDY_AFTER_SECONDS = 3600
-_opening = fork_lock()
 
 
 @contextmanager
@@ -73,9 +72,8 @@ def _holding(path: Path, lock: Callable[[FileIO], AbstractContextManager[None]])
 def _opened(path: Path) -> FileIO:
     """Open a lock's file, and renew its time of change, by which unused ones are removed."""
     path.touch(mode=0o600)
-    with _opening:
-        # A child that kept the file open would keep the lock when its parent is killed.
-        in_each_child(file := FileIO(path, "a", opener=open_privately), FileIO.close)
+    # A child that kept the file open would keep the lock when its parent is killed.
+    in_each_child(file := FileIO(path, "a", opener=open_privately), FileIO.close)
     return file
 
 

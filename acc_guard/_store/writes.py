@@ -4,7 +4,6 @@ The ledger has a file of its own. A claim must reach the disk before its call ru
 another machine late, as the other records of a shared store are.
 """
 
-import json
 import os
 import sqlite3
 import threading
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from acc_guard._processes import in_each_child
-from acc_guard._records.codec import Json, parsed
+from acc_guard._records.codec import Json, parsed, text_of
 from acc_guard._records.errors import RecordError
 from acc_guard._store.database import Database
 from acc_guard._store.file import StoreFile
@@ -34,7 +33,6 @@ _IS_SET_UP = "SELECT 1 FROM sqlite_master WHERE name = 'Ledger_expires'"
 _ONE = "SELECT value FROM Ledger WHERE key = ?"
 _PUT = "INSERT INTO Ledger VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE SET value = ?2, expires = ?3"
 _PRUNE = "DELETE FROM Ledger WHERE key IN (SELECT key FROM Ledger WHERE expires < ? LIMIT ?)"
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Transaction:
@@ -55,7 +53,7 @@ class Transaction:
 
     def put(self, key: str, value: Json | None, expires: float | None = None) -> None:
         """Store a record until ``expires``, or for good. A value of None deletes it."""
-        self.written[key] = (None if value is None else _encode(value), expires)
+        self.written[key] = (None if value is None else text_of(value), expires)
 
 
 class WriteStore(Protocol):

@@ -141,6 +141,30 @@ def test_a_store_that_anyone_can_enter(cli, note):
     assert {path.stat().st_mode & 0o077 for path in Path(result["backup"]).rglob("*")} == {0}
 
 
+@pytest.mark.parametrize("folder", ["tasks", "last-good"])
+def test_the_hooks_tasks_and_the_copies_of_holds_are_kept_private_too(cli, note, folder):
+    STORE.chmod(0o755)
+    (STORE / folder).mkdir(exist_ok=True)
+    (STORE / folder).chmod(0o755)
+    repaired(cli, "store_exposed")
+
+
+def test_a_row_that_was_put_right_meanwhile_is_not_removed(cli, note, monkeypatch):
+    rule = cli.json("rules", "add", "Be brief.")["rule"]
+    key, back_up = f"rule/{rule['id']}", checkup.back_up
+    good = stored()[key]
+    sql("UPDATE Cache SET value = '{' WHERE key = ?", key)
+
+    def then_a_writer_comes(*arguments):
+        backup = back_up(*arguments)
+        sql("UPDATE Cache SET value = ? WHERE key = ?", good, key)
+        return backup
+
+    monkeypatch.setattr(checkup, "back_up", then_a_writer_comes)
+    doctor(cli, "--fix")
+    assert stored()[key] == good
+
+
 def test_no_repair_without_a_backup(cli, note):
     put("rule/broken", "{")
     (STORE / "backups").write_text("in the way")

@@ -195,7 +195,7 @@ guard.record('short'); guard._repository.replica.sync()"""
 def test_a_command_gives_up_on_a_process_that_is_stuck_in_a_round(server, cli, tmp_path, monkeypatch):
     cli.json("status", "--store", server.url)
     monkeypatch.setattr(replica, "_BUSY_SECONDS", 0.05)
-    code = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
+    code = "import fcntl, sys; fcntl.flock(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
     command = [sys.executable, "-c", code, next(tmp_path.rglob("syncing"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
