@@ -47,9 +47,7 @@ def _figures(rows: list[_Row], verdicts: Sequence[str], splits: int) -> list[str
     for seed in range(splits):
         taught = set(random.Random(seed).sample(groups, len(groups) // 2))  # It must repeat.
         labels = _labels([row for row in rows if row["group"] in taught and row["verdict"] in verdicts])
-        cues = [
-            decision.cue.phrase for decision in choose(labels, labels.all, (), _NOW) if decision.cue.status == ACTIVE
-        ]
+        cues = [cue.phrase for cue in choose(labels, labels.all, (), _NOW) if cue.status == ACTIVE]
         others = [row for row in rows if row["group"] not in taught]
         pairs.append((_measures(others, ()), _measures(others, cues)))
         labelled, learned = labelled + len(labels.all), learned + len(cues)

@@ -5,24 +5,20 @@ the labels. A cue gets no credit for the turn that it was drawn from, nor for th
 be kept. A cue with only just enough evidence is therefore kept, but shows no gain yet.
 """
 
-import heapq
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
 
 from acc_guard import _clock
 from acc_guard._llm import Models
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import digest
-from acc_guard._records.errors import InputError
+from acc_guard._records.codec import Json, digest
 from acc_guard._records.turn import ACTIVE, CORRECTION, FORGOTTEN, REFUSED, WAITING, Cue, Turn
 from acc_guard._transcripts import corrections, cue_choice, mining, reading, turns
-from acc_guard._transcripts.cue_choice import Decision, Labels, choose, is_labelled
+from acc_guard._transcripts.cue_choice import Labels, choose, is_labelled
 from acc_guard._transcripts.entries import Exchange, Listener
-from acc_guard._transcripts.reading import UnreadablePolicy
 from acc_guard._transcripts.turns import MAX_WAITING
 
 # Drawing exchanges at random, and having them labelled.
@@ -42,15 +38,12 @@ class Sample:
     turns: list[Turn] = field(default_factory=list)
 
 
-def read_exchanges(files: Iterable[Path], named: Iterable[str], listener: Listener) -> Iterator[Exchange]:
-    """Yield the files' exchanges from their start. Only a file that was ``named`` has to be readable."""
-    unreadable = UnreadablePolicy(named, listener)
-    for file in files:
-        try:
-            yield from (item for item in reading.exchanges(file, listener) if isinstance(item, Exchange))
-        except InputError as error:
-            if not unreadable.pass_over(file, error):
-                raise
+def read_exchanges(named: Sequence[str], listener: Listener) -> Iterator[Exchange]:
+    """Yield the transcripts' exchanges from their start."""
+    for file in reading.find(named, listener):
+        with reading.unless_named(file, named, listener):
+            items = reading.messages(file, listener)
+            yield from (item for item in items if isinstance(item, Exchange) and item.assistant_text)
 
 
 def draw_sample(
@@ -66,12 +59,9 @@ def draw_sample(
     sample, cues = Sample(), turns.active_cues(repository)
     earlier = {turn.id: turn for turn in turns.stored(repository) if turn.sampled}
     left = [turn for turn in earlier.values() if not is_labelled(turn)][:size]
-    eligible = (
-        each
-        for each in _not_imported(exchanges, mining.imported_until(repository.records), sample)
-        if each.id not in earlier
-    )
-    drawn = _draw(eligible, size - len(left), lambda exchange: _by_the_rules(exchange, agent, cues))
+    eligible = _not_imported(exchanges, mining.imported_until(repository.records), sample)
+    chosen = _draw((each for each in eligible if each.id not in earlier), size - len(left))
+    drawn = [_by_the_rules(exchange, agent, cues) for exchange in chosen]
     room = MAX_WAITING - len(turns.stored(repository, WAITING))
     for turn in (*left, *drawn):
         stored = turns.get(repository, turn.id)
@@ -103,20 +93,14 @@ def _not_imported(exchanges: Iterable[Exchange], since: datetime | None, sample:
             yield exchange
 
 
-def _draw(exchanges: Iterator[Exchange], size: int, shorten: Callable[[Exchange], Turn]) -> list[Turn]:
-    """Draw turns in random order. Each id has one ticket, so a message in several copies of a file has one chance."""
-    salt = token_hex()
-    tickets: list[str] = []
-    winners: dict[str, Turn] = {}
+def _draw(exchanges: Iterator[Exchange], size: int) -> list[Exchange]:
+    """Draw in random order. Each id has one ticket, so a message in several copies of a file has one chance."""
+    salt, winners = token_hex(), dict[str, Exchange]()
     for exchange in exchanges:
-        ticket = digest(salt, exchange.id, length=24)
-        if ticket in winners or (len(tickets) == size and (not size or ticket < tickets[0])):
-            continue
-        winners[ticket] = shorten(exchange)
-        heapq.heappush(tickets, ticket)
-        if len(tickets) > size:
-            del winners[heapq.heappop(tickets)]
-    return [winners[ticket] for ticket in sorted(tickets)]
+        winners.setdefault(digest(salt, exchange.id, length=24), exchange)
+        if len(winners) > 2 * size:
+            winners = dict(sorted(winners.items())[:size])
+    return [winners[ticket] for ticket in sorted(winners)[:size]]
 
 
 def _by_the_rules(exchange: Exchange, agent: str, cues: Collection[str]) -> Turn:
@@ -144,6 +128,9 @@ class Score(NamedTuple):
     def recall(self) -> float | None:
         return self.found / (self.found + self.missed) if self.found + self.missed else None
 
+    def as_json(self) -> Json:
+        return {"precision": self.precision, "recall": self.recall, **self._asdict()}
+
 
 def current_score(labels: Labels, stored: Iterable[Cue], among: frozenset[int]) -> Score:
     """Score the rules with the cues that are stored now."""
@@ -156,7 +143,7 @@ def cross_validated_score(labels: Labels, stored: Sequence[Cue], among: frozense
     # Corrections are dealt out evenly, so that no fold takes away most of the evidence.
     dealt = sorted(labels.all, key=lambda n: (n in labels.corrections - labels.found, n))
     for fold in (frozenset(dealt[start::_FOLDS]) for start in range(_FOLDS)):
-        gained |= fold & _gained(labels, (decision.cue for decision in choose(labels, labels.all - fold, stored, now)))
+        gained |= fold & _gained(labels, choose(labels, labels.all - fold, stored, now))
     return _score(labels, gained, among)
 
 
@@ -177,27 +164,6 @@ ENOUGH_CORRECTIONS = 10
 _REFUSALS_SHOWN = 10
 
 
-class Caveat(NamedTuple):
-    code: str
-    message: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Calibrated:
-    sample: Sample
-    unlabelled: int
-    """The turns of this and earlier samples that nobody has judged yet."""
-    labels: int
-    corrections: int
-    scored: int
-    before: Score
-    after: Score
-    caveats: list[Caveat]
-    decisions: list[Decision]
-    was: dict[str, Cue]
-    """The cues that were stored before, by id."""
-
-
 def calibrate(
     repository: Repository,
     agent: str,
@@ -206,40 +172,41 @@ def calibrate(
     *,
     models: Models | None,
     dry_run: bool,
-) -> Calibrated:
+) -> Json:
+    """Return the figures, the caveats and the cues, as ``mine calibrate --json`` prints them."""
     sample = draw_sample(repository, agent, exchanges, size, models=models, dry_run=dry_run)
     every = {turn.id: turn for turn in (*turns.stored(repository), *sample.turns)}.values()
     labels, now, was = Labels(every), _clock.current.now(), {cue.id: cue for cue in cue_choice.stored(repository)}
     stored, unlabelled = list(was.values()), sum(turn.sampled and not is_labelled(turn) for turn in every)
-    decisions = choose(labels, labels.all, stored, now)
+    cues = choose(labels, labels.all, stored, now)
     at_random = frozenset(n for n in labels.all if labels.turns[n].sampled)
     scored = at_random if len(at_random) >= ENOUGH_LABELS else labels.all
     before = current_score(labels, stored, scored)
-    changes = any((decision.cue.status == ACTIVE) != _is_active(was.get(decision.cue.id)) for decision in decisions)
+    changes = {cue.id for cue in cues if cue.status == ACTIVE} != {cue.id for cue in stored if cue.status == ACTIVE}
+    # A new phrase that failed is not stored: more labels may speak for it.
+    kept = sorted((cue for cue in cues if cue.id in was or cue.status == ACTIVE), key=lambda cue: cue.status != ACTIVE)
+    refused = [cue for cue in cues if cue.id not in was and cue.status == REFUSED][:_REFUSALS_SHOWN]
     if not dry_run:
-        for decision in decisions:
-            # A new phrase that failed is not stored: more labels may speak for it.
-            if decision.cue.id in was or decision.cue.status == ACTIVE:
-                cue_choice.save(repository, decision.cue, was.get(decision.cue.id))
+        for cue in kept:
+            cue_choice.save(repository, cue, was.get(cue.id))
         _count_what_cues_find(repository)
         if sample.turns or changes:
             turns.catch_up(repository)
-    return Calibrated(
-        sample=sample,
-        unlabelled=unlabelled,
-        labels=len(labels.all),
-        corrections=len(labels.corrections),
-        scored=len(scored),
-        before=before,
-        after=cross_validated_score(labels, stored, scored, now) if changes else before,
-        caveats=[*_caveats_on_figures(labels, scored, at_random), *_caveats_on_sample(sample, unlabelled)],
-        decisions=_worth_showing(decisions, was),
-        was=was,
-    )
+    counts = ("exchanges", "already_imported", "drawn", "labelled", "unanswered")
+    caveats = _caveats(labels, scored, at_random, sample, unlabelled)
+    return {
+        "sample": {name: getattr(sample, name) for name in counts} | {"unlabelled": unlabelled},
+        "labels": {"total": len(labels.all), "corrections": len(labels.corrections), "scored": len(scored)},
+        "before": before.as_json(),
+        "after": (cross_validated_score(labels, stored, scored, now) if changes else before).as_json(),
+        "caveats": [{"code": code, "message": message} for code, message in caveats],
+        "total": len(kept + refused),
+        "cues": [cue_json(cue) | {"was": was[cue.id].status if cue.id in was else None} for cue in kept + refused],
+    }
 
 
-def _is_active(cue: Cue | None) -> bool:
-    return cue is not None and cue.status == ACTIVE
+def cue_json(cue: Cue) -> Json:
+    return {"id": cue.id, "phrase": cue.phrase, "status": cue.status, "reason": cue.reason}
 
 
 def _count_what_cues_find(repository: Repository) -> None:
@@ -251,34 +218,26 @@ def _count_what_cues_find(repository: Repository) -> None:
             turns.settle(repository, replace(turn, status=CORRECTION, name=judgement.name))
 
 
-def _caveats_on_figures(labels: Labels, scored: frozenset[int], at_random: frozenset[int]) -> Iterator[Caveat]:
+def _caveats(
+    labels: Labels, scored: frozenset[int], at_random: frozenset[int], sample: Sample, unlabelled: int
+) -> Iterator[tuple[str, str]]:
     if len(scored) < ENOUGH_LABELS or len(scored & labels.corrections) < ENOUGH_CORRECTIONS:
-        yield Caveat(
+        yield (
             "few_labels",
             f"There are too few labels for figures that mean much: it takes {ENOUGH_LABELS} turns, "
             f"with {ENOUGH_CORRECTIONS} corrections among them.",
         )
     if others := len(scored - at_random):
-        yield Caveat(
+        yield (
             "biased",
             f"The figures are biased: the rules picked out {others} of the scored turns, and what they never notice "
             "is not among those. A random sample of your transcripts gives fair figures.",
         )
-
-
-def _caveats_on_sample(sample: Sample, unlabelled: int) -> Iterator[Caveat]:
     if sample.is_cut_short:
-        yield Caveat("queue_full", "The sample is smaller than you asked for, since the queue for review is full.")
+        yield ("queue_full", "The sample is smaller than you asked for, since the queue for review is full.")
     if unlabelled:
-        yield Caveat(
+        yield (
             "unfinished",
             f"The sample lacks {unlabelled} of its labels. Give them with `acc-guard mine review`, "
             "then run `acc-guard mine calibrate --sample 0`.",
         )
-
-
-def _worth_showing(decisions: list[Decision], was: dict[str, Cue]) -> list[Decision]:
-    """Return the stored and the active cues, and the best of the refused phrases. The others only repeat a cue."""
-    ours = [decision for decision in decisions if decision.cue.id in was or decision.cue.status == ACTIVE]
-    refused = [decision for decision in decisions if decision.cue.id not in was and decision.cue.status == REFUSED]
-    return [*sorted(ours, key=lambda decision: decision.cue.status != ACTIVE), *refused[:_REFUSALS_SHOWN]]

@@ -7,7 +7,7 @@ ordinary messages before it becomes active.
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -23,9 +23,9 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.turn import ACTIVE, CANDIDATE, CORRECTION, DROPPED, JUDGES, NO_CORRECTION, REFUSED, Cue, Turn
 from acc_guard._transcripts.corrections import holds_cue, judge
 
-# Messages that correct nothing. A store's labels are few, so a cue must keep clear of these as well.
+# Praise, thanks, requests and answers. A store's labels are few, so a cue must keep clear of these as well.
 
-_PRAISE = """
+_ORDINARY = """
 This is a great result, exactly what I had in mind.
 This is a good start. That is a really nice touch.
 That's perfect. That's it. That's the one. That's much better.
@@ -49,8 +49,6 @@ Oh wow. Ah, I see. Haha, that's funny. Hmm, interesting.
 真的很厉害，没想到这么快。
 原来如此，我明白了，我知道了。
 这个看起来很好，我觉得非常棒。
-"""
-_THANKS = """
 Thanks again! Thank you so much for your help.
 Thanks, that is all I need for today. Bye, have a good day.
 No problem. No worries. No rush, take your time.
@@ -61,8 +59,6 @@ Got it, thanks. I appreciate it. You too.
 没关系，不着急，慢慢来。
 你好，早上好。今天就到这里，再见。
 不好意思，我刚才不在。
-"""
-_REQUESTS = """
 Fix the login bug, please. Then run the tests again.
 Can you add a test for this? Could you also update the docs?
 Please commit and push the changes, and open a pull request.
@@ -93,8 +89,6 @@ One more thing: by the way, I have a question. Also, just keep it simple.
 这是什么意思？为什么天是蓝的？怎么安装？应该怎么做？
 你能告诉我还有哪些选择吗？给我看看结果。
 我们重新开始一个新的任务，先检查一下日志。
-"""
-_ANSWERS = """
 No, thanks. No, thank you. No, that's all. Nope, nothing else.
 No, I don't need anything else. No need. Not yet. Not now. Not really.
 I don't mind. I don't care, either is fine. It doesn't matter. I don't have a preference.
@@ -110,10 +104,6 @@ Here is the output. Here's the file you asked for. As you said, it is in the fol
 我不知道，都可以，你决定吧。还没有，我不确定。
 第一个吧，还是第二个比较好。
 """
-
-_ORDINARY_MESSAGES = tuple(
-    line for kind in (_PRAISE, _THANKS, _REQUESTS, _ANSWERS) for line in kind.strip().splitlines()
-)
 
 
 # The short literal phrases of a message that could be cues, and what disqualifies a phrase.
@@ -177,7 +167,7 @@ def fault_of(phrase: str) -> str | None:
         return f"it is longer than {MAX_LENGTH} characters"
     if REDACTED.lower() in phrase or redact(phrase) != phrase:
         return "it holds a secret"
-    for turn in _ORDINARY_MESSAGES:
+    for turn in _ORDINARY.splitlines():
         if holds_cue(turn, phrase):
             sentences = re.findall(r"[^.!?。？]+.", turn)
             example = next((each for each in sentences if holds_cue(each, phrase)), turn)
@@ -333,8 +323,8 @@ def drop(repository: Repository, names: Iterable[str], *, dry_run: bool) -> list
     known, now = stored(repository), _clock.current.now()
     named = {cue.id: cue for cue in (_named(name, known) for name in names)}
     dropped = [replace(cue, status=DROPPED, reason="a person dropped it", updated=now) for cue in named.values()]
-    for cue in () if dry_run else dropped:
-        _put(repository, cue)
+    if not dry_run:
+        repository.cues.put({tables.CUES + cue.id: cue for cue in dropped})
     return dropped
 
 
@@ -345,10 +335,6 @@ def _named(name: str, known: list[Cue]) -> Cue:
     raise InputError(f"--drop: {escape.quoted(redact(name), 80)} is no cue; `acc-guard mine calibrate --list` has them")
 
 
-def _put(repository: Repository, cue: Cue) -> None:
-    repository.cues.update(tables.CUES + cue.id, lambda _: cue)
-
-
 # Deciding each cue's status from the labelled turns. Nothing is stored here.
 
 MAX_ACTIVE = 50
@@ -357,33 +343,36 @@ MIN_HELPS = 2
 _HELPS_PER_MISFIRE = 3
 
 
-class Decision(NamedTuple):
+class _Trial(NamedTuple):
     cue: Cue
     helps: frozenset[int]
     """The corrections that the rules miss and it finds, without those that it was drawn from."""
     misfires: frozenset[int]
 
 
-def choose(labels: Labels, among: frozenset[int], stored: Iterable[Cue], now: datetime) -> list[Decision]:
+def choose(labels: Labels, among: frozenset[int], stored: Sequence[Cue], now: datetime) -> list[Cue]:
     """Decide on the stored cues that are active or candidates, and on the new phrases that recur."""
-    stored = list(stored)
-    in_play = [cue for cue in stored if cue.status in (ACTIVE, CANDIDATE)]
-    new = _proposals(labels, among, stored, now)
-    decisions: list[Decision] = []
+    in_play = [*(cue for cue in stored if cue.status in (ACTIVE, CANDIDATE)), *_proposals(labels, among, stored, now)]
+    right, wrong = among & labels.corrections, among - labels.corrections
+    trials = [_Trial(cue, labels.apart_from(cue) & right, labels.gained(cue.phrase) & wrong) for cue in in_play]
+    decided: list[_Trial] = []
     covered: set[int] = set()
-    for decision in sorted((_tried(cue, labels, among) for cue in (*in_play, *new)), key=_rank):
-        fresh = sorted(decision.helps - covered)
-        status, reason = _status_and_reason(decision, len(fresh))
-        cue = replace(decision.cue, status=status, reason=reason)
+    for trial in sorted(trials, key=_rank):
+        fresh = sorted(trial.helps - covered)
+        status, reason = _status_and_reason(trial, len(fresh))
+        cue = replace(trial.cue, status=status, reason=reason)
         if status == ACTIVE:
             covered |= labels.gained(cue.phrase)
-            if decision.cue.status != ACTIVE:
+            if trial.cue.status != ACTIVE:
                 cue = replace(cue, confirmed_by=tuple(labels.turns[n].id for n in fresh[:MIN_HELPS]))
-        decisions.append(decision._replace(cue=cue))
-    return _capped(decisions)
+        decided.append(trial._replace(cue=cue))
+    active = sorted((each for each in decided if each.cue.status == ACTIVE), key=lambda each: -len(each.helps))
+    reason = f"{MAX_ACTIVE} cues that help as much or more are active, which is the limit"
+    surplus = {each.cue.id: replace(each.cue, status=CANDIDATE, reason=reason) for each in active[MAX_ACTIVE:]}
+    return [surplus.get(each.cue.id, each.cue) for each in decided]
 
 
-def _proposals(labels: Labels, among: frozenset[int], stored: list[Cue], now: datetime) -> Iterator[Cue]:
+def _proposals(labels: Labels, among: frozenset[int], stored: Sequence[Cue], now: datetime) -> Iterator[Cue]:
     known = {cue.phrase for cue in stored}
     # Or a dropped cue would come back with a word more or less.
     spent = {n for cue in stored if cue.status == DROPPED for n in labels.gained(cue.phrase)}
@@ -393,23 +382,18 @@ def _proposals(labels: Labels, among: frozenset[int], stored: list[Cue], now: da
             yield new_cue(phrase, now, drawn_from=(labels.turns[origins[0]].id,))
 
 
-def _tried(cue: Cue, labels: Labels, among: frozenset[int]) -> Decision:
-    helps = labels.apart_from(cue) & among & labels.corrections
-    return Decision(cue, helps, (labels.gained(cue.phrase) & among) - labels.corrections)
-
-
-def _rank(decision: Decision) -> tuple[object, ...]:
+def _rank(trial: _Trial) -> tuple[object, ...]:
     """Order cues by worth. Among equals two words are best: one has too many uses, and four seldom come again."""
-    phrase = decision.cue.phrase
+    phrase = trial.cue.phrase
     words = len(phrase.split()) if phrase.isascii() else len(phrase) / 2
-    worth = len(decision.helps) - _HELPS_PER_MISFIRE * len(decision.misfires)
-    return decision.cue.status != ACTIVE, -worth, abs(words - 2), -len(phrase), phrase
+    worth = len(trial.helps) - _HELPS_PER_MISFIRE * len(trial.misfires)
+    return trial.cue.status != ACTIVE, -worth, abs(words - 2), -len(phrase), phrase
 
 
-def _status_and_reason(decision: Decision, fresh: int) -> tuple[str, str]:
-    is_active, helps, misfires = decision.cue.status == ACTIVE, len(decision.helps), len(decision.misfires)
+def _status_and_reason(trial: _Trial, fresh: int) -> tuple[str, str]:
+    is_active, helps, misfires = trial.cue.status == ACTIVE, len(trial.helps), len(trial.misfires)
     record = f"it finds {helps} more correction{'s' * (helps != 1)} and misfires on {misfires}"
-    if fault := fault_of(decision.cue.phrase):
+    if fault := fault_of(trial.cue.phrase):
         return DROPPED if is_active else REFUSED, fault
     if helps < _HELPS_PER_MISFIRE * misfires:
         return DROPPED if is_active else REFUSED, record
@@ -418,17 +402,3 @@ def _status_and_reason(decision: Decision, fresh: int) -> tuple[str, str]:
     if helps >= MIN_HELPS:
         return CANDIDATE, "another cue finds the same corrections"
     return CANDIDATE, f"{record}; it needs {MIN_HELPS} that it was not drawn from"
-
-
-def _capped(decisions: list[Decision]) -> list[Decision]:
-    active = sorted(
-        (decision for decision in decisions if decision.cue.status == ACTIVE), key=lambda decision: -len(decision.helps)
-    )
-    surplus = {decision.cue.id for decision in active[MAX_ACTIVE:]}
-    reason = f"{MAX_ACTIVE} cues that help as much or more are active, which is the limit"
-    return [
-        decision._replace(cue=replace(decision.cue, status=CANDIDATE, reason=reason))
-        if decision.cue.id in surplus
-        else decision
-        for decision in decisions
-    ]

@@ -9,10 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from acc_guard._records.codec import Json
 from acc_guard._text import decode_prose
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Listener:
@@ -89,6 +92,14 @@ def broken(error: Exception) -> Broken:
             return Broken(CUT_OFF)
         return Broken(f"not JSON ({error.msg.removesuffix(' at')})")
     return Broken("nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long")
+
+
+def remember(recent: dict[K, V], key: K, value: V, bound: int) -> None:
+    """Make this the latest of a table that keeps only so many."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > bound:
+        del recent[next(iter(recent))]
 
 
 # The steps of a conversation.

@@ -14,7 +14,7 @@ from typing import Any
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
 from acc_guard._transcripts.codex import Codex
-from acc_guard._transcripts.entries import SUCCEEDED, Entry, Opening
+from acc_guard._transcripts.entries import SUCCEEDED, Entry, Opening, remember
 from acc_guard._transcripts.gemini import Gemini
 from acc_guard._transcripts.message_lists import Lists
 from acc_guard._transcripts.messages import as_object, short_text, typed_in_chat, typed_words
@@ -96,22 +96,20 @@ class ClaudeCode:
     def _conversation(self, record: Json, own: str) -> str:
         """Return the conversation's name, which is that of its first entry, since a resumed session shares that."""
         session = short_text(record.get("sessionId") or record.get("session_id"))
-        sessions = self._state["sessions"] = as_object(self._state.get("sessions"))
+        sessions = messages.table_in(self._state, "sessions")
         if session not in sessions:
             resumed = record.get("parentUuid") and sessions
-            sessions[session] = list(sessions.values())[-1] if resumed else own if "uuid" in record else session or own
-            if len(sessions) > _SESSIONS:
-                del sessions[next(iter(sessions))]
+            name = list(sessions.values())[-1] if resumed else own if "uuid" in record else session or own
+            remember(sessions, session, name, _SESSIONS)
         return str(sessions[session])
 
     def _side_chain(self, record: Json, own: str) -> str:
         if agent := short_text(record.get("agentId") or record.get("parent_tool_use_id")):
             return f"{short_text(record.get('sessionId'))}/{agent}"
         # Older releases mix the side chains of parallel agents, so each is followed by its parents.
-        chains = self._state.setdefault("chains", {})
-        chains[own] = chain = str(chains.pop(short_text(record.get("parentUuid")), None) or f"aside/{own}")
-        if len(chains) > _SESSIONS * 16:
-            del chains[next(iter(chains))]
+        chains = messages.table_in(self._state, "chains")
+        chain = str(chains.pop(short_text(record.get("parentUuid")), None) or f"aside/{own}")
+        remember(chains, own, chain, _SESSIONS * 16)
         return chain
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from acc_guard._failures.redact import redact
 from acc_guard._records.codec import Json
 from acc_guard._transcripts import messages
-from acc_guard._transcripts.entries import Entry, Opening, Thread
+from acc_guard._transcripts.entries import Entry, Opening, Thread, remember
 from acc_guard._transcripts.messages import UNIQUE, as_object, short_text
 from acc_guard._transcripts.pairing import UNSURE, identity_digest
 
@@ -48,43 +48,27 @@ def _checksums(thread: str, chat: Iterable[tuple[str, Json, str]]) -> Iterator[s
         yield f"{count}-{crc:08x}{adler:08x}"
 
 
-class _Histories:
-    def __init__(self, state: Json) -> None:
-        self._state = state
+def _placed(state: Json, sums: list[str], new: _Start, *, is_named: bool) -> tuple[_Start, int]:
+    """Return the record's conversation, and how many of its messages that conversation has had already.
 
-    def place(self, sums: list[str], new: _Start, *, is_named: bool) -> tuple[_Start, int]:
-        """Return the record's conversation, and how many of its messages that conversation has had already.
-
-        Without a thread's name, a record that is equal to another may be another user's.
-        """
-        ends, passed = self._table("ends"), self._table("passed")
-        start, known = new, 0
-        for count in range(len(sums) - (not is_named), 0, -1):
-            if starts := ends.get(checksum := sums[count - 1]):
-                start, known = _Start(*starts.pop(0)), count
-                if not starts:
-                    del ends[checksum]
-                _put(passed, checksum, start.salt, _MAX_PASSED)
-                break
-            if checksum in passed:
-                # A retry or an edit: a conversation of its own, in which the repeated messages keep their identity.
-                start = _Start(new.number, passed[checksum])
-                break
-        if sums:
-            _put(ends, sums[-1], [*ends.get(sums[-1], ())[-99:], list(start)], MAX_OPEN)
-        return start, known
-
-    def _table(self, key: str) -> Json:
-        if not isinstance(self._state.get(key), dict):
-            self._state[key] = {}
-        return as_object(self._state[key])
-
-
-def _put(recent: Json, key: str, value: object, bound: int) -> None:
-    recent.pop(key, None)
-    recent[key] = value
-    if len(recent) > bound:
-        del recent[next(iter(recent))]
+    Without a thread's name, a record that is equal to another may be another user's.
+    """
+    ends, passed = (messages.table_in(state, key) for key in ("ends", "passed"))
+    start, known = new, 0
+    for count in range(len(sums) - (not is_named), 0, -1):
+        if starts := ends.get(checksum := sums[count - 1]):
+            start, known = _Start(*starts.pop(0)), count
+            if not starts:
+                del ends[checksum]
+            remember(passed, checksum, start.salt, _MAX_PASSED)
+            break
+        if checksum in passed:
+            # A retry or an edit: a conversation of its own, in which the repeated messages keep their identity.
+            start = _Start(new.number, passed[checksum])
+            break
+    if sums:
+        remember(ends, sums[-1], [*ends.get(sums[-1], ())[-99:], list(start)], MAX_OPEN)
+    return start, known
 
 
 # Reading the lists.
@@ -108,7 +92,6 @@ class Lists:
         """``origin`` tells this file from others, whose conversations have the same numbers."""
         self._state, self._origin, self._brief = state, origin, brief
         self._calls = messages.Calls()
-        self._histories = _Histories(state)
         self._fields: Json = {}
         self.known = self.finished = self._in_list = self._unknown_role = False
 
@@ -135,7 +118,7 @@ class Lists:
                 chat.append(found)
         thread, new = _given(fields, _THREAD_KEYS), self._start(fields)
         sums = list(_checksums(thread, ((role, each, _identity(role, each)) for role, each in chat)))
-        start, known = self._histories.place(sums, new, is_named=bool(thread))
+        start, known = _placed(self._state, sums, new, is_named=bool(thread))
         if self._brief:
             # Pairing goes through the history once more, so that no mark has to hold it.
             start = _Start(new.number, start.salt)

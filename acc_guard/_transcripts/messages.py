@@ -14,7 +14,7 @@ from typing import Any
 
 from acc_guard._dates import zoned
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.entries import DECLINED, Broken, Entry, parse
+from acc_guard._transcripts.entries import DECLINED, Broken, Entry, parse, remember
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "")
 UNIQUE = 16
@@ -33,6 +33,12 @@ def short_text(value: object) -> str:
 
 def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def table_in(state: Json, key: str) -> Json:
+    """Return a table of a reader's state. One that is missing or damaged starts empty."""
+    table = state[key] = as_object(state.get(key))
+    return table
 
 
 def content_blocks(content: object) -> list[Json]:
@@ -229,9 +235,7 @@ class Calls(dict[str, str]):
     """Holds the tools of recent calls by their ids, since most results do not name theirs."""
 
     def note(self, call_id: str, tool: str) -> None:
-        self[call_id] = tool
-        if len(self) > _OPEN_CALLS:
-            del self[next(iter(self))]
+        remember(self, call_id, tool, _OPEN_CALLS)
 
 
 def role_and_fields(record: object) -> tuple[str, Json] | None:
@@ -261,20 +265,14 @@ def _as_blocks(part: Json, *, is_reply: bool) -> list[Json]:
     if kind in ("text", "user-prompt"):
         return [{"type": "text", "text": text} for text in texts(content)]
     if kind == "tool-call":
-        return [
-            {
-                "type": "tool_use",
-                "id": part.get("tool_call_id"),
-                "name": part.get("tool_name"),
-                "input": part.get("args"),
-            }
-        ]
+        named = {"id": part.get("tool_call_id"), "name": part.get("tool_name")}
+        return [{"type": "tool_use", **named, "input": part.get("args")}]
     if kind not in ("tool-return", "retry-prompt") or not part.get("tool_name"):
         return []
     failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "retried")
     if failed and (problems := [each for each in content_blocks(content) if isinstance(each.get("loc"), list)]):
-        named = (f"{'.'.join(map(short_text, each['loc']))}: {short_text(each.get('msg'))}" for each in problems)
-        content = f"Invalid arguments: {'; '.join(named)}"
+        faults = (f"{'.'.join(map(short_text, each['loc']))}: {short_text(each.get('msg'))}" for each in problems)
+        content = f"Invalid arguments: {'; '.join(faults)}"
     block = {"type": "mcp_tool_result" if is_reply else "tool_result", "tool_use_id": part.get("tool_call_id")}
     stopped = part.get("outcome") in ("denied", "interrupted", "skipped")
     return [{**block, "content": content, "is_error": failed, DECLINED: stopped}]

@@ -4,7 +4,7 @@ import heapq
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,6 @@ from acc_guard._store.base import Store
 from acc_guard._transcripts import corrections, reading, turns
 from acc_guard._transcripts.entries import Checkpoint, Exchange, Listener
 from acc_guard._transcripts.openclaw_files import own_transcripts
-from acc_guard._transcripts.reading import UnreadablePolicy
 
 # How far each transcript has been mined. All of it may be lost, at no cost but reading again.
 
@@ -198,36 +197,23 @@ def mine(
     run = _Run(repository, places.agent, models, listener, limit)
     if full:
         _start_over(repository.records, files)
-    unreadable = UnreadablePolicy(paths, listener)
     for file in files:
         try:
-            run.read(file)
+            with reading.unless_named(file, paths, listener):
+                run.read(file)
         except InputError as error:
-            if not unreadable.pass_over(file, error):
-                refusals.append(error)
+            refusals.append(error)
         if not run.mined.complete:
             break
     turns.catch_up(repository)
     waiting = turns.stored(repository, WAITING)
     if pending:
-        pending(sorted([*waiting, *_unconfirmed(repository)], key=_age))
+        sure = (turn for turn in turns.scan(repository) if turn.status == CORRECTION and turn.judge == "rules")
+        pending(sorted([*waiting, *heapq.nlargest(MAX_UNCONFIRMED, sure, key=turns.age)], key=turns.age))
     if refusals:
-        raise _as_one(refusals)
+        more = len(refusals) - _MAX_NAMED
+        raise InputError("; ".join(map(str, refusals[:_MAX_NAMED])) + (f"; and {more:,} more" if more > 0 else ""))
     return replace(run.mined, waiting=min(len(waiting), QUEUE))
-
-
-def _unconfirmed(repository: Repository) -> list[Turn]:
-    sure = (turn for turn in turns.scan(repository) if turn.status == CORRECTION and turn.judge == "rules")
-    return heapq.nlargest(MAX_UNCONFIRMED, sure, key=_age)
-
-
-def _age(turn: Turn) -> tuple[datetime, str]:
-    return turn.at, turn.id
-
-
-def _as_one(errors: list[InputError]) -> InputError:
-    more = len(errors) - _MAX_NAMED
-    return InputError("; ".join(map(str, errors[:_MAX_NAMED])) + (f"; and {more:,} more" if more > 0 else ""))
 
 
 class _Run:
@@ -270,26 +256,19 @@ class _Run:
         known = turns.get(self._repository, turn.id)
         if known and known.judge != "rules":
             return
-        turn = self._asked(replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name or ""))
+        turn = replace(turn, status=turns.STATUS_OF[judgement.verdict], name=judgement.name)
+        if self._models:
+            opinion = ask_opinion(self._models, turn.assistant_text, turn.user_text)
+            self.mined.unanswered += opinion is None
+            turn = opinion.applied_to(turn) if opinion else turn
         try:
             turn, is_new_verdict, dropped = turns.keep(self._repository, turn)
         except RecordError as error:
             self._listener.passed_over(Path(exchange.file), f"line {exchange.line}", str(error))
             return
         self.mined.dropped += dropped
-        if is_new_verdict and not (known and known.status == turn.status):
-            self._note(turn)
-
-    def _asked(self, turn: Turn) -> Turn:
-        if not self._models:
-            return turn
-        opinion = ask_opinion(self._models, turn.assistant_text, turn.user_text)
-        if opinion is None:
-            self.mined.unanswered += 1
-            return turn
-        return opinion.applied_to(turn)
-
-    def _note(self, turn: Turn) -> None:
+        if not is_new_verdict or (known and known.status == turn.status):
+            return
         if turn.status == CORRECTION:
             self.mined.corrections += 1
             self.mined.by_name[turn.name] = self.mined.by_name.get(turn.name, 0) + 1
@@ -321,16 +300,8 @@ def mine_for_guard(
         mined = mine(repository, places, named, models=models, listener=listener, full=full, limit=limit)
         if replica:
             replica.sync(history=False)
-    return MiningResult(
-        files=mined.files,
-        exchanges=mined.exchanges,
-        corrections=mined.corrections,
-        doubtful=mined.doubtful,
-        dismissed=mined.dismissed,
-        unanswered=mined.unanswered,
-        passed_over_total=listener.total,
-        complete=mined.complete,
-    )
+    counts = {**asdict(mined), "passed_over_total": listener.total}
+    return MiningResult(**{each.name: counts[each.name] for each in fields(MiningResult)})
 
 
 def _listed(paths: Any) -> list[str]:

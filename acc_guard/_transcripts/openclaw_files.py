@@ -7,6 +7,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,7 @@ from acc_guard._checks.cron import documents
 from acc_guard._config.places import DEFAULT_AGENT, NAMED_WORKSPACE, Places, plugins_store, settings_path, state_folder
 from acc_guard._dates import time_in
 from acc_guard._text import decode, decode_prose
-from acc_guard._transcripts.entries import (
-    MAX_RECORD,
-    TOO_LARGE,
-    Broken,
-    Checkpoint,
-    Entry,
-    Exchange,
-    Kind,
-    Listener,
-    parse,
-)
+from acc_guard._transcripts.entries import MAX_RECORD, TOO_LARGE, Broken, Checkpoint, Entry, Exchange, Listener, parse
 from acc_guard._transcripts.formats import OpenClaw, is_long_result
 from acc_guard._transcripts.json_records import Position
 from acc_guard._transcripts.marks import VERSION, Marks, usable
@@ -65,20 +56,15 @@ def dump_entries(text: str) -> Iterator[Entry]:
     """Yield a dump's entries, after its header as an empty prompt. All get the session's time, as few have one."""
     header = _HEADER.match(text)
     title = header["time"].strip() if header else ""
-    at, session, key = (
-        time_in(title),
-        identity_digest("dump", _TIME.findall(title)),
-        _SESSION_KEY.search(text, 0, _HEAD),
-    )
+    at, session = time_in(title), identity_digest("dump", _TIME.findall(title))
+    key = _SESSION_KEY.search(text, 0, _HEAD)
     has_person = not (key and re.search(":(?:cron|subagent):", key[1]))
     yield Entry(kind="prompt", conversation=session, id=UNSURE + session, line=1, at=at)
     for index, (line, speaker, said) in enumerate(_turns(text.split("\n"))):
-        kind: Kind = "assistant"
-        if speaker == "user":
-            typed = typed_in_chat(said) if has_person else ""
-            kind, said = ("human", typed) if typed else ("prompt", said)
-        if (said := _DIRECTIVE.sub("", said).strip()) and not said.startswith("[acc-guard]"):
-            yield Entry(kind=kind, conversation=session, id=f"{UNSURE}{session}/{index}", line=line, at=at, text=said)
+        typed = typed_in_chat(said) if has_person and speaker == "user" else ""
+        if (said := _DIRECTIVE.sub("", typed or said).strip()) and not said.startswith("[acc-guard]"):
+            entry = partial(Entry, conversation=session, id=f"{UNSURE}{session}/{index}", line=line, at=at, text=said)
+            yield entry(kind="human" if typed else "prompt" if speaker == "user" else "assistant")
 
 
 def _turns(lines: list[str]) -> Iterator[tuple[int, str, str]]:

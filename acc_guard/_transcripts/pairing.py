@@ -1,14 +1,13 @@
 """Pairs each human message with what the assistant had just said or done in the same conversation."""
 
 import hashlib
-from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from acc_guard._failures.redact import redact
 from acc_guard._failures.untrusted import clip
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.entries import Entry, Exchange
+from acc_guard._transcripts.entries import Entry, Exchange, remember
 
 MAX_TEXT = 8000
 MAX_THREADS = 1000
@@ -48,10 +47,6 @@ class _Thread:
         return [self.shortened(), self.part_of, self.answered, self.chain, tools]
 
 
-def _restored(said: str, part_of: str, answered: bool, chain: str, tools: list[str]) -> _Thread:
-    return _Thread(said, part_of, answered, chain, tools, short=said)
-
-
 def is_state(state: object) -> bool:
     shape = [str, str, bool, str, list]
     return isinstance(state, dict) and all(
@@ -62,17 +57,19 @@ def is_state(state: object) -> bool:
 class Pairing:
     def __init__(self, file: str, state: Json | None = None) -> None:
         self._file = file
-        self._threads = OrderedDict[str, _Thread]()
-        self._earlier: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._threads: dict[str, _Thread] = {}
+        self._earlier: dict[tuple[str, str], str] = {}
         self.restore(state or {})
 
     def restore(self, state: Json) -> None:
-        self._threads.update((name, _restored(*row)) for name, row in state.items())
+        for name, (said, part_of, answered, chain, tools) in state.items():
+            self._threads[name] = _Thread(said, part_of, answered, chain, tools, short=said)
 
     def add(self, entry: Entry) -> Exchange | None:
         if entry.kind not in ("human", "assistant", "call"):
             return None
-        thread = self._thread(entry.conversation)
+        thread = self._threads.get(entry.conversation) or _Thread()
+        remember(self._threads, entry.conversation, thread, MAX_THREADS)
         if entry.kind == "human":
             return self._answer(thread, entry)
         if entry.kind == "assistant" and entry.text in SILENT:
@@ -86,9 +83,7 @@ class Pairing:
         goes_on = thread.said and entry.part_of and entry.part_of == thread.part_of
         thread.said = _bounded(f"{thread.said}\n\n{entry.text}" if goes_on else entry.text)
         thread.part_of, thread.short = entry.part_of, None
-        self._earlier[entry.conversation, entry.id] = thread.said
-        if len(self._earlier) > _BRANCHES:
-            self._earlier.popitem(last=False)
+        remember(self._earlier, (entry.conversation, entry.id), thread.said, _BRANCHES)
         return None
 
     def forget(self, conversation: str | None = None) -> None:
@@ -102,15 +97,6 @@ class Pairing:
 
     def _selected(self, conversation: str | None) -> list[str]:
         return list(self._threads if conversation is None else self._threads.keys() & {conversation})
-
-    def _thread(self, conversation: str) -> _Thread:
-        if conversation in self._threads:
-            self._threads.move_to_end(conversation)
-        else:
-            self._threads[conversation] = _Thread()
-            if len(self._threads) > MAX_THREADS:
-                self._threads.popitem(last=False)
-        return self._threads[conversation]
 
     def _answer(self, thread: _Thread, entry: Entry) -> Exchange | None:
         text = _bounded(entry.text)

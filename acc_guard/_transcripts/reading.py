@@ -8,7 +8,8 @@ import glob
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +38,20 @@ def entries(path: Path, listener: Listener) -> Iterator[Entry]:
     """Yield all the entries of a file. Raises InputError if it cannot be read or is no transcript."""
     if not openclaw_files.is_database(path):
         with Source(path, listener) as source:
-            yield from _text_entries(source)
+            formats = Formats(path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
+            for batch in _read(source, _records(source, growing=False), formats):
+                yield from batch or ()
     elif opencode_database.is_opencodes(path):
         yield from opencode_database.entries(path, listener, brief=False)
     else:
         yield from openclaw_files.database_entries(path, listener)
 
 
-def exchanges(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
-    """Yield the exchanges that are new since the stored marks, with a checkpoint now and then and at the end."""
-    return (each for each in messages(path, listener, marks) if isinstance(each, Checkpoint) or each.assistant_text)
-
-
 def messages(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
-    """Yield the same, and the messages that open a conversation, which have no assistant's text."""
+    """Yield the exchanges that are new since the stored marks, with a checkpoint now and then and at the end.
+
+    One that opens a conversation has no assistant's text.
+    """
     if not openclaw_files.is_database(path):
         with Source(path, listener) as source:
             yield from _text_exchanges(source, marks)
@@ -67,12 +68,6 @@ def _check(source: Source) -> None:
     for _ in _read(source, _records(source, growing=True), formats):
         if formats.known:
             return
-
-
-def _text_entries(source: Source) -> Iterator[Entry]:
-    formats = Formats(source.path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
-    for batch in _read(source, _records(source, growing=False), formats):
-        yield from batch or ()
 
 
 def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
@@ -241,16 +236,12 @@ def _changed(path: Path) -> float:
         return 0
 
 
-class UnreadablePolicy:
-    """Decides what becomes of an unreadable file: one that was named is an error, and any other is passed over."""
-
-    def __init__(self, named: Iterable[str], listener: Listener) -> None:
-        self._named = {os.path.realpath(os.path.expanduser(path)) for path in named}  # noqa: PTH111  # Path's may raise.
-        self._listener = listener
-
-    def pass_over(self, file: Path, error: InputError) -> bool:
-        """Pass over the file, or return False if it was named, so that its error stands."""
-        if os.path.realpath(file) in self._named:
-            return False
-        self._listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))
-        return True
+@contextmanager
+def unless_named(file: Path, named: Collection[str], listener: Listener) -> Iterator[None]:
+    """Pass over a file that turns out to be unreadable. The error of one that was named stands."""
+    try:
+        yield
+    except InputError as error:
+        if os.path.realpath(file) in (os.path.realpath(os.path.expanduser(path)) for path in named):  # noqa: PTH111
+            raise
+        listener.passed_over(file, "", str(error).removeprefix(f"{file}: "))

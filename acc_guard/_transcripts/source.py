@@ -42,11 +42,15 @@ def zstandard(path: Path) -> ModuleType:
 
 
 class _Buffered:
-    """Represents a stream that can be looked into, though it may be a pipe."""
+    """Represents a stream that can be looked into, though it may be a pipe. ``read`` may give more than is asked."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self._ahead = bytearray()
+
+    @classmethod
+    def of(cls, pieces: Iterator[bytes]) -> Self:
+        return cls(lambda _: next(filter(None, pieces), b""))
 
     def peek(self, size: int) -> bytes:
         while len(self._ahead) < size and (more := self._read(min(size - len(self._ahead), CHUNK))):
@@ -55,7 +59,7 @@ class _Buffered:
 
     def read(self, size: int = CHUNK) -> bytes:
         if not self._ahead:
-            return self._read(size)
+            self._ahead += self._read(size)
         data = bytes(self._ahead[:size])
         del self._ahead[:size]
         return data
@@ -70,9 +74,8 @@ class Source:
     def __init__(self, path: Path, listener: Listener) -> None:
         self.path = path
         self.listener = listener
-        self._counted = 0
+        self._counted = self._taken = 0
         self.plain = self.compressed = False
-        self._taken = 0
 
     def __enter__(self) -> Self:
         try:
@@ -133,13 +136,15 @@ class Source:
         stream: Any = raw
         if raw.peek(2) == _GZIP:
             file = gzip.GzipFile(fileobj=stream, mode="rb")
-            self._text = self._inflated(iter(lambda: file.read1(CHUNK), b""), EOFError, gzip.BadGzipFile, zlib.error)
+            pieces = self._inflated(iter(lambda: file.read1(CHUNK), b""), gzip.BadGzipFile, zlib.error)
+            self._text = _Buffered.of(pieces)
         elif raw.peek(4) in _ZSTD:
             module = zstandard(self.path)
-            self._text = self._inflated(_zstd_pieces(module, raw), EOFError, module.ZstdError)
+            self._text = _Buffered.of(self._inflated(_zstd_pieces(module, raw), module.ZstdError))
         self.compressed = self._text is not raw
         if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
-            self._text = _transcoded(self._text, encoding)
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+            self._text = _Buffered.of(decoder.decode(data).encode() for data in iter(self._text.read, b""))
         self.plain = bool(self.stamp) and self._text is raw
 
     def _take(self, size: int) -> bytes:
@@ -150,26 +155,16 @@ class Source:
         self._taken += len(data)
         return data
 
-    def _inflated(self, pieces: Iterator[bytes], *faults: type[Exception]) -> _Buffered:
+    def _inflated(self, pieces: Iterator[bytes], *faults: type[Exception]) -> Iterator[bytes]:
         """Decompress piece by piece, so that a fault loses nothing that came before it."""
-        ready, has_begun, has_ended = bytearray(), False, False
-
-        def read(size: int) -> bytes:
-            nonlocal has_begun, has_ended
-            try:
-                if not (ready or has_ended):
-                    ready.extend(next(pieces, b""))
-            except faults:
-                if not has_begun:
-                    raise UnreadableFile(self.path, _DAMAGED) from None
-                has_ended = True
-                self.pass_over(0, f"{_DAMAGED}; the rest is skipped")
-            has_begun = True
-            data = bytes(ready[:size])
-            del ready[:size]
-            return data
-
-        return _Buffered(read)
+        piece = None
+        try:
+            for piece in pieces:
+                yield piece
+        except (EOFError, *faults):
+            if piece is None:
+                raise UnreadableFile(self.path, _DAMAGED) from None
+            self.pass_over(0, f"{_DAMAGED}; the rest is skipped")
 
 
 def _zstd_pieces(module: ModuleType, raw: _Buffered) -> Iterator[bytes]:
@@ -182,17 +177,3 @@ def _zstd_pieces(module: ModuleType, raw: _Buffered) -> Iterator[bytes]:
         frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
     if frame:
         raise EOFError
-
-
-def _transcoded(stream: _Buffered, encoding: str) -> _Buffered:
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    ready = bytearray()
-
-    def read(size: int) -> bytes:
-        while not ready and (data := stream.read(size)):
-            ready.extend(decoder.decode(data).encode())
-        data = bytes(ready[:size])
-        del ready[:size]
-        return data
-
-    return _Buffered(read)

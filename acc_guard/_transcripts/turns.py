@@ -86,7 +86,9 @@ def keep(repository: Repository, turn: Turn) -> Kept:
         _dequeue(repository, kept)
     if is_new_verdict and kept.status == CORRECTION and not kept.unsettled:
         tally.advise(repository, kept)
-    return Kept(kept, is_new_verdict, _enqueue(repository, kept) if kept.status == WAITING else 0)
+    if kept.status != WAITING:
+        return Kept(kept, is_new_verdict, 0)
+    return Kept(kept, is_new_verdict, _change_queue(repository, lambda times: {**times, kept.id: kept.at.timestamp()}))
 
 
 def catch_up(repository: Repository) -> None:
@@ -94,12 +96,12 @@ def catch_up(repository: Repository) -> None:
 
     It goes by the time when each was said, so that the order of the files makes no regression.
     """
-    work, queues, scopes = [], {repository.scope or OWNER: list[Turn]()}, {}
+    work, queues, scopes = [], {repository.scope or OWNER: dict[str, float]()}, {}
     for turn in repository.turns.scan(tables.TURNS):
         scopes[turn.id] = turn.scope
         work += [(turn.at, turn.id, name, turn.scope) for name in turn.unsettled]
         if turn.status == WAITING:
-            queues.setdefault(turn.scope, []).append(turn)
+            queues.setdefault(turn.scope, {})[turn.id] = turn.at.timestamp()
     for scope, queue in queues.items():
         _rebuild_queue(repository.within(scope), queue)
     patterns = [pattern for pattern in repository.patterns() if pattern.tool is None]
@@ -132,7 +134,11 @@ def scan(repository: Repository) -> Iterator[Turn]:
 
 def stored(repository: Repository, status: str | None = None) -> list[Turn]:
     """Return the turns, or those with this status, oldest first."""
-    return sorted((turn for turn in scan(repository) if status in (None, turn.status)), key=lambda t: (t.at, t.id))
+    return sorted((turn for turn in scan(repository) if status in (None, turn.status)), key=age)
+
+
+def age(turn: Turn) -> tuple[datetime, str]:
+    return turn.at, turn.id
 
 
 def active_cues(repository: Repository) -> list[str]:
@@ -280,7 +286,7 @@ def review_queue(waiting: Iterable[Turn]) -> list[Turn]:
         score = corrections.judge(turn.assistant_text, turn.user_text).score
         return max((times[ask] for ask in asked[turn.id]), default=0), score, turn.at
 
-    return sorted(nlargest(QUEUE, turns, key=weight), key=lambda turn: (turn.at, turn.id))
+    return sorted(nlargest(QUEUE, turns, key=weight), key=age)
 
 
 # An index bounds the turns that wait in one scope. It can be made anew from the turns.
@@ -289,25 +295,17 @@ MAX_WAITING = 500
 _QUEUE_KEY = tables.LOCAL + "mining/waiting"
 
 
-def _enqueue(repository: Repository, turn: Turn) -> int:
-    """Add a turn to the queue, and return how many of the oldest were dropped to make room."""
-    return _change_queue(repository, lambda times: {**times, turn.id: turn.at.timestamp()})
-
-
 def _dequeue(repository: Repository, turn: Turn) -> None:
     _change_queue(repository, lambda times: {id_: at for id_, at in times.items() if id_ != turn.id})
 
 
-def _rebuild_queue(repository: Repository, waiting: Iterable[Turn]) -> int:
-    times = {turn.id: turn.at.timestamp() for turn in waiting}
-    return (
-        0
-        if times == (repository.records.get(repository.key(_QUEUE_KEY)) or {})
-        else _change_queue(repository, lambda _: times)
-    )
+def _rebuild_queue(repository: Repository, times: Json) -> None:
+    if times != (repository.records.get(repository.key(_QUEUE_KEY)) or {}):
+        _change_queue(repository, lambda _: times)
 
 
 def _change_queue(repository: Repository, change: Callable[[Json], Json]) -> int:
+    """Change the queue, and return how many of the oldest turns were dropped to make room."""
     dropped: list[str] = []
 
     def bounded(stored: Json | None) -> Json | None:

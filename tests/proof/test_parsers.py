@@ -84,7 +84,7 @@ def a_command(data):
 
 
 def a_transcript(data):
-    list(reading.exchanges(write("talk.jsonl", data), entries.Listener(), {}.get))
+    list(reading.messages(write("talk.jsonl", data), entries.Listener(), {}.get))
 
 
 def pages_of(data):

@@ -22,14 +22,12 @@ from acc_guard._memory.patterns import one_line
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Sighting, Tally
-from acc_guard._records.errors import InputError
 from acc_guard._records.pattern import Pattern, Severity, pattern_id
 from acc_guard._records.turn import CORRECTION, WAITING
 from acc_guard._transcripts import corrections, entries, mining, openclaw_files, reading, turns
 from acc_guard._transcripts.corrections import Judgement
 from acc_guard._transcripts.entries import Entry, Exchange
 from acc_guard._transcripts.pairing import UNSURE, Pairing
-from acc_guard._transcripts.reading import UnreadablePolicy
 
 _LEARNED = tables.LOCAL + "audited/"
 
@@ -160,13 +158,9 @@ class Audit:
         self.findings = Findings()
 
     def read_all(self, files: Sequence[Path], named: Collection[str], listener: entries.Listener) -> None:
-        unreadable = UnreadablePolicy(named, listener)
         for file in files:
-            try:
+            with reading.unless_named(file, named, listener):
                 self.read(file, listener)
-            except InputError as error:
-                if not unreadable.pass_over(file, error):
-                    raise
 
     def read(self, file: Path, listener: entries.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)

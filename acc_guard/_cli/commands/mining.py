@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from acc_guard._cli.context import Context
     from acc_guard._cli.screen import Screen
     from acc_guard._records.codec import Json
-    from acc_guard._records.turn import Cue
-    from acc_guard._transcripts.calibration import Calibrated, Score
 
 _NO_PATHS = "no transcripts are named, and this workspace has none in OpenClaw; give a PATH, or set mining.paths"
 
@@ -286,7 +284,7 @@ class Calibrate(Command):
         instead("--drop", metavar="CUE", nargs="+", action="extend", help="only drop these for good, by id or phrase")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        from acc_guard._transcripts import cue_choice
+        from acc_guard._transcripts import calibration, cue_choice
 
         if not (arguments.list or arguments.drop):
             return _calibrate(context, arguments)
@@ -297,7 +295,7 @@ class Calibrate(Command):
         else:
             context.mention_missing_store()
             listed = cue_choice.stored(context.repository)
-        return {"dry_run": arguments.dry_run, "total": len(listed), "cues": list(map(_cue_json, listed))}
+        return {"dry_run": arguments.dry_run, "total": len(listed), "cues": list(map(calibration.cue_json, listed))}
 
     def show(self, screen: Screen, result: Json) -> None:
         if "sample" in result:
@@ -324,43 +322,15 @@ def _sample_size(text: str) -> int:
 
 def _calibrate(context: Context, arguments: Namespace) -> Json:
     from acc_guard._llm import Models
-    from acc_guard._transcripts import calibration, mining, reading
+    from acc_guard._transcripts import calibration, mining
 
     repository, size = context.repository, _SAMPLE if arguments.sample is None else arguments.sample
     paths = (arguments.paths or mining.default_paths(repository.settings, context.places)) if size else []
     models = Models(timeout=repository.settings.models.timeout_seconds)
     with Progress("Sampling") as progress:
-        exchanges = calibration.read_exchanges(reading.find(paths, progress), paths, progress)
-        done = calibration.calibrate(
-            repository, context.places.agent, exchanges, size, models=models, dry_run=arguments.dry_run
-        )
-    passed_over = {"passed_over": progress.listed, "passed_over_total": progress.total}
-    return {"dry_run": arguments.dry_run, **_calibration_json(done), **passed_over}
-
-
-def _calibration_json(done: Calibrated) -> Json:
-    counts = ("exchanges", "already_imported", "drawn", "labelled", "unanswered")
-    cues = [
-        _cue_json(cue) | {"was": was.status if (was := done.was.get(cue.id)) else None}
-        for cue in (each.cue for each in done.decisions)
-    ]
-    return {
-        "sample": {name: getattr(done.sample, name) for name in counts} | {"unlabelled": done.unlabelled},
-        "labels": {"total": done.labels, "corrections": done.corrections, "scored": done.scored},
-        "before": _score_json(done.before),
-        "after": _score_json(done.after),
-        "caveats": [caveat._asdict() for caveat in done.caveats],
-        "total": len(cues),
-        "cues": cues,
-    }
-
-
-def _cue_json(cue: Cue) -> Json:
-    return {"id": cue.id, "phrase": cue.phrase, "status": cue.status, "reason": cue.reason}
-
-
-def _score_json(score: Score) -> Json:
-    return {"precision": score.precision, "recall": score.recall, **score._asdict()}
+        exchanges, agent = calibration.read_exchanges(paths, progress), context.places.agent
+        done = calibration.calibrate(repository, agent, exchanges, size, models=models, dry_run=arguments.dry_run)
+    return {"dry_run": arguments.dry_run, **done, "passed_over": progress.listed, "passed_over_total": progress.total}
 
 
 def _show_figures(screen: Screen, result: Json) -> None:

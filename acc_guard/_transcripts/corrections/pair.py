@@ -34,8 +34,6 @@ _NEW_WISH = re.compile(
     r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|还|也|.*(?:¤|\b(?:also|too|as well)\b)|$"
 )
 _OBJECTION = re.compile(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
-_PAUSE = re.compile(r"(?:wait|hold on|hang on|hmm?|erm)\b(?! (?:for|until))|等等|等一下")
-_CHALLENGE = re.compile(r"\b(?:not|no|why|what|i think(?! we (?:could|can)))\b|[不没]|为什么")
 _FORBIDDEN = re.compile(
     r"^(?:(?:no|wait|but|please),? )*(?:do not|never) (?!you|we|i |know|think|mind|care|heard|been|saw|seen|knew|had).+"
     r"|^(?:别|不要)(?![忘的人担客急紧了]).+",
@@ -43,7 +41,6 @@ _FORBIDDEN = re.compile(
 )
 _DAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
 _FURTHER = re.compile(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
-_DISBELIEF = re.compile(r"^(?:since when|says who|i doubt (?:it|that)$|i do not (?:think|believe) so)", re.MULTILINE)
 _DENIED = re.compile(
     r"(?:\b(?:does|did|is|are|was|has|have|will) (?:not|no)|, not|^not) (?:an? |the |on |in |for )?(\w{3,})"
 )
@@ -104,8 +101,6 @@ def _opening(pair: Pair) -> Iterator[Sign]:
         yield from _refusal(pair, pair.claims[no.end() :])
     elif _OBJECTION.match(pair.claims):
         yield Sign(STRONG if phrases.answers_work(pair.assistant_text) or not pair.asked else FAINT)
-    if pause := _PAUSE.match(pair.said):
-        yield Sign(LIKELY if _CHALLENGE.search(pair.said, pause.end(), _SHORT) else FAINT)
     if actually := _ACTUALLY.search(pair.claims):
         if _NEW_WISH.match(actually[1]) or phrases.is_praise(actually[1]):
             return
@@ -136,8 +131,6 @@ def _contradiction(pair: Pair) -> Iterator[Sign]:
     days = set(_DAY.findall(pair.claims))
     stated = set(_DAY.findall(pair.before)) if days else days
     if stated and days.isdisjoint(stated) and not _FURTHER.search(f"{pair.claims} {pair.before}"):
-        yield Sign(LIKELY, "factual_error")
-    if _DISBELIEF.search(pair.claims) and not pair.asked:
         yield Sign(LIKELY, "factual_error")
     if not pair.asked and _retorts(pair):
         yield Sign(SURE, "factual_error")
@@ -196,7 +189,6 @@ _THINKING_ALOUD = re.compile(
     r"|(?:quick )?q(?:uestion)?[:,]|(?:getting |going )?back to|(?:wh)?oops)"
 )
 _NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
-_NUMBERED = re.compile(r"\s*1[.):].*\s2[.):]", re.DOTALL)
 _YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
 _SHORT_QUESTION = 120
 _LONG_REPLY = 250
@@ -204,9 +196,10 @@ _LONG_REPLY = 250
 
 def signs_against(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
     request = phrases.request_length(pair.claims)
+    thinks_aloud = _THINKING_ALOUD.match(pair.claims) or _THINKING_ALOUD.match(pair.said.removeprefix("ok, "))
     if _NEW_TOPIC.match(pair.claims):
         yield Sign(-SURE)
-    elif _NEW_START.match(pair.claims) or 0 < request == len(pair.claims) or _discusses(pair):
+    elif _NEW_START.match(pair.claims) or 0 < request == len(pair.claims) or thinks_aloud:
         yield Sign(-LIKELY)
     elif request or _YES.match(pair.said):
         yield Sign(-FAINT)
@@ -217,10 +210,3 @@ def signs_against(pair: Pair, found: list[Sign]) -> Iterator[Sign]:
     # An assistant that only asked has made no mistake yet, and the reply is probably the answer.
     if len(pair.before) < _SHORT_QUESTION and all(line.endswith("?") for line in pair.before.splitlines()):
         yield Sign(-LIKELY)
-
-
-def _discusses(pair: Pair) -> bool:
-    """Return whether the user checks their own understanding, or answers a list of questions."""
-    if _THINKING_ALOUD.match(pair.claims) or _THINKING_ALOUD.match(pair.said.removeprefix("ok, ")):
-        return True
-    return pair.asked and bool(_NUMBERED.match(pair.user_text[:2000]))

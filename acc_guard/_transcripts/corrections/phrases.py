@@ -165,7 +165,6 @@ _PLAIN_QUESTION = re.compile(
     r"|^(?!.*\b(?:not|no|why|but|still|now|did|really|sure|you)\b).*\?$",
     re.MULTILINE,
 )
-_MUSING = re.compile(r"\b(?:wonder(?:ing)?|maybe|perhaps|ideally|eventually|i guess|we (?:could|might))\b.*")
 _APPROVAL = re.compile(
     r"^(?:(?:that is|it is|looks|sounds|all) )?(?:good|great|nice|perfect|fine|awesome|cool|makes sense)\b"
     + _UP_TO_BUT
@@ -194,8 +193,8 @@ def request_length(claims: str) -> int:
 
 
 def neutral_spans(claims: str) -> list[tuple[int, int]]:
-    """Find requests, plain questions, musing and approval. "Add a test that it does not hang" denies nothing."""
-    patterns = (_REQUEST, _PLAIN_QUESTION, _MUSING, _APPROVAL)
+    """Find requests, plain questions and approval. "Add a test that it does not hang" denies nothing."""
+    patterns = (_REQUEST, _PLAIN_QUESTION, _APPROVAL)
     return [match.span() for pattern in patterns for match in pattern.finditer(claims)]
 
 

@@ -12,7 +12,7 @@ ACTIVE = replace(new_cue(CUE, NOW), status="active")
 
 def chosen(turns, *stored):
     labels = Labels(turns)
-    return {decision.cue.phrase: decision.cue for decision in cue_choice.choose(labels, labels.all, stored, NOW)}
+    return {cue.phrase: cue for cue in cue_choice.choose(labels, labels.all, stored, NOW)}
 
 
 def active(turns, *stored):

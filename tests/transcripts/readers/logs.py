@@ -28,10 +28,10 @@ class Miner:
 
     def run(self, path):
         self.recorder, found = Recorder(), []
-        for item in reading.exchanges(path, self.recorder, self.marks.get):
+        for item in reading.messages(path, self.recorder, self.marks.get):
             if isinstance(item, Checkpoint):
                 self.marks[item.key] = json.loads(json.dumps(item.mark))
-            else:
+            elif item.assistant_text:
                 found.append(item)
         return found
 

@@ -120,7 +120,7 @@ def test_a_document_is_read_again_only_when_it_has_changed(log, miner):
 def test_a_run_that_dies_goes_on_from_its_last_checkpoint(log, miner, monkeypatch):
     monkeypatch.setattr(reading, "_CHECKPOINT_EVERY", 1)
     stored = []
-    for item in reading.exchanges(write(log, *long_session()), Recorder()):
+    for item in reading.messages(write(log, *long_session()), Recorder()):
         if isinstance(item, entries.Checkpoint):
             miner.marks[item.key] = item.mark
             break
