@@ -33,7 +33,7 @@ _FROM_NOW = (
     r"|以后|今后|往后|从现在[起开]始?|下次|一律"
 )
 _POLITE = r"(?:(?:please|pls|just|also|and|but|so|then|(?:remember|make sure|be sure)(?: to| that| you)?),? )*"
-_OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, )?"
+_OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, |i\b[^,]+, so )?"
 _OPENING = rf"{_POLITE}(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
 _ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
 _DUTY = re.compile(rf"{_OPENING}(?:you|we) (?:should|must) (?:{_VERB})")
@@ -64,7 +64,7 @@ _ONE_PICK = re.compile(
     r"|june|july|august|september|october|november|december)(?:,| not | instead | over |\W*$)"
 )
 # A choice lasts if it is between kinds of thing. An article points at one thing, as in "the blue button".
-_NAME = r"(?!(?:the|an?|my|your|his|her|our|their|its)\b(?!-))[^\s,`]+"
+_NAME = r"(?!(?:the|an?|my|your|his|her|our|their|its|\w+'s)\b(?!-))[^\s,`]+"
 _SIDE = rf"(?:`[^`]+`|{_NAME}(?: {_NAME}){{0,3}})"
 _CHOICE = re.compile(
     rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
@@ -232,7 +232,7 @@ _OF_OTHERS = re.compile(
 _STATES = re.compile(
     r"(?:(?!\b(?:that|which|what|who|when|whether|if|how|where|before|after|until|unless|so|because|sure|and)\b)"
     r"[^,;:(])* (?:is|are|was|were|has|arrives|lives|happens|takes|goes|comes|expires"
-    r"|(?:runs|starts|ends|leaves) (?:on|at|every))\b"
+    r"|(?:runs|starts|ends|leaves) (?:on|at|in|every))\b"
 )
 """The main clause has a verb of its own, so its first word is a noun, as in "Build server is in Frankfurt"."""
 _HEARSAY = re.compile(
@@ -257,9 +257,11 @@ _SUBJECT = re.compile(r"(?:the|an?|our|your|my|this|these|there|we|he|she|they)\
 _HAS_A_VERB = re.compile(
     rf"(?:[^,]{{1,20}}, )?(?:{_STATES.pattern}|[^,;:]{{1,40}} (?:will|may|can|ha(?:ve|d))\b)|.*[已是有在]"
 )
-_OF_A_KIND = re.compile(
-    r"(?:\w+ ){1,4}(?:are (?:\w+ed|sent|paid|made|kept|written|given|shown)|goes)\b|an? |we (?!have|are)"
+_OF_ONE_THING = re.compile(
+    r"(?!an? |(?!the |our |my |there )(?:\w+ ){1,3}(?:are|have|goes)\b(?<!^we have)(?<!^we are))"
+    rf"(?:{_HAS_A_VERB.pattern}|(?:the|our|we) .*\w\wed (?:in|on|last) )"
 )
+"""It says how a thing is or was. "A complaint" and "replies" stand for every case of their kind."""
 _RESTRICTS = re.compile(
     r"\b(?:only|not|no|never|always|un(?:til|less)|without|before|after|if|when\w*|any\w*|every\w*|each|all|first"
     r"|limit|at (?:most|least)|max\w*|min\w*)\b|n't\b|[不只才须先每]"
@@ -276,8 +278,7 @@ def is_statement(sentence: str) -> bool:
 def is_plain_fact(sentence: str) -> bool:
     """Return whether a statement only says how one thing is. A rule restricts something, or covers a kind of case."""
     text = _folded(sentence)
-    is_general = _OF_A_KIND.match(text) and not text.startswith(("the ", "our ", "my "))
-    return is_statement(sentence) and not (is_general or _RESTRICTS.search(text))
+    return is_statement(sentence) and bool(_OF_ONE_THING.match(text)) and not _RESTRICTS.search(text)
 
 
 def says_from_now_on(sentence: str) -> bool:

@@ -136,11 +136,11 @@ class Source:
         stream: Any = raw
         if raw.peek(2) == _GZIP:
             file = gzip.GzipFile(fileobj=stream, mode="rb")
-            pieces = self._inflated(iter(lambda: file.read1(CHUNK), b""), gzip.BadGzipFile, zlib.error)
+            pieces = self._inflated(iter(lambda: file.read1(CHUNK), b""), EOFError, gzip.BadGzipFile, zlib.error)
             self._text = _Buffered.of(pieces)
         elif raw.peek(4) in _ZSTD:
             module = zstandard(self.path)
-            self._text = _Buffered.of(self._inflated(_zstd_pieces(module, raw), module.ZstdError))
+            self._text = _Buffered.of(self._inflated(_zstd_pieces(module, raw), EOFError, module.ZstdError))
         self.compressed = self._text is not raw
         if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
             decoder = codecs.getincrementaldecoder(encoding)("replace")
@@ -161,7 +161,7 @@ class Source:
         try:
             for piece in pieces:
                 yield piece
-        except (EOFError, *faults):
+        except faults:
             if piece is None:
                 raise UnreadableFile(self.path, _DAMAGED) from None
             self.pass_over(0, f"{_DAMAGED}; the rest is skipped")

@@ -381,6 +381,8 @@ def test_only_what_a_file_asks_of_the_agent_is_briefed(cli, entry, is_briefed):
         ("We have two vans.", False),
         ("办公室在三楼。", False),
         ("Dates in ISO format.", True),
+        ("Replies are in English.", True),
+        ("The owner decides on discounts.", True),
         ("Quotes are checked by a second person.", True),
         ("The owner signs every contract.", True),
     ],
@@ -444,6 +446,16 @@ def test_a_hook_gives_it_before_the_call_unless_it_has_been_forgotten(cli, tmp_p
     assert [_PLAN in before("Bash", command=each) for each in commands] == [False, True, False]
     cli.json("forget", next(each["id"] for each in cli.json("rules")["instructions"] if each["text"] == _REFUND))
     assert before("mcp__shop__issue_refund") == ""
+
+
+@pytest.mark.usefixtures("crowded")
+def test_openclaw_gives_it_too(cli):
+    def send(**fields):
+        event = {"sessionKey": "agent:main:cron:7", "runId": "r", "isOwner": True, **fields}
+        return json.loads(cli("hook", "openclaw", stdin=json.dumps(event).encode()).out)
+
+    send(hook="prompt", prompt="Go.")
+    assert _PLAN in send(hook="before", toolName="exec", params={"command": "terraform plan"})["notes"]
 
 
 @pytest.mark.parametrize("command", [("import",), ("sync",), ("memory", "watch", "--once")])

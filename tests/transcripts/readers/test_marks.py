@@ -124,7 +124,8 @@ def test_a_run_that_dies_goes_on_from_its_last_checkpoint(log, miner, monkeypatc
         if isinstance(item, entries.Checkpoint):
             miner.marks[item.key] = item.mark
             break
-        stored.append(item.id)
+        if item.assistant_text:
+            stored.append(item.id)
     rest = [exchange.id for exchange in miner.run(log)]
     assert stored
     assert rest
