@@ -22,7 +22,7 @@ _FORMS = """
 _IRREGULAR = {form: row.split(":")[0] for row in _FORMS.split() for form in row.split(":")[1].split(",")}
 _ACCENT = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
-_WORD = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+")
+_WORD = rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]+"  # It is slow to compile, and most texts never need it.
 _NO_JOINERS = dict.fromkeys((0x200C, 0x200D))
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _MAX_WORD = 64
@@ -39,7 +39,7 @@ def terms(text: str) -> list[str]:
     if text.isascii():
         return [word[:_MAX_WORD] for word in _ASCII_WORD.findall(text.lower())]
     found: list[str] = []
-    for match in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold().translate(_NO_JOINERS)):
+    for match in re.finditer(_WORD, unicodedata.normalize("NFKC", text).casefold().translate(_NO_JOINERS)):
         if run := match[1]:
             found += [run[index : index + 2] for index in range(len(run) - 1)] or [run]
         else:

@@ -4,7 +4,7 @@ A line in the briefing steers every later run, so a sentence that is in doubt as
 """
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
@@ -105,7 +105,6 @@ _EMPTY = """
     always ever again please pls just also use prefer want need ask said meant should must make sure remember only all
     any every more many much such keep here instead now go stick can may ok okay fine feel free really like told
 """
-_MEAN_NOTHING = frozenset(map(stem, (*_EMPTY.split(), *STOP_WORDS)))
 _LANGUAGE = _any_of("""
     english chinese french german spanish portuguese italian dutch japanese korean russian arabic hindi polish turkish
 """)
@@ -174,8 +173,13 @@ def is_permission(sentence: str) -> bool:
 
 def is_standing(sentence: str) -> bool:
     """Return whether a user who says this once means it for good."""
+    # The wording comes first, since a hook asks this of every prompt, and the stemmer is slow to load.
+    return len(_folded(sentence)) <= MAX_CHARS and _is_worded_to_last(sentence) and _may_ask(sentence)
+
+
+def _is_worded_to_last(sentence: str) -> bool:
     text = _folded(sentence)
-    if not _may_ask(sentence) or _ONE_PICK.search(text):
+    if _ONE_PICK.search(text):
         return False
     is_lasting = says_from_now_on(sentence)
     if is_permission(sentence):
@@ -313,4 +317,9 @@ def _sides(text: str) -> tuple[str, str]:
 
 
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(map(stem, terms(_MARKERS.sub(" ", text)))) - _MEAN_NOTHING
+    return frozenset(map(stem, terms(_MARKERS.sub(" ", text)))) - _meaningless()
+
+
+@cache
+def _meaningless() -> frozenset[str]:
+    return frozenset(map(stem, (*_EMPTY.split(), *STOP_WORDS)))

@@ -161,12 +161,12 @@ def _expect(value: Any, kind: Any) -> Any:
 
 
 # Chinese and Japanese have no spaces, so there each character stands for a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_WORD = r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+"  # It is slow to compile, and most hooks never need it.
 
 
 def words_in(text: str) -> list[str]:
     """Return the words in lower case, by which a forgotten text is recognised. Their digests are stored."""
-    return _WORD.findall(text.casefold().replace("\u200c", "").replace("\u200d", ""))
+    return re.findall(_WORD, text.casefold().replace("\u200c", "").replace("\u200d", ""))
 
 
 # A scope says whose data a record is: a user's, a tenant's, a team's, or one conversation's.

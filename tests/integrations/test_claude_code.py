@@ -64,6 +64,15 @@ def test_a_local_command_loads_neither_the_guard_nor_a_dependency(session, cli, 
     assert [name for name in heavy if name in loaded] == []
 
 
+@pytest.mark.parametrize("name", ["SessionStart", "UserPromptSubmit"])
+def test_a_briefing_or_a_plain_prompt_loads_neither_the_healing_nor_the_stemmer(session, cli, name):
+    cli("rules", "add", "No.", "--block", "--tool", "Write", "--every-call")
+    event = session.event(name, prompt="Now add a test for it.")
+    loaded = cli.process("hook", "claude-code", input=event, python=("-X", "importtime")).stderr.decode()
+    assert "acc_guard._memory" in loaded
+    assert [name for name in ("_healing.task", "snowballstemmer") if name in loaded] == []
+
+
 @pytest.mark.parametrize(
     ("words", "given", "cause"),
     [

@@ -95,12 +95,11 @@ def briefing(paths: HookPaths, is_shown: Callable[[str], bool]) -> str:
     if not precheck.has_records(paths, "rule/", "pattern/", "problem/", "instruction/", *scoped):
         return ""
     from acc_guard._memory.briefing import compose
-    from acc_guard.integrations._hooks import reminding
-    from acc_guard.integrations._hooks.opening import core_at
+    from acc_guard.integrations._hooks.opening import repository_at
 
-    core = core_at(paths)
-    whole = compose(core.repository.within(paths.scope), agent=core.agent, is_shown=is_shown)
-    reminding.keep(paths, {} if core.settings.only_observes else whole.reminders)
+    repository, places = repository_at(paths)
+    whole = compose(repository.within(paths.scope), agent=places.agent, is_shown=is_shown)
+    reminding.keep(paths, {} if repository.settings.only_observes else whole.reminders)
     return str(whole)
 
 

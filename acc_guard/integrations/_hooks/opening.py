@@ -14,6 +14,7 @@ from acc_guard.integrations._hooks import HookPaths, precheck
 
 if TYPE_CHECKING:
     from acc_guard._guard.core import Core
+    from acc_guard._memory.repository import Repository
 
 _LONGEST_WAIT = 3.0
 """This limits the wait for each locked file. A host ends a slow hook, and then runs the call unguarded."""
@@ -31,10 +32,16 @@ def settings_at(paths: HookPaths) -> tuple[Places, Settings]:
 
 def core_at(paths: HookPaths) -> "Core":
     from acc_guard._guard.core import core_of
+
+    return core_of(*repository_at(paths))
+
+
+def repository_at(paths: HookPaths) -> "tuple[Repository, Places]":
+    """Open only what has been learned, which is much quicker to load than the whole guard."""
     from acc_guard._memory.opening import open_for_tools
 
     places, settings = settings_at(paths)
-    return core_of(open_for_tools(places, settings, follows=False), places)
+    return open_for_tools(places, settings, follows=False), places
 
 
 def _problem_in(paths: HookPaths, tables: Tables) -> str | None:

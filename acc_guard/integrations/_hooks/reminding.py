@@ -47,10 +47,10 @@ def reminder(paths: HookPaths, tool: str, arguments: Mapping[str, Any]) -> str:
     from acc_guard._healing.effects import command_in
     from acc_guard._memory.briefing import compose
     from acc_guard._memory.reminders import take
-    from acc_guard.integrations._hooks.opening import core_at
+    from acc_guard.integrations._hooks.opening import repository_at
 
-    core = core_at(paths)
-    every = compose(core.repository.within(paths.scope), 0, agent=core.agent).reminders
+    repository, places = repository_at(paths)
+    every = compose(repository.within(paths.scope), 0, agent=places.agent).reminders
     waiting = {id_: each for id_, each in every.items() if id_ in kept}
     text = take(waiting, tool, command_in(tool, arguments))
     keep(paths, waiting)
