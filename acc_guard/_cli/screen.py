@@ -108,14 +108,18 @@ class Screen:
 
         rich's own table would cut ids to fit a narrow terminal.
         """
-        lines = [[(name.upper(), "dim") for name in columns]]
-        lines += ([_coloured("-" if row[name] in (None, "") else row[name]) for name in columns] for row in rows)
-        widths = [max(self._cells_in(text) for text, _ in column) + 2 for column in zip(*lines, strict=True)]
-        for row, (*cells, last) in zip((None, *rows), lines, strict=True):
-            pads = (" " * (width - self._cells_in(text)) for (text, _), width in zip(cells, widths, strict=False))
-            self._print(*((text + pad, style) for (text, style), pad in zip(cells, pads, strict=True)), last)
-            if row is not None:
-                yield row
+        header = [(name.upper(), "dim") for name in columns]
+        lines = [[_coloured("-" if row[name] in (None, "") else row[name]) for name in columns] for row in rows]
+        widths = [max(self._cells_in(text) for text, _ in column) for column in zip(header, *lines, strict=True)]
+
+        def show(cells: list[tuple[str, str]]) -> None:
+            gaps = [" " * (width + 2 - self._cells_in(text)) for (text, _), width in zip(cells, widths, strict=True)]
+            self._print(*[part for pair in zip(cells, gaps, strict=True) for part in pair][:-1])
+
+        show(header)
+        for row, cells in zip(rows, lines, strict=True):
+            show(cells)
+            yield row
 
     def _width_after(self, indent: int) -> int:
         return max(self._console.width - indent, _MIN_WIDTH)

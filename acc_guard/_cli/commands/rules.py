@@ -102,19 +102,25 @@ class Harden(Command):
         add_condition_options(parser)
 
     def run(self, context: Context, arguments: Namespace) -> Json:
-        repository = context.repository
-        meant = _meant(context, arguments.pattern)
-        if isinstance(meant, Pattern):
-            rule = hardening.hardened(meant, repository, arguments.text, _hardened_condition(meant, arguments))
+        repository, meant = context.repository, _meant(context, arguments.pattern)
+        linked = repository.pattern(meant.pattern) if isinstance(meant, Problem) and meant.pattern else None
+        pattern = meant if isinstance(meant, Pattern) else linked
+        earlier = repository.rule_table.of_pattern((pattern or meant).id)
+        text = arguments.text if arguments.text is not None else _words_of(meant, None if pattern else earlier)
+        known = (earlier and earlier.condition) or _drafted(meant, text, arguments)
+        is_a_tool = pattern and pattern.tool and not pattern.tool.startswith(("check:", "model:"))
+        tool = pattern.tool if pattern and is_a_tool else None if meant is pattern else EVERY_TOOL
+        condition = condition_from(arguments, tool, known)
+        if pattern:
+            rule = hardening.hardened(pattern, repository, text, condition)
         else:
-            rule = _rule_of_words(repository, meant, arguments)
-        is_amended = repository.rule_table.get(rule.id) is not None
+            rule = hardening.rule_from(meant.id, text or "", condition)
         if not arguments.dry_run:
             rule = repository.rule_table.put(rule)
-        if not arguments.dry_run and isinstance(meant, Pattern):
-            repository.update_views(repository.pattern(meant.id) or meant)
-            repository.add_event_about("rule_hardened", meant, agent=context.places.agent, rule=rule.id)
-        return {"dry_run": arguments.dry_run, "amended": is_amended, **_rule_json(rule, context)}
+        if pattern and not arguments.dry_run:
+            repository.update_views(repository.pattern(pattern.id) or pattern)
+            repository.add_event_about("rule_hardened", pattern, agent=context.places.agent, rule=rule.id)
+        return {"dry_run": arguments.dry_run, "amended": earlier is not None, **_rule_json(rule, context)}
 
     def show(self, screen: Screen, result: Json) -> None:
         _show_rule(screen, result)
@@ -133,29 +139,24 @@ def _meant(context: Context, wanted: str) -> Pattern | Instruction | Problem:
     return context.find((draft and draft.pattern) or wanted, records, "pattern")
 
 
-def _rule_of_words(repository: Repository, meant: Instruction | Problem, arguments: Namespace) -> Rule:
-    """Return the rule of an instruction or a prevention. What the options leave unsaid comes from its words."""
-    pattern = repository.pattern(meant.pattern) if isinstance(meant, Problem) and meant.pattern else None
-    id_, words = pattern.id if pattern else meant.id, meant.prevention if isinstance(meant, Problem) else meant.text
-    earlier = repository.rule_table.of_pattern(id_)
-    text = arguments.text if arguments.text is not None else earlier.text if earlier and not pattern else words
-    if not text and isinstance(meant, Problem):
-        raise InputError(f"problem {meant.number} has no prevention yet; give the rule's wording with --text")
-    known = (earlier and earlier.condition) or hardening.drafted_condition(text)
-    if known:
-        # A person's test takes the place of a drafted one, and does not narrow it.
-        known = Condition(tool=known.tool, action=known.action) if has_test(arguments) else checked_condition(known)
-    known = condition_from(arguments, (pattern and pattern.tool) or EVERY_TOOL, known)
-    return hardening.hardened(pattern, repository, text, known) if pattern else hardening.rule_from(id_, text, known)
+def _words_of(meant: Pattern | Instruction | Problem, earlier: Rule | None) -> str | None:
+    """Return the rule's wording, or None for a pattern, whose lesson or fix gives it."""
+    if earlier:
+        return earlier.text
+    if isinstance(meant, Problem):
+        if not meant.prevention:
+            raise InputError(f"problem {meant.number} has no prevention yet; give the rule's wording with --text")
+        return meant.prevention
+    return meant.text if isinstance(meant, Instruction) else None
 
 
-def _hardened_condition(pattern: Pattern, arguments: Namespace) -> Condition | None:
-    """Return the condition. What the options leave unsaid comes from the earlier rule, or else the pattern's fix."""
-    known = pattern.rules[0].condition if pattern.rules else None
-    if known is None and arguments.action and not has_test(arguments):
-        known = hardening.mistake_of(pattern, arguments.action)
-    is_a_tool = pattern.tool and not pattern.tool.startswith(("check:", "model:"))
-    return condition_from(arguments, pattern.tool if is_a_tool else None, known)
+def _drafted(meant: Pattern | Instruction | Problem, text: str | None, arguments: Namespace) -> Condition | None:
+    """Return the condition that a pattern's fix or the rule's words suggest. A person's own test takes its place."""
+    if isinstance(meant, Pattern):
+        return hardening.mistake_of(meant, arguments.action) if arguments.action and not has_test(arguments) else None
+    if (draft := hardening.drafted_condition(text or "")) is None:
+        return None
+    return Condition(tool=draft.tool, action=draft.action) if has_test(arguments) else checked_condition(draft)
 
 
 class AddRule(Command):

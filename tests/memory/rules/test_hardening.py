@@ -237,3 +237,20 @@ def test_a_rule_for_a_tool_that_the_store_has_never_seen_is_stored_with_a_warnin
     pattern = cli.json("patterns")["patterns"][0]["id"]
     hardened = cli.json("rules", "harden", pattern, "--text", "Ask.", "--block", "--every-call", "--tool", "getreport")
     assert hardened["unseen_tool"] == {"name": "getreport", "nearest": "get_report"}
+
+
+def test_a_notebook_entry_is_hardened_as_its_pattern_would_be(cli, harden, pattern):
+    cli.json("patterns", "notebook", "add", "Bad region", "--pattern", pattern, "--prevention", "Use long names.")
+    harden(1, "--block", "--contains", "europe")
+    amended = harden(1, "--argument", "region")["condition"]
+    assert (amended["tool"], amended["argument"], amended["contains"]) == ("get_report", "region", "europe")
+    assert [record.get("text") for record in cli.records()].count("rule_hardened") == 2
+
+
+def test_a_notebook_entry_about_a_check_guards_the_real_tools(cli, harden, box):
+    assert not box.guard.check_delivery(b"")
+    [pattern] = box.guard.patterns()
+    cli.json("patterns", "notebook", "add", "Empty", "--pattern", pattern.id, "--prevention", "Send no draft.")
+    assert harden(1, "--block", "--contains", "europe")["condition"]["tool"] == "*"
+    with pytest.raises(Blocked):
+        guarded("europe")
