@@ -403,10 +403,7 @@ def take_learnings(places: Places, repository: Repository) -> LearningsReceipt |
         except InputError as error:
             result.faults.append(redact(str(error)))
     for source in reader.sources:
-        receipt = store_source(source, repository, dry_run=False)
-        result.outcomes += receipt.outcomes
-        result.redacted += receipt.redacted
-        result.skipped += [Skip(redact(place), redact(reason)) for place, reason in receipt.skipped]
+        result.outcomes += store_source(source, repository, dry_run=False).outcomes
     result.sources = reader.sources
     if any(outcome in ("added", "merged") for outcome, _ in result.outcomes):
         repository.refresh_views()

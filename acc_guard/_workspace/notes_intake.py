@@ -13,7 +13,7 @@ A store can also hold a whole section as one record. Its entries take its place,
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,11 +22,11 @@ from acc_guard._failures.redact import REDACTED, redact
 from acc_guard._failures.untrusted import without_joiners
 from acc_guard._memory import agent_records, instructions, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords, item_of
-from acc_guard._memory.imports import ImportBatch, Receipt, Skip
+from acc_guard._memory.imports import ImportBatch, NoteSection, Receipt, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id, is_archived
 from acc_guard._words import STOP_WORDS
-from acc_guard._workspace import evidence_files
+from acc_guard._workspace.evidence_files import forgotten_lines_of, is_forgotten
 from acc_guard._workspace.notes_reader import HEADING, with_text
 
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
@@ -42,8 +42,7 @@ class _Section(NamedTuple):
 
     @classmethod
     def of(cls, record: Episode | Fact, id_: str) -> "_Section":
-        heading = str(record.data.get(HEADING, ""))
-        return cls.under(heading, record.text.removeprefix(heading), id_)
+        return cls.under(*_parts(record), id_)
 
     @classmethod
     def under(cls, heading: str, body: str, id_: str = "") -> "_Section":
@@ -124,8 +123,9 @@ class Intake:
         """Store one file's entries. ``name`` is its name within its workspace, and ``text`` is what was read."""
         memory, receipt = self._memory, Receipt(skipped=list(batch.skipped), redacted=batch.redacted)
         records: list[Note] = [*batch.facts, *batch.episodes]
-        if forgotten_lines := set(evidence_files.forgotten_lines_of(self._memory.repository.records, redact(name))):
-            records = list(filter(None, (self._without(forgotten_lines, record, batch) for record in records)))
+        if lines := set(forgotten_lines_of(memory.repository.records, redact(name))):
+            rests = (self._without(each, lambda _, line: is_forgotten(line, lines), batch) for each in records)
+            records = list(filter(None, rests))
         given = {digest(record.text): record for record in records}
         path, prefix = redact(batch.origin), f"{self._prefix}{digest(redact(name))}/"
         stored = self._memory.repository.records.get(key := prefix + digest(path))
@@ -148,7 +148,6 @@ class Intake:
         recent = {*before.get("held", {}).values(), *wholes.values()}
         last, lost = next(reversed(given), None), sum(old.id in recent for old in vanished.values())
         is_suspect = not text.endswith("\n") or lost > 1 or last == before.get("cut")
-        whole = {old.id for old in vanished.values() if len(_Section.of(old, "").lines) > 1 and not before.get("split")}
         cut = last if is_suspect and last and last not in known and _is_cut(given[last], vanished) else None
         if cut:
             del given[cut]
@@ -162,23 +161,21 @@ class Intake:
         olds = [_Section.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
         present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
         fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
-        sections = _sections_of(batch, present) if whole else []
-        outdated = _successors([old for old in olds if old.id in whole], sections, recent)
-        outdated |= _successors([old for old in olds if old.id not in whole], fresh, recent)
+        outdated = _successors(olds, fresh, recent)
         edited = set(outdated.values())
         for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
             receipt.outcomes["merged" if result == "added" and held[mark] in edited else result, kind] += 1
 
         if not cut:
-            outdated = _taken_out([old for old in olds if old.id in recent - whole], present, recent) | outdated
+            outdated = _taken_out([old for old in olds if old.id in recent], present, recent) | outdated
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
         if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
         if not (self._dry_run or cut) and instructions.holds_instructions(name, text):
-            kept = [(held[mark], str(each.data.get(HEADING, "")), each) for mark, each in given.items()]
+            kept = [(held[mark], _parts(each)[0], each) for mark, each in given.items()]
             kept = [each for each in kept if not agent_records.was_forgotten(self._memory, each[2].text)]
             instructions.note_file(self._memory.repository, self._memory.agent, path, kept)
         self._has_outdated |= bool(register["outdated"])
@@ -239,21 +236,16 @@ class Intake:
 
     def _unforgotten(self, records: list[Note], forgotten: Container[str], batch: ImportBatch) -> Iterator[Note]:
         """Yield the records without what was forgotten as an entry or a section, to which lines may have been added."""
-        bodies = [(str(each.data[HEADING]), each.text.removeprefix(each.data[HEADING]).strip()) for each in records]
         places: set[tuple[str, str]] = set()
-        for heading, written, body in [(heading, heading, body) for heading, body in bodies] + [*batch.sections]:
-            starts = (body[: end.start()] for end in re.finditer("(?m)$", body))
-            for start in starts:
+        own = (NoteSection(heading, heading, body) for heading, body in map(_parts, records))
+        for heading, written, body in (*own, *batch.sections):
+            for start in (body[: end.start()] for end in re.finditer("(?m)$", body)):
                 text = f"{written}\n{start}".strip()
                 if digest(text) in forgotten or digest(without_joiners(text)) in forgotten:
                     places.update(_Section.under(heading, start).places)
-        for record, (heading, body) in zip(records, bodies, strict=True):
-            lines = (line for line in body.split("\n") if places.isdisjoint(_Section.under(heading, line).places))
-            rest = "\n".join(lines).strip()
-            if rest == body or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
-                yield record
-            elif rest:
-                yield with_text(record, f"{heading}\n{rest}".strip(), batch)
+        for record in records:
+            if rest := self._without(record, lambda *line: bool(places & {*_Section.under(*line).places}), batch):
+                yield rest
             elif not self._dry_run:  # The entry must stay forgotten when its section is edited or moved.
                 agent_records.mark_forgotten(self._memory, item_of(record))
 
@@ -264,31 +256,30 @@ class Intake:
             return id_, "unchanged"
         if agent_records.was_forgotten(memory, record.text) or self._is_merged(record):
             return record.id, "unchanged"
-        same = (
-            (memory.fact(record.id) and record.id) if isinstance(record, Fact) else notes.same_note(memory, record.text)
-        )
-        if same or (type(record), record.text) in self._counted:
+        if (same := self._stored_id(record)) or (type(record), record.text) in self._counted:
             return same or record.id, "unchanged"
         if self._dry_run:
             self._counted.add((type(record), record.text))
             return record.id, "added"
         if isinstance(record, Fact):
-            memory.change_fact(record.id, partial(_unless_there, record))
+            memory.change_fact(record.id, lambda stored: stored or record)
         else:
             record = notes.keep(memory, record)[0]
         self.stored.append(record.id)
         return record.id, "added"
 
-    def _without(self, forgotten_lines: Container[str], record: Note, batch: ImportBatch) -> Note | None:
-        """Return the record without its forgotten lines, which an edit must not bring back, or None if none is left."""
-        heading = record.data[HEADING]
-        lines = record.text.split("\n")
-        text = "\n".join(
-            line for line in lines if line == heading or not evidence_files.is_forgotten(line, forgotten_lines)
-        )
-        if text == record.text or notes.same_note(self._memory, record.text) or self._memory.fact(record.id):
+    def _without(self, record: Note, is_gone: Callable[[str, str], bool], batch: ImportBatch) -> Note | None:
+        """Return the record without its forgotten lines, or None if none is left. ``is_gone`` gets heading and line."""
+        heading, body = _parts(record)
+        rest = "\n".join(line for line in body.split("\n") if not is_gone(heading, line)).strip()
+        if rest == body or self._stored_id(record):
             return record
-        return with_text(record, text.strip(), batch) if text.strip() not in ("", heading) else None
+        return with_text(record, f"{heading}\n{rest}".strip(), batch) if rest else None
+
+    def _stored_id(self, record: Note) -> str | None:
+        if isinstance(record, Fact):
+            return record.id if self._memory.fact(record.id) else None
+        return notes.same_note(self._memory, record.text)
 
     def _is_merged(self, record: Note) -> bool:
         key = tables.of_agent(tables.FACTS, record.agent) + record.id
@@ -317,11 +308,10 @@ class Intake:
         return record
 
 
-def _sections_of(batch: ImportBatch, present: Collection[_Section]) -> list[_Section]:
-    """Return the file's whole sections, each with the id of its first entry."""
-    ids = {place: entry.id for entry in present for place in entry.places}
-    sections = (_Section.under(heading, body) for heading, _, body in batch.sections)
-    return [each._replace(id=id_) for each in sections if (id_ := next(filter(None, map(ids.get, each.places)), ""))]
+def _parts(record: Note) -> tuple[str, str]:
+    """Return a record's heading, and the text under it."""
+    heading = str(record.data.get(HEADING, ""))
+    return heading, record.text.removeprefix(heading).strip()
 
 
 def _as_dated(record: Note) -> Note:
@@ -343,10 +333,6 @@ def _is_deleted(path: str) -> bool:
         return REDACTED not in name and name not in os.listdir(folder)  # noqa: PTH208  # Path lists "." for "".
     except OSError:
         return False
-
-
-def _unless_there(new: Fact, stored: Fact | None) -> Fact:
-    return stored or new
 
 
 def _without_outdated(done: dict[str, str], register: Json | None) -> Json | None:
