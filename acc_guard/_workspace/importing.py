@@ -18,7 +18,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from acc_guard import _clock
+from acc_guard import _clock, _dates
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
 from acc_guard._memory import tables, tombstones
@@ -144,7 +144,7 @@ _KINDS = (
     _Kind("notebook", False, notebook_sync.recognises, notebook_sync.read, ("error-notebook.md",)),
     _Kind("learnings", False, learnings.recognises, learnings.read, _STOCK_NAMES),
 )
-_LEARNINGS, _WRITE_BACKS = _KINDS[-1], _KINDS[-3]
+_WRITE_BACKS, _NOTEBOOK, _LEARNINGS = _KINDS[-3:]
 _LONG_TERM = _Kind(
     "long-term-memory",
     False,
@@ -153,27 +153,32 @@ _LONG_TERM = _Kind(
     (notes_reader.LONG_TERM,),
 )
 _DAILY = _Kind("notes", False, openclaw_files.is_dump, notes_reader.read, ())
-_REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal")
+_REPORT_TITLE = re.compile(r"(?i)\s*+# [^\n]{0,200}self.heal(?:\b|ing (?:report|log))")
 _NOTE_KINDS = (_LONG_TERM.name, _DAILY.name)
 
 
-def _kind_of_notes(text: str, path: Path | None) -> _Kind | None:
-    """Return the kind of a notes file, or None. Its name comes first, since notes may quote an error and its fix."""
-    if _REPORT_TITLE.match(text) and _WRITE_BACKS.recognises(text):
-        return None
-    if path and notes_reader.is_named_as_note(path.name):
-        return _LONG_TERM if path.name.lower() in _LONG_TERM.file_names else _DAILY
-    return next((kind for kind in (_LONG_TERM, _DAILY) if kind.recognises(text)), None)
-
-
-def _kind_of(text: str, file_name: str, in_learnings: bool) -> _Kind | None:
+def _kinds_of(text: str, path: Path | None, in_learnings: bool) -> tuple[_Kind | None, _Kind | None]:
+    """Return a file's kind as a notes file, and as any other. Notes may hold a write-back or a notebook's entry."""
+    name = path.name.lower() if path else ""
     # A post-mortem among the learnings may well have attempts and an outcome.
     if in_learnings and learnings.recognises(text):
-        return _LEARNINGS
+        return None, _LEARNINGS
+    is_report = _REPORT_TITLE.match(text) and _WRITE_BACKS.recognises(text)
+    if not (in_learnings or is_report) and (notes := _kind_of_notes(text, name)):
+        return notes, _WRITE_BACKS if _WRITE_BACKS.recognises(text) else None
     by_content = (kind for kind in _KINDS if kind.recognises(text))
-    by_name = (kind for kind in _KINDS if file_name in kind.file_names)
-    is_note = in_learnings and file_name.endswith(".md")
-    return next(by_content, None) or next(by_name, None) or (_LEARNINGS if is_note else None)
+    other = next(chain(by_content, (kind for kind in _KINDS if name in kind.file_names)), None)
+    if in_learnings and name.endswith(".md"):
+        return None, other or _LEARNINGS
+    is_whole = other not in (None, _WRITE_BACKS, _NOTEBOOK) or is_report or notebook_sync.is_titled(text)
+    return _DAILY if path and notes_reader.is_note(path) and not is_whole else None, other
+
+
+def _kind_of_notes(text: str, name: str) -> _Kind | None:
+    """Return the kind of a notes file, or None. Its name comes first, since notes may quote an error and its fix."""
+    if notes_reader.is_named_as_note(name):
+        return _LONG_TERM if name in _LONG_TERM.file_names else _DAILY
+    return next((kind for kind in (_LONG_TERM, _DAILY) if kind.recognises(text)), None)
 
 
 # Reading each file with the reader of its kind.
@@ -205,18 +210,16 @@ class ImportReader:
 
     def add(self, data: bytes, name: str, path: Path | None, *, in_learnings: bool = False) -> bool:
         """Read one file, and return whether it is of a known kind. ``path`` is None for a pipe."""
-        text, file_name = _text_of(data, name), path.name.lower() if path else ""
-        in_learnings = in_learnings or bool(path and _lies_in_learnings(path))
-        kind = None if in_learnings else _kind_of_notes(text, path)
-        # An agent may put its write-backs among the day's notes.
-        if kind and _WRITE_BACKS.recognises(text):
+        text = _text_of(data, name)
+        notes, other = _kinds_of(text, path, in_learnings or bool(path and _lies_in_learnings(path)))
+        if notes and other:
             with suppress(InputError):
-                self._read(_WRITE_BACKS, data, text, name, path)
-        kind = kind or _kind_of(text, file_name, in_learnings)
-        if kind is None and not (path and notes_reader.is_note(path)):
-            return False
-        self._read(kind or _DAILY, data, text, name, path)
-        return True
+                # What it passes over is read as notes.
+                skipped = self._read(other, data, text, name, path).skipped
+                skipped[:] = [skip for skip in skipped if _dates.is_doubt(skip.reason)]
+        if kind := notes or other:
+            self._read(kind, data, text, name, path)
+        return kind is not None
 
     def add_notes(self, path: Path) -> Source | None:
         """Read a notes file and return it, or None if it is of another kind."""
@@ -252,7 +255,7 @@ class ImportReader:
     def _new_batch(self, origin: str) -> ImportBatch:
         return ImportBatch(origin=origin, agent=self.agent, now=self.now, revives=self.revives)
 
-    def _read(self, kind: _Kind, data: bytes, text: str, name: str, path: Path | None) -> None:
+    def _read(self, kind: _Kind, data: bytes, text: str, name: str, path: Path | None) -> ImportBatch:
         if kind.name in ("state", "watermark", "learned-patterns"):
             try:
                 text = decode(data)
@@ -268,6 +271,7 @@ class ImportReader:
         short_name = notes_reader.name_of(path) if path and is_notes else name
         kind.read(text, short_name, batch)
         self.sources.append(Source(name, kind.name, batch, text, short_name))
+        return batch
 
 
 def _text_of(data: bytes, name: str) -> str:

@@ -259,7 +259,7 @@ def _is_stray(opener: str, before: str, closer: re.Match[str] | None) -> bool:
 # From a file's sections to its entries.
 
 _ITEM = re.compile(r"^(?:[-*+]|\d+[.)])[ \t]", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"[*_(（].{0,80}[*_)）]")
+_PLACEHOLDER = re.compile(r"([*_])(?![*_ ]).{0,80}\1|[(（].{0,80}[)）]")
 _INTRODUCTION = 500
 
 

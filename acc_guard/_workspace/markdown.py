@@ -102,7 +102,7 @@ def parser_without(*rules: str, tables: bool = False) -> "MarkdownIt":
 
 # Front matter. No YAML parser reads it, since Anima and agents leave values unquoted that YAML refuses.
 
-_YAML = re.compile(r"^(?:([\w\"'][^:\n]*):((?:[ \t]*(?:\n- .*)+|.*)(?:\n+[ \t\]].*)*)|#.*)", re.MULTILINE)
+_YAML = re.compile(r"^(?:([\w\"'][^:\n]{0,40}):(?!\S)((?:[ \t]*(?:\n- .*)+|.*)(?:\n+[ \t\]].*)*)|#.*)", re.MULTILINE)
 
 
 def front_matter(text: str) -> tuple[dict[str, str], str]:

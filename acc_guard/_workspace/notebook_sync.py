@@ -37,11 +37,15 @@ _TITLE = re.compile(r"\s*#+ .{0,40}(?:(?:error|problem|mistake)s? notebook|é”™é¢
 _OTHERS = re.compile(r"^#+ (?:\[[A-Z]{2,4}-\d{8}-|Self-heal:)", re.MULTILINE)
 
 
+def is_titled(text: str) -> bool:
+    """Return whether the text calls itself a notebook, or is one of ours."""
+    return bool(_TITLE.match(head := text[:_HEAD])) or "\n<!-- acc-guard:entry " in head
+
+
 def recognises(text: str) -> bool:
-    head = text[:_HEAD]
-    if _TITLE.match(head) or "\n<!-- acc-guard:entry " in head:
+    if is_titled(text):
         return True
-    if _OTHERS.search(head):
+    if _OTHERS.search(head := text[:_HEAD]):
         return False
     # Lessons and daily notes have a "Fix" too, so a heading that names no problem needs more to go on.
     return any(

@@ -55,6 +55,9 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
     path, rules = workspace / name, repository.rule_table.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
         return Written(path, False)
+    if name != NAMES[0] and not path.exists() and (workspace / name.lower()).exists():
+        # On macOS and Windows the two are one file, so a clone of the workspace would lose one of them.
+        return Written(path, False, (f"It is not made beside {name.lower()}; rename that file.",) * bool(rules))
     is_known, others = writing.has_written(repository, name), _size_of_others(workspace, name)
     # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
     mine = writing.note_lines(repository, _OWN, map(_bullet, rules))

@@ -144,6 +144,12 @@ def test_a_lesson_with_the_words_of_a_stock_header_is_kept(read, title):
     assert pattern["mitigation"] == "do this"
 
 
+@pytest.mark.parametrize("lesson", ["* Use uv (not pip)", "**Pin every version.**"])
+def test_a_short_lesson_is_no_placeholder(cli, lesson):
+    cli.json("import", write(".learnings/LEARNINGS.md", f"# Learnings\n\n## Python\n{lesson}\n"))
+    assert [note["text"] for note in stored(cli, "episode")] == [f"Python\n\n{lesson}"]
+
+
 def test_an_entry_that_an_error_quotes_is_only_text(read):
     [pattern] = read(entry(Error=f"```\n$ cat notes\n{EXAMPLE}```"))
     assert "ERR-20250101-001" in pattern["example"]

@@ -27,6 +27,14 @@ def test_no_rules_make_no_block_and_no_file(cli):
     assert (MEMORY.read_text("utf-8"), AGENTS.exists()) == (OWN, False)
 
 
+def test_no_second_memory_file_is_made_beside_one_in_lower_case(cli):
+    Path("memory.md").write_text(OWN, "utf-8")
+    cli.json("rules", "add", RULE)
+    cli.json("sync")
+    assert [path.name for path in Path().iterdir() if path.name.lower() == "memory.md"] == ["memory.md"]
+    assert RULE in block(AGENTS)
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("codec", "bom", "junk"),

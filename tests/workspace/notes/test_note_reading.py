@@ -248,7 +248,7 @@ def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
     [
         ("- Updated 1500 rows in orders\n\nUpdated: 2026-03-01\n", ["- Updated 1500 rows in orders"]),
         ("- Updated 2026-03-01: the port is 81\n", ["- Updated 2026-03-01: the port is 81"]),
-        ("---\nmood: fine\nBought six eggs.\n---\n", ["Bought six eggs."]),
+        ("---\nmood: fine\nBought eggs at 10:30.\n---\n", ["Bought eggs at 10:30."]),
         ("---\nabout: >\n  One.\n\n  Two.\n# A remark\ntags:\n- a\n---\nRain.\n", ["Rain."]),
         ("Type <!-- first.\n\n## Flow\na --> b <!-- hidden\ntoo -->\n", ["Flow\na --> b", "Type <!-- first."]),
         ("- 4012-88-88 is the gate code\n", ["- 4012-88-88 is the gate code"]),
@@ -264,3 +264,18 @@ def test_a_persons_own_ranking_is_a_note(cli, texts):
     write("memory/ranking.md", "Ann is the best supplier.\n")
     cli.json("import", ".")
     assert texts() == ["Ann is the best supplier."]
+
+
+@pytest.mark.parametrize("command", [("import", "."), ("memory", "watch", "--once")])
+@pytest.mark.parametrize(
+    "section",
+    [
+        "## Issue 12: login fails\n**Status**: open\n**Fix**: clear the cookies\n",
+        "## Self-healing pods\nCategory: k8s\n",
+        "## Self-healing: pods\nThey restart alone.\n",
+    ],
+)
+def test_one_section_of_another_kind_hides_no_other_notes(cli, texts, command, section):
+    write("memory/shop.md", f"## Owner\nAnn runs it.\n\n{section}")
+    assert not cli.json(*command).get("passed_over")
+    assert "Owner\nAnn runs it." in texts()
