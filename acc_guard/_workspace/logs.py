@@ -241,9 +241,8 @@ _MAX_BYTES = 1_000_000_000
 """This limit is high because the event log only grows."""
 _SIGNATURE = re.compile(r"- Signature: (.*)")
 
-_IsGone = Callable[[str, str], bool]
-"""Says whether an episode is forgotten, given its id and its pattern's signature."""
-_Finder = Callable[[list[str], _IsGone], Iterator[int]]
+_Found = Iterator[tuple[str, str, list[int]]]
+"""Each entry of ours in a log: its episode's id, its pattern's signature, and the indexes of its lines."""
 
 
 def removals(workspace: Path, repository: Repository, backups: Backups) -> Iterator[tuple[Path, Callable[[], Written]]]:
@@ -260,29 +259,26 @@ def removals(workspace: Path, repository: Repository, backups: Backups) -> Itera
         is_older = pattern is not None and id_ < episode_id(datetime.fromisoformat(pattern["at"]), "~")
         return is_older and repository.episodes.get(id_) is None
 
+    def change(find: Callable[[list[str]], _Found], data: bytes) -> Edit:
+        lines = Lines.of(data)
+        gone = {index for id_, signature, places in find(lines.text) if is_gone(id_, signature) for index in places}
+        return Edit(lines.without(gone).appended())
+
     for name, find in ((SELF_HEAL_LOG, _of_cycles), (EVENT_LOG, _of_events)):
         if (ids or signatures) and (path := workspace / name).is_file():
-            change = partial(_without, find, is_gone)
-            yield path, partial(edit_file, path, change, backups, appendable=True, limit=_MAX_BYTES)
+            yield path, partial(edit_file, path, partial(change, find), backups, appendable=True, limit=_MAX_BYTES)
 
 
-def _without(find: _Finder, is_gone: _IsGone, data: bytes) -> Edit:
-    lines = Lines.of(data)
-    return Edit(lines.without(set(find(lines.text, is_gone))).appended())
-
-
-def _of_cycles(text: list[str], is_gone: _IsGone) -> Iterator[int]:
+def _of_cycles(text: list[str]) -> _Found:
     for id_, places in _our_entries(text):
         signature = next((found[1] for index in places if (found := _SIGNATURE.match(text[index]))), "")
-        if is_gone(id_, signature.replace("\\", "")):
-            yield from places
+        yield id_, signature.replace("\\", ""), places
 
 
-def _of_events(text: list[str], is_gone: _IsGone) -> Iterator[int]:
+def _of_events(text: list[str]) -> _Found:
     for index, line in enumerate(text):
         if tag := _TAGGED.search(line):
             signature = ""
             with suppress(ValueError):
                 signature = str(values.parse_object(line).get("pattern"))
-            if is_gone(tag[2], signature):
-                yield index
+            yield tag[2], signature, [index]

@@ -262,7 +262,8 @@ class Intake:
             self._counted.add((type(record), record.text))
             return record.id, "added"
         if isinstance(record, Fact):
-            memory.change_fact(record.id, lambda stored: stored or record)
+            fact = record
+            memory.change_fact(fact.id, lambda stored: stored or fact)
         else:
             record = notes.keep(memory, record)[0]
         self.stored.append(record.id)
