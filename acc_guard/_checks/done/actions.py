@@ -42,7 +42,7 @@ ACTIONS = {
     "pay": Action(
         "paid|charged|purchased|bought|支付|付款",
         "pay|charge|purchase|buy|checkout|支付",
-        "transfer|order|book|reserv|exchange",
+        "transfer|order|book|reserv|exchange|captur",
         "refund|cancel",
     ),
     "book": Action(
@@ -51,7 +51,7 @@ ACTIONS = {
         "reserv|calendar|event|meeting|cron|remind|appoint",
         "cancel|delet",
     ),
-    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|unsubscrib|void|terminat|clos"),
+    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|declin|unsubscrib|void|terminat|clos"),
     "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
     "deploy": Action(
         "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout|article|page"
@@ -114,7 +114,10 @@ _NUMBER = r"\d[\d,]*(?:\.\d+)?"
 _CLAIMED_QUANTITY = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
 _COUNT_OF_THINGS = re.compile(rf"(?i)(?<![\w#$€£¥.,-])(\d+) (?=\w+s\b)(?:{THINGS})\b")
 _RETURNED_QUANTITY = re.compile(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
-_ONLY_PREPARES = re.compile(r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run")
+_ONLY_PREPARES = re.compile(
+    r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run|simulat|--help|push -n\b"
+    r"|^(?:can|validate|check|schedule send)\b"
+)
 _PLAIN_WORD = re.compile(
     "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
     "|also|then|with|from|into|out|off|successfully|already|requested|asked|done|new|changes?|branch|message|number|yes"
@@ -351,7 +354,8 @@ def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall],
         return bool(re.search(signs, call.command.lower()) or _is_open_ended(call.command))
     # Services send confirmations by themselves, and a tool may be named for the thing that it sends.
     is_side_effect = claim.target == "send" and not claim.by_author and not call.earlier and "file" not in name
-    return call.general or is_side_effect or any(word in name for word in re.findall(r"[a-z]{5,}", claim.quote.lower()))
+    words = (word for word in re.findall(r"[a-z]{4,}", claim.quote.lower()) if not _PLAIN_WORD.fullmatch(word))
+    return call.general or is_side_effect or any(word[:5] in name for word in words if word != "file")
 
 
 def _is_open_ended(command: str) -> bool:

@@ -109,7 +109,7 @@ class Claim:
 
     @property
     def short(self) -> str:
-        return redact(self.quote)[:160]
+        return brief(self.quote)
 
     def refuted(self, code: str, message: str, remedy: str, used: RecordedCall | str | None = None) -> Finding:
         return Finding("error", code, message, remedy, claim=self.quote or None, evidence=_label(used))
@@ -117,6 +117,12 @@ class Claim:
     def unproven(self, code: str, message: str, used: RecordedCall | str | None = None) -> Finding:
         remedy = "Check it yourself, or state it in `expects=`."
         return Finding("warning", code, message, remedy, claim=self.quote or None, evidence=_label(used))
+
+
+def brief(text: str, length: int = 160) -> str:
+    """Return the start of a text. No word is cut, since a part of a call's secret would not be recognised later."""
+    safe = redact(text)
+    return safe if len(safe) <= length else re.sub(r"[!-~]+$", "", safe[:length]) + "..."
 
 
 def _label(used: RecordedCall | str | None) -> str:
@@ -134,7 +140,7 @@ def check_open_blockers(claim: Claim, evidence: Evidence, *, admits_failures: bo
             yield from _unknown_write(claim, call, later, calls)
         # Failing tests are a result, once the answer reports them.
         elif not (_was_recovered(call, later, calls[:index]) or (call.checks and admits_failures)):
-            given = f" ({redact(call.command)[:60]})" if call.command else ""
+            given = f" ({brief(call.command, 60)})" if call.command else ""
             message = f"`{call.tool}`{given} failed, and nothing since has made up for it."
             # Beside work that succeeded, a failed command may have been a mere try.
             if (call.general or call.command) and any(each.wrote for each in calls):
@@ -241,7 +247,7 @@ def check_output(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     lines = (line for line in claim.target.splitlines()[:50] if not line.startswith(("$ ", "> ")))
     pieces = [_flat(piece) for line in lines for piece in re.split(r"\.{3}|…", line)]
     if invented := next((piece for piece in pieces if piece not in recorded), None):
-        message = f"No recorded call returned `{invented[:120]}`."
+        message = f"No recorded call returned `{brief(invented, 120)}`."
         yield claim.refuted("output_unverified", message, "Quote the real output, or run the command first.")
     elif not all(re.search(rf"(?<!\d){re.escape(piece)}(?!\d)", recorded) for piece in pieces):
         yield claim.unproven("claim_unproven", "The quoted output is only a part of a longer number.")

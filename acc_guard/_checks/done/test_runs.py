@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from typing import Literal
 
-from acc_guard._checks.done.evidence import RecordedCall
+from acc_guard._checks.done.evidence import RecordedCall, brief
 from acc_guard._failures.untrusted import leaves
 from acc_guard._shell.invocations import Invocation, Shell
 from acc_guard._shell.roles import Role, named
@@ -170,7 +170,7 @@ class CallEvent:
     """These are the words that narrow a run to some of the tests."""
 
     def __str__(self) -> str:
-        return f"`{self.text[:160]}`"
+        return f"`{brief(self.text)}`"
 
     @property
     def shown(self) -> str:
@@ -209,11 +209,11 @@ def _step(run: Invocation) -> Step:
         part = re.fullmatch(r"(?:tests?|spec)[:_-](?!(?:all|ci|cov\w*)$)(.+)", "".join(name.subcommand[-1:]))
         own = [words[0]] if re.match(r"test[_-]|.+[._](?:test|spec)\.", words[0]) else [part[1]] if part else []
         has_verb = name.arguments[:1] in (["run"], ["discover"])
-        selection = selection_in(" ".join([*own, *name.arguments[has_verb:]])[:_MAX_STEP_TEXT])
+        selection = _selection_in(" ".join([*own, *name.arguments[has_verb:]])[:_MAX_STEP_TEXT])
     return Step(" ".join(words)[:_MAX_STEP_TEXT], words, run.then, run.output, selection)
 
 
-def selection_in(arguments: str) -> tuple[str, ...]:
+def _selection_in(arguments: str) -> tuple[str, ...]:
     words = arguments.split()
     return tuple(
         word
@@ -238,7 +238,7 @@ def _tool_events(call: RecordedCall) -> Iterator[CallEvent]:
         ):
             outcome = "passed"
         values = " ".join(value for value in call.values if value != "all")
-        yield CallEvent("run", call, f"{call.tool} {values}".strip(), output, outcome, selection_in(values))
+        yield CallEvent("run", call, f"{call.tool} {values}".strip(), output, outcome, _selection_in(values))
     elif call.reads or call.command == "view":
         return
     elif _EDITOR.search(call.tool):
@@ -272,7 +272,7 @@ def _shell_events(call: RecordedCall, command: str) -> Iterator[CallEvent]:
             yield CallEvent("change", call, text)
         elif runner or TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
             is_whole = re.fullmatch(r"(?:\w+ )*(?:ci|check|verify|build|install)(?:\.sh)?", text)
-            selection = () if is_whole else selection_in(text) if step.selection is None else step.selection
+            selection = () if is_whole else _selection_in(text) if step.selection is None else step.selection
             yield CallEvent("run", call, text, output, _outcome(call, output, steps, at), selection)
         else:
             yield CallEvent("unknown", call, text)

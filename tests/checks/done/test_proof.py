@@ -120,6 +120,9 @@ def test_a_mention_is_no_claim(answer, check):
         (shell("git merge dev | tail", "CONFLICT (content): in a.py"), "I merged the branch.", None),
         (shell("vercel --prod"), "I deployed the site.", None),
         (shell("mkdir site && git add site"), "I deployed the site.", "unverified"),
+        (("create_invitation", "ok", {}), "I invited the team.", None),
+        (("validate_delete_account", "ok", {}), "I deleted the account.", None),
+        (shell("git push -n"), "I pushed it.", None),
         (("stop_job", "ok", {}), "I cancelled the job.", None),
         (shell("cd app && python3 -m pytest -q | tail"), "I ran `pytest -q`.", "verified"),
         (shell("echo make deploy"), "I ran `make deploy`.", None),
@@ -251,6 +254,12 @@ def test_a_finding_holds_no_value_that_was_given_as_a_secret(secret, check):
     call = ("send_email", "sent", {"password": secret, "to": "mia@example.org"})
     [finding] = check(f"I sent {secret} to bob@example.org.", call).findings
     assert "mia@example.org" in finding.evidence
+    assert "plum" not in repr(finding)
+
+
+def test_a_long_claim_is_not_cut_within_a_secret(check):
+    call = ("log_in", "ok", {"password": "plum-tree-river"})
+    [finding] = check(f"I deployed it to {'x' * 130} as plum-tree-river.", call).findings
     assert "plum" not in repr(finding)
 
 
