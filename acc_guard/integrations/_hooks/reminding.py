@@ -44,7 +44,7 @@ def reminder(paths: HookPaths, tool: str, arguments: Mapping[str, Any]) -> str:
             return ""
     except (OSError, ValueError, TypeError):
         return ""
-    from acc_guard._healing.effects import command_in
+    from acc_guard._healing.effects.command_lines import command_in
     from acc_guard._memory.briefing import compose
     from acc_guard._memory.reminders import take
     from acc_guard.integrations._hooks.opening import repository_at
