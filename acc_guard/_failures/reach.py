@@ -40,6 +40,7 @@ _NO_ANSWER = r"""
     internal (server )?error; server error; overloaded; may (already )?have (been|succeeded|completed|gone)
     result is ambiguous; completion unknown; outcome ~ unknown; too many redirects; (exceeded|maximum) ~ redirects
     (error§?|§): fatal error\b(?!:); ^fatal error$; received message larger than max; unexpectedly closed
+    terminated abruptly; ^terminated$; segmentation fault; end of stream; closed resource error; time limit exceeded
     内部错误; 服务器~(错误|异常); 中断; 结果未知
 """
 # Elsewhere in a text, a name such as request_timeout is a setting.
@@ -85,11 +86,12 @@ _RETRIED = (
 # gRPC reports these as UNAVAILABLE, like a connection that broke after sending.
 _NO_CHANNEL = r"failed to connect to all addresses; dns resolution failed; errors resolving"
 # An answer came, or some work was done.
-_GOT_THROUGH = r"""
+_GOT_THROUGH = rf"""
     json ?decode; (response|output|result) ?(validation|schema); validation errors? for ~ response
     validation errors? for \w+response; (invalid|unexpected|malformed) (json )?response; pars\w+ ~ response
     not valid json; content type error; partial(ly)?\b
     (was|were|been|already|successfully) (created|sent|charged|saved|committed|applied|processed|paid|written)
+    (?<!not )(?<!be ){_DONE}( \S+){{0,3}}(, (and )?then|[.\x3b] (failed|cannot))\b; while polling
     (after|of) \d+ (attempts|retries|tries)
     部分; 已(创建|发送|扣款|提交|支付)
 """

@@ -81,7 +81,9 @@ SERVICES = {
     **dict.fromkeys(table("terraform tofu pulumi cdk"), Service("apply|deploy|destroy|up")),
     **dict.fromkeys(table("cargo flit gem hatch poetry twine uv"), Service("publish|push|upload|yank")),
     **dict.fromkeys(
-        table("az doctl firebase fly flyctl gcloud glab heroku netlify railway serverless stripe vercel wrangler"),
+        table(
+            "az doctl firebase fly flyctl gcloud glab heroku netlify railway serverless stripe twilio vercel wrangler"
+        ),
         Service(_ANY_CHANGE),
     ),
     **dict.fromkeys(
@@ -91,10 +93,10 @@ SERVICES = {
 }
 
 _CURL = """
-    A=user-agent b=cookie c=cookie-jar D=dump-header d=data data-binary=data data-raw=data data-urlencode=data
-    E=cert F=data form=data form-string=data f=fail G=get g=globoff H=header I=head i=include json=data k=insecure
-    L=location m=max-time N=no-buffer o=output request=method S=show-error s=silent T=data upload-file=data u=auth
-    user=auth w=write-out X=method x=proxy
+    A=user-agent b=cookie c=cookie-jar D=dump-header d=data data-ascii=data data-binary=data data-raw=data
+    data-urlencode=data E=cert F=data form=data form-string=data f=fail G=get g=globoff H=header I=head i=include
+    json=data k=insecure L=location m=max-time N=no-buffer o=output request=method S=show-error s=silent T=data
+    upload-file=data u=auth user=auth w=write-out X=method x=proxy
 """
 HTTP_CLIENTS = {
     "curl": _CURL,

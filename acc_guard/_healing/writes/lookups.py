@@ -36,7 +36,7 @@ _THINKS = table("""
     summarize template templates think translate
 """)
 _SAME_WORD = {
-    **dict.fromkeys(table("charge charged charges paid payment payments"), "pay"),
+    **dict.fromkeys(table("charge charged charges paid payment payments settled"), "pay"),
     **dict.fromkeys(table("email emails mail mails messages outbox"), "message"),
     **dict.fromkeys(table("cancellation cancellations cancelled canceled"), "cancel"),
     **dict.fromkeys(table("reservation reservations reserve reserved"), "book"),
@@ -45,15 +45,19 @@ _SAME_WORD = {
     **dict.fromkeys(table("subscription subscriptions"), "subscribe"),
     "sent": "send",
 }
-_DENIALS = table("absent declined empty failed false missing never no none not nothing null rejected zero")
+_FAILURES = table("declined failed rejected")
+_DENIALS = _FAILURES | table("absent empty false missing never no none not nothing null zero")
+_UNDER_WAY = table("initiated pending progress queued requested scheduled submitted")
 _NOT_YET = table("due open outstanding unpaid unsent")
 _SUCCESSES = table(
     "completed confirmed delivered exists found issued processed processing settled succeeded successful"
 )
+_QUANTITIES = table("qty quantity")
 _STATE_WORDS = _DENIALS | _NOT_YET | _SUCCESSES | AMOUNTS | table("balance count pending state status")
 _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
 )
+_NOTHING = r"(?<![\w.-])0(?![\w.])|\[\]"
 _MAX_TEXT = 500_000
 
 
@@ -65,6 +69,10 @@ class Read:
     values: tuple[tuple[str, str], ...]
     result: object
     program: str = ""
+
+    @property
+    def given(self) -> str:
+        return " ".join(value for _, value in self.values)
 
 
 def read_of(tool: Tool, arguments: Arguments, call_effect: CallEffect, result: object) -> Read | None:
@@ -91,11 +99,11 @@ def learn_from(read: Read, write: WriteRecord) -> None:
     if write.shown or write.job or not (recognizer := _Recognizer(write)).is_subject_of(read):
         return
     data = _parsed(read.result)
-    is_filtered = recognizer.is_named_in(" ".join(value for _, value in read.values))
+    is_filtered = recognizer.is_named_in(read.given)
     if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
     elif recognizer.could_be_shown_in(data, read) and (is_filtered or not _has_more(data)):
-        write.released = True
+        write.released = not recognizer.may_be_in(data, read, is_filtered=is_filtered)
 
 
 def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, CallEffect]]) -> list[str]:
@@ -165,12 +173,11 @@ class _Recognizer:
         self._texts = [text[:60] for value in write.texts.values() if len(text := " ".join(tokens_of(value))) >= 4]
 
     def is_subject_of(self, read: Read) -> bool:
-        given = " ".join(value for _, value in read.values)
-        if self._write.script and self._write.script in given:
+        if self._write.script and self._write.script in read.given:
             return False
         if any(self._is_another(name, value.casefold()) for name, value in read.values):
             return False
-        if read.words & self.nouns or self.is_named_in(given):
+        if read.words & self.nouns or self.is_named_in(read.given):
             return True
         # `git status` names the branch only in its answer.
         return read.program in self._write.words[:1] and self.is_named_in(_text(read.result))
@@ -182,13 +189,31 @@ class _Recognizer:
         )
 
     def is_shown_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
-        asked = " ".join(tokens_of(" ".join(value for _, value in read.values)))
         for entry, around in self._entries(data, data, is_list_of_writes=bool(read.words & self.signs), depth=8):
             is_ours = is_filtered or not self.ids or self.is_named_in(_text(around))
             if is_ours and not self._differs(entry):
                 return True
-        said = " ".join(tokens_of(_text(data)))
-        return not self._amounts and any(len(text) >= 20 and text in said and text not in asked for text in self._texts)
+        return any(len(text) >= 20 for text in self._texts_in(data, read))
+
+    def may_be_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
+        """Return whether a result leaves it open. A "pending" payment may be on its way, or may never have come."""
+        is_of_the_kind = bool(read.words & self.signs)
+        if isinstance(data, str) and re.fullmatch(r"<[^<>]*>", data):
+            return True  # It is an object that shows nothing of itself.
+        if any(" " in text for text in self._texts_in(data, read)):
+            return True  # A short text may also be that of an earlier message.
+        for path, value in leaves(data) if is_filtered or self.is_named_in(_text(data)) else ():
+            words = words_of(value[:200]) if isinstance(value, str) else []
+            own = [word for word in words if _stems([word]) & self.signs]
+            has_sign = own or is_of_the_kind or _stems(words_of(" ".join(path))) & self.signs
+            is_under_way = _UNDER_WAY.intersection(words) or (own == words and "".join(own).endswith("ing"))
+            if has_sign and (is_under_way or (own and words[-1] in _SUCCESSES)) and _DENIALS.isdisjoint(words):
+                return True
+        # An entry with the write's amount may not say whose it is.
+        return bool(self._amounts) and any(
+            not (self._differs(entry) or any(self._is_another("id", token) for token in tokens_of(_text(around))))
+            for entry, around in self._entries(data, data, is_list_of_writes=is_of_the_kind, depth=8)
+        )
 
     def could_be_shown_in(self, data: object, read: Read) -> bool:
         """Return whether a read could have shown the write. A customer's name or address says nothing of a payment."""
@@ -203,6 +228,11 @@ class _Recognizer:
         words = words_of(name)
         is_named_so = _NAMES_ONE_THING.intersection(words[-1:]) or _stems(words) & self.nouns or name.isdecimal()
         return bool(is_named_so) or any(map(is_id, tokens_of(value)))
+
+    def _texts_in(self, data: object, read: Read) -> list[str]:
+        """Return the write's texts that a result has, and that the read has not asked for. A memo says nothing."""
+        said, asked = (" ".join(tokens_of(text)) for text in (_text(data), read.given))
+        return [] if self._amounts else [text for text in self._texts if text in said and text not in asked]
 
     def _is_another(self, name: str, value: str) -> bool:
         """Return whether an argument names another item. A look-up of order B-2 says nothing of order A-17."""
@@ -221,7 +251,8 @@ class _Recognizer:
         if isinstance(data, list):
             for item in data:
                 own = around if self.is_named_in(_own_text(around)) else item
-                if is_list_of_writes and item and not _DENIALS.intersection(_states(item)):
+                denials = _FAILURES if isinstance(item, list) else _DENIALS  # A row may have empty columns.
+                if is_list_of_writes and item and denials.isdisjoint(_states(item)):
                     yield item, own
                 elif not is_list_of_writes:
                     yield from self._entries(item, own, is_list_of_writes=False, depth=depth - 1)
@@ -252,10 +283,8 @@ class _Recognizer:
         states = _states(fields)
         if isinstance(count := fields.get("count", fields.get("total_count")), int):
             return count > 0 and not any(isinstance(value, list) for value in fields.values())
-        if (
-            not states
-            and self._amounts
-            and any(self._has_amount(_numbers(fields.get(name))) for name in self._write.amounts)
+        if not states and any(
+            self._has_amount(_numbers(fields.get(name))) for name in (*self._write.amounts, "amount")
         ):
             return not any(isinstance(value, list | dict) for value in fields.values())
         has_own_id = fields.get("id") and not self.is_named_in(text_of(fields["id"]))
@@ -271,19 +300,23 @@ class _Recognizer:
             return bool(_SUCCESSES.intersection(words_of(text_of(value))))
         if any(self._is_past_tense(word) for word in words):
             return not isinstance(value, str) or any(_numbers(value)) or value.casefold() in ("true", "yes")
+        if isinstance(value, int) and key.endswith("s") and _stems(words) <= self.signs:
+            return True
         return words[-1] in ("id", "count") and not self.is_named_in(text_of(value))
 
     def _line_shows_write(self, line: str, *, is_list_of_writes: bool) -> bool:
         """Return whether a line of text tells of a write of this kind."""
         words = words_of(line[:2000])
-        if (_DENIALS | _NOT_YET).intersection(words) or re.search(r"(?<![\w.-])0(?![\w.])|\[\]", line):
-            return False
-        if any(map(self._is_past_tense, words)):
-            return True
         said = " ".join(tokens_of(line))
         has_own_id = any(
             is_id(token) and not token[0].isdigit() and not self.is_named_in(token) for token in said.split()
         )
+        # In a row with its own id and the write's amount, "none" or 0 is only another column.
+        is_a_row = has_own_id and self._has_amount(_numbers(line)) and _FAILURES.isdisjoint(words)
+        if not is_a_row and ((_DENIALS | _NOT_YET).intersection(words) or re.search(_NOTHING, line)):
+            return False
+        if any(map(self._is_past_tense, words)):
+            return True
         has_detail = self._has_amount(_numbers(line)) or any(text in said for text in self._texts)
         has_sign = bool(_stems(words) & self.signs)
         # A bare row of a list, as opposed to a heading such as "Refunds for A-17".
@@ -304,7 +337,8 @@ class _Recognizer:
             return True
         values = [("".join(path[-1:]), value) for path, value in leaves({"": entry})]
         if self._amounts:
-            own = {word for name in self._write.amounts for word in words_of(name)} | AMOUNTS
+            own = {word for name in self._write.amounts for word in words_of(name)}
+            own |= _QUANTITIES if own <= _QUANTITIES else AMOUNTS  # An order of two has another total than 2.
             stated = [n for name, v in values if own.intersection(words_of(name)) for n in _numbers(v)]
             # A small whole number in a sentence is more likely a count.
             stated += [n for name, v in values if not name for n in _numbers(v) if len(str(n)) > 2]
@@ -351,8 +385,10 @@ def _has_more(data: object) -> bool:
 
 def _parsed(result: object, depth: int = 8) -> object:
     """Return a result as lists, dicts and scalars, however its host has wrapped or printed it."""
-    if isinstance(result, str):
-        text = result.partition("\n\n[acc-guard]")[0].strip()[:_MAX_TEXT]
+    if isinstance(result, str | bytes):
+        text = (
+            (result if isinstance(result, str) else text_of(result)).partition("\n\n[acc-guard]")[0].strip()[:_MAX_TEXT]
+        )
         for parse in (json.loads, ast.literal_eval) if text[:1] in '[{"' or text in ("true", "false", "null") else ():
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return _parsed(parse(text), depth - 1) if depth else text

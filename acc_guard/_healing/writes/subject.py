@@ -233,8 +233,14 @@ def _targets_and_amounts(record: WriteRecord) -> set[tuple[str, str]]:
     """Return a write's targets and amounts. The order of recipients does not matter, but their number does."""
     lists: dict[str, list[str]] = {}
     for path, value in (*record.targets.items(), *record.amounts.items()):
-        lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).append(value.casefold() if "@" in value else value)
+        lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).append(_in_any_spelling(value))
     return {(path, "\n".join(sorted(values))) for path, values in lists.items()}
+
+
+def _in_any_spelling(value: str) -> str:
+    """Return what `USD` and `usd`, `#A-17` and `A-17`, or `$40.00` and 40 have in common."""
+    bare = value.casefold().lstrip("#$€£")
+    return _number(bare) if value[:1] in "$€£" else bare
 
 
 def are_other_functions(one: list[str], other: list[str]) -> bool:

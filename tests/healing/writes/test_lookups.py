@@ -32,6 +32,13 @@ ABSENT = [
     (REFUND, "get_order", {"id": "A-17"}, {"id": "A-17", "status": "paid", "total": 4000, "refundable": True}),
     (REFUND, "get_order", ORDER, {"id": "A-17", "refunded": False, "refunded_cents": 0, "refund_policy": "30 days"}),
     (REFUND, "get_order", ORDER, "Order A-17: 40.00, not refunded"),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "pending"}),
+    (REFUND, "refund_status", ORDER, {**ORDER, "status": "none", "total": 4000}),
+    (REFUND, "list_refunds", ORDER, {"total": 0, "refundable_cents": 4000}),
+    (REFUND, "list_refunds", ORDER, "No pending refunds"),
+    (REFUND, "list_refunds", ORDER, "re_1 | 4000 | failed"),
+    (REFUND, "list_refunds", ORDER, [("re_1", 4000, "failed")]),
+    (REFUND, "list_refunds", ORDER, b"[]"),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "unpaid", "payment_method": "card"}),
     (PAY, "list_invoices", {}, [{"id": "INV-8", "status": "paid"}, {"id": "INV-9", "status": "open"}]),
     (PAY, "get_account", {"invoice": "INV-9"}, {"balance": 0, "owner": "Acme"}),
@@ -44,6 +51,8 @@ ABSENT = [
     (SCRIPT, "bash", {"command": "grep A17 payments.log"}, ""),
 ]
 SHOWN = [
+    (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "settled"}),
+    (("place_order", {"sku": "S-1", "qty": 2}), "list_orders", {}, [{"id": "o1", "sku": "S-1", "total": 80}]),
     (REFUND, "list_refunds", ORDER, {**ORDER, "refunds": [MADE]}),
     (REFUND, "list_refunds", ORDER, {"refunds": ["A-17"]}),
     (REFUND, "list_refunds", ORDER, json.dumps([{"id": "re_1", "amount": "40.00"}])),
@@ -58,6 +67,12 @@ SHOWN = [
     (REFUND, "get_order", ORDER, {"id": "A-17", "refunded_cents": 4000}),
     (REFUND, "get_order", ORDER, {"order": {"id": "A-17", "refunds": [{"cents": 4000}]}}),
     (REFUND, "get_order", ORDER, "Order A-17 was refunded in full."),
+    (REFUND, "get_refund", ORDER, {"amount": 4000, "currency": "usd"}),
+    (REFUND, "list_refunds", ORDER, "id,cents,error\nre_1,4000,none"),
+    (REFUND, "list_refunds", ORDER, "re_1 | 4000 | fee 0 | succeeded"),
+    (REFUND, "list_refunds", ORDER, "Refund re_1 for A-17: $40.00, not yet settled"),
+    (REFUND, "list_refunds", ORDER, [("re_1", 4000, None)]),
+    (REFUND, "list_refunds", ORDER, {"refunds": 1}),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "paid"}),
     (PAY, "list_payments", {}, ["INV-8", "INV-9"]),
     (PAY, "count_payments", {"invoice": "INV-9"}, 1),
@@ -68,6 +83,18 @@ SHOWN = [
     (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17'"}, json.dumps([MADE])),
     (SCRIPT, "bash", {"command": "grep A17 payments.log"}, "A17 paid"),
     (SCRIPT, "bash", {"command": "cat payments.log"}, "B2 500\nA17 500"),
+]
+LEFT_OPEN = [
+    (("post_message", {"channel": "ops", "text": "Deploy done"}), "read_channel", {"channel": "ops"}, ["Deploy done"]),
+    (("create_issue", {"project": "web", "title": "No login"}), "list_issues", {"project": "web"}, "#41 No login"),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "refund_status": "pending"}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "refund in progress"}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "refunding"}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "open", "events": ["refund issued"]}),
+    (REFUND, "get_refund", ORDER, {"status": "queued"}),
+    (REFUND, "refund_status", ORDER, "pending"),
+    (REFUND, "get_refund", ORDER, object()),
+    (REFUND, "list_refunds", {}, [{"id": "re_1", "cents": 4000, "charge": "ch_9"}]),
 ]
 ABOUT_SOMETHING_ELSE = [
     (REFUND, "get_buyer", ORDER, {**ORDER, "name": "Acme", "city": "Oslo"}),
@@ -103,7 +130,7 @@ def test_a_look_up_that_does_not_show_the_write_lets_it_run(box, row, restarts):
     assert runs_again(box, row[0], row[1:], restarts=restarts)
 
 
-@pytest.mark.parametrize("row", SHOWN + ABOUT_SOMETHING_ELSE)
+@pytest.mark.parametrize("row", SHOWN + LEFT_OPEN + ABOUT_SOMETHING_ELSE)
 def test_any_other_look_up_leaves_it_held(box, row):
     assert not runs_again(box, row[0], row[1:])
 
@@ -127,3 +154,29 @@ def test_a_look_up_is_good_for_one_later_repeat(box):
         for step, runs in [(look, 0), (refund, 1), (refund, 1), (look, 1), (refund, 2), (refund, 2)]:
             step(**ORDER)
             assert len(script) == runs
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_of_a_pending_and_an_absent_write_the_later_look_up_counts(box, restarts):
+    pending, absent = (("refund_status", ORDER, {"status": status}) for status in ("pending", "none"))
+    assert runs_again(box, REFUND, pending, absent, restarts=restarts)
+    assert not runs_again(box, ("issue_refund", {**ORDER, "cents": 5}), absent, pending, restarts=restarts)
+
+
+@pytest.mark.parametrize(
+    ("change", "runs"),
+    [
+        ({"currency": "USD"}, 1),
+        ({"order_id": "#a-17"}, 1),
+        ({"amount": "$40.00"}, 1),
+        ({"amount": "$400"}, 2),
+        ({"currency": "eur"}, 2),
+    ],
+)
+def test_another_spelling_ends_no_hold(box, change, runs):
+    script, first = Script(TIMEOUT), {**ORDER, "amount": 40, "currency": "usd"}
+    refund = self_heal(script, name="issue_refund", on_failure="return")
+    with box.guard.task():
+        refund(**first)
+        refund(**first | change)
+    assert len(script) == runs
