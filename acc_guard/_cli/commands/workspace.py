@@ -21,7 +21,7 @@ from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._text import counted
 from acc_guard._workspace import logs
-from acc_guard._workspace.notes_watch import ChangeWaiter, NotesUpdater, Round
+from acc_guard._workspace.notes_watch import NotesUpdater, Round
 from acc_guard._workspace.pages import is_generated
 from acc_guard._workspace.sync import is_openclaws, prepare, sync, worth_importing
 
@@ -219,20 +219,19 @@ class WatchNotes(Command):
 def _watch(context: Context, follower: NotesUpdater, result: Json) -> None:
     if context.replica:
         context.replica.follow()
-    watcher, fault = ChangeWaiter(context.places.workspace, context.repository.settings.memory.watch_seconds), ""
-    handlers = {each: signal.signal(each, lambda *_: watcher.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {each: signal.signal(each, lambda *_: follower.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
+    fault = ""
     try:
-        with watcher:
-            _count_changes(follower.catch_up(lambda: watcher.stopped), result)
-            tell(f"Watching MEMORY.md and memory/ in {context.places.workspace}; Ctrl-C ends it.")
-            while watcher.wait():
-                try:
-                    _count_changes(follower.catch_up(lambda: watcher.stopped), result)
-                    fault = ""
-                except StoreError as error:
-                    if fault != str(error):
-                        tell(f"warning: {error}; trying again within a minute")
-                    fault = str(error)
+        _count_changes(follower.catch_up(), result)
+        tell(f"Watching MEMORY.md and memory/ in {context.places.workspace}; Ctrl-C ends it.")
+        while follower.wait():
+            try:
+                _count_changes(follower.catch_up(), result)
+                fault = ""
+            except StoreError as error:
+                if fault != str(error):
+                    tell(f"warning: {error}; trying again")
+                fault = str(error)
     finally:
         for each, handler in handlers.items():
             signal.signal(each, handler)

@@ -225,7 +225,7 @@ def test_with_no_path_the_workspace_and_animas_base_are_read(cli, bank, texts, m
     write(DAY, "Eggs.\n")
     monkeypatch.setenv("ANIMA_FACTS_BASE", "base")
     out = cli("import").out
-    assert "1 episode, 1 fact, 1 day of EXP" in out
+    assert "1 episode, 1 fact and 1 day of EXP" in out
     assert "12.5 earned in Anima" in out
     assert texts() == ["Eggs.", "Oil the chain."]
     assert outcomes(cli.json("import", "base")) == {"unchanged facts": 1, "unchanged growth": 1}

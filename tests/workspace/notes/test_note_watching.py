@@ -1,4 +1,4 @@
-"""`memory watch`, with a real observer in a process of its own."""
+"""`memory watch`, in a process of its own."""
 
 import json
 import os
@@ -10,14 +10,12 @@ import time
 from pathlib import Path
 
 import pytest
-from watchdog import events
 
-from acc_guard._workspace.notes_watch import ChangeWaiter, NotesUpdater
+from acc_guard._workspace.notes_watch import NotesUpdater
 from tests.cli.imported import write
 
 DAY = "memory/2026-05-04.md"
 _PATIENCE = 40
-"""Seconds, and less than the watcher waits before it looks without an event."""
 
 
 def until(condition):
@@ -91,34 +89,13 @@ def test_it_follows_every_way_of_saving(cli, start, texts):
     assert Path("err.log").read_text().count("bad.md") == 1
 
 
-@pytest.mark.parametrize(
-    ("kind", "name", "rings"),
-    [
-        (events.FileModifiedEvent, DAY, True),
-        (events.DirCreatedEvent, "memory", True),
-        (events.FileOpenedEvent, DAY, False),
-        (events.FileClosedNoWriteEvent, DAY, False),
-        (events.FileModifiedEvent, "memory/self-heal.md", False),
-        (events.FileCreatedEvent, "memory/.#a.md", False),
-        (events.FileModifiedEvent, "AGENTS.md", False),
-        (events.DirCreatedEvent, "project", False),
-    ],
-)
-def test_only_a_change_of_a_note_wakes_it(tmp_path, kind, name, rings):
-    bell = ChangeWaiter(tmp_path, 0)
-    bell.dispatch(kind(str(tmp_path.resolve() / name)))
-    assert bell._had_event(0) is rings
-
-
 def test_an_unchanged_file_is_not_read_again(bank):
     write(DAY, "Eggs.\n")
     follower = NotesUpdater(Path.cwd(), bank)
     assert [follower.catch_up().files for _ in range(2)] == [1, 0]
 
 
-def test_only_watching_needs_the_extra(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "watchdog.observers", None)
-    cli("memory", "watch").refused("pip install 'acc-guard[watch]'")
+def test_a_workspace_without_notes_gets_no_store(cli):
     assert "has no MEMORY.md" in " ".join(cli("memory", "watch", "--once").out.split())
     assert not Path(".acc-guard").exists()
 
