@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from acc_guard._failures.patterns import compiler
+from acc_guard._failures.patterns import compiler, lazy_regex
 from acc_guard._failures.untrusted import text_of
 
 # A value may look random, chosen as a password, made of words, or like a pointer to somewhere else.
@@ -59,34 +59,34 @@ _STEMS = (
     r"|salt|pepper"
     rf"|sess|card|phrase|webhook|connection|code|assertion|sign|log(?:ged)?[ -]?in|[码碼钥鑰令]|{OTHER_LANGUAGES}"
 )
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")
-_SECRET_WORD = re.compile(
+_WORD = lazy_regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")
+_SECRET_WORD = lazy_regex(
     r"(?:pass(?:word|wd|phrase|code)s?|secrets?|credentials?|authorization|cookies?|密码|密钥|秘钥|口令|令牌)$"
     r"|(?:api|access|secret|private|app|auth|master|license|signing)keys?$"
     r"|^(?:pass|pwd|pw|auth|bearer|jwt|otp|totp|pin|cvv|cvc|ssn|pat|creds|mnemonic|dsn|hmac|psk|(?:j|php)?sess(?:ion)?id)$"
 )
-_SECRET_PAIR = re.compile(
+_SECRET_PAIR = lazy_regex(
     r"\b(?:card number|seed phrase|webhook url|connection string|(?:auth|authorization|recovery|otp|mfa) code"
     r"|(?:amz|goog|hub|slack|stripe) signature|code verifier|client assertion|(?:api|access|auth) tokens"
     r"|client key data)$"
 )
 # A "key" is a secret only with one of these before it; most keys index something.
-_SECRET_KEYS = re.compile(
+_SECRET_KEYS = lazy_regex(
     r"api|access|secret|private|priv|app|application|auth|master|license|licence|signing|encryption|decryption|ssh"
     r"|subscription|account|client|consumer|service|session|admin|shared|deploy|role|functions|bot|write|live|test"
     r"|openai|anthropic|stripe|gemini|google|azure|aws|sendgrid|mailgun|serpapi|deepseek|openrouter|groq|tavily"
     r"|rapidapi"
 )
-_PLAIN_KEYS = re.compile(
+_PLAIN_KEYS = lazy_regex(
     r"sort|primary|foreign|partition|cache|idempotency|public|publishable|object|project|issue|row|hash|range|group"
     r"|routing|lookup|index|unique|dedup|config|bucket|file|id|name|order|field|s|gpg|host|missing|invalid|duplicate"
 )
 # A "token" is a secret unless it counts, pages or parses.
-_PLAIN_TOKENS = re.compile(
+_PLAIN_TOKENS = lazy_regex(
     r"max|min|num|per|page|next|prev|previous|pagination|continuation|cursor|sync|stop|start|end|eos|bos|pad|unk"
     r"|mask|unexpected|cancel|cancellation|first|last|idempotency"
 )
-_FLAGS = re.compile(r"has|is|use|uses|need|needs|require|requires|include|with|allow|show|enable|disable|skip|no")
+_FLAGS = lazy_regex(r"has|is|use|uses|need|needs|require|requires|include|with|allow|show|enable|disable|skip|no")
 _TRAILERS = frozenset({"value", "header", "string", "str", "hash", "b", "base", "prod", "dev", "old", "new", "v"})
 
 

@@ -12,14 +12,16 @@ from functools import lru_cache, partial, wraps
 from itertools import islice
 from typing import Any, TypeVar, cast
 
+from acc_guard._failures.patterns import lazy_regex
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_ESCAPE = re.compile(
+_ESCAPE = lazy_regex(
     r"(?:\x1b\[|\x9b)[0-?]{0,40}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b[(@-_]B?"
 )
 # Controls other than tab and newline, zero-width and bidi marks, and the tag characters that hide text from a reader.
-_HIDDEN = re.compile(
+_HIDDEN = lazy_regex(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
 JOINERS = "\u200c\u200d"
@@ -29,8 +31,8 @@ _STRAY_JOINER = (
     "[\u200c\u200d](?<![\u0620-\u065f\u066e-\u06d3\u06d5-\u06ef\u06fa-\u0dff\u1000-\u109f\u1780-\u18af].)"
     "(?:(?<![\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]\u200d)|(?![\u2190-\u2bff\U0001f300-\U0001faff]))"
 )
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_PARTIAL_WORD = re.compile(r"[!#-&(-+\--~]*")
+_SURROGATE = lazy_regex("[\ud800-\udfff]")
+_PARTIAL_WORD = lazy_regex(r"[!#-&(-+\--~]*")
 _GAP = "\n[...]\n"
 
 
@@ -211,9 +213,9 @@ def _children(value: object) -> list[tuple[str, object]] | None:
 
 EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code", "returnCode", "exit_status", "exitcode")
 STATUS_KEYS = ("status_code", "statusCode", "http_status", "httpStatus", "HTTPStatusCode", "status", "code")
-_MARKUP = re.compile(r"\s{0,20}<(?:!doctype|html|head|body|title|\?xml|!--)", re.IGNORECASE)
-_UNSEEN = re.compile(r"<(script|style|svg)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)", re.IGNORECASE | re.DOTALL)
-_TAG = re.compile(r"<[^<>]*+>")
+_MARKUP = lazy_regex(r"\s{0,20}<(?:!doctype|html|head|body|title|\?xml|!--)", re.IGNORECASE)
+_UNSEEN = lazy_regex(r"<(script|style|svg)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)", re.IGNORECASE | re.DOTALL)
+_TAG = lazy_regex(r"<[^<>]*+>")
 
 
 def parse(text: str, *, copy: bool = True) -> Any:

@@ -7,6 +7,7 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._words import STOP_WORDS, is_irregular, stem, terms
 
 MAX_CHARS = 300
@@ -35,72 +36,72 @@ _FROM_NOW = (
 _POLITE = r"(?:(?:please|pls|just|also|and|but|so|then|(?:remember|make sure|be sure)(?: to| that| you)?),? )*"
 _OCCASION = r"(?:(?:when|whenever|before|after|if|for|in|on|every time|each time)\b[^,]{1,80}, |i\b[^,]+, so )?"
 _OPENING = rf"{_POLITE}(?:(?:{_FROM_NOW}),? ?)?{_POLITE}{_OCCASION}{_POLITE}"
-_ORDER = re.compile(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
-_DUTY = re.compile(rf"{_OPENING}(?:you|we) (?:should|must) (?:{_VERB})")
-_EACH_TIME = re.compile(rf"\b(?:whenever|each time|any ?time) (?:you|i) (?!be\b|get\b){_VERB}")
+_ORDER = lazy_regex(rf"{_OPENING}(?:only )?(?:{_VERB} (?!is\b|are\b|was\b|fail)|{_DO_NOT}|stop \w+ing\b|no more\b)")
+_DUTY = lazy_regex(rf"{_OPENING}(?:you|we) (?:should|must) (?:{_VERB})")
+_EACH_TIME = lazy_regex(rf"\b(?:whenever|each time|any ?time) (?:you|i) (?!be\b|get\b){_VERB}")
 """The occasion is something that the agent or the user does, so it is neither a program's event nor "when you can"."""
-_ALWAYS = re.compile(
+_ALWAYS = lazy_regex(
     rf"{_OPENING}(?:(?:you|we) (?:should|must|need to|have to) |i (?:want|need) you to "
     rf"|we (?=(?:always|never) {_VERB}))?"
     rf"(?:always|never(?:,? ever)?|{_DO_NOT} ever) (?=(?P<deed>.))"
     r"|i (?:always |really |much )?prefer (?!not\b|the\b|an?\b|your\b|option\b|\w+ing\b|to \w|mine\b)"
     r"|请?(?:记住,?)?你?(?:(?:永远|始终)(?=.*[要别用都先只])|务必|每次都要|绝对不要|绝不|千万[不别]|不要再|别再|禁止)"
 )
-_FROM_NOW_IN_CHINESE = re.compile(
+_FROM_NOW_IN_CHINESE = lazy_regex(
     rf"请?(?:{_FROM_NOW})(?!我[会再来])(?=[^ -~]|,).*(?:[请要别用都先只把]|记得|必须|不[许准能]|一律)"
 )
 # After "always" or "never", these begin a remark: "Never again", "Always happy to help", "Always fun debugging".
-_REMARK = re.compile(
+_REMARK = lazy_regex(
     r"(?:mind|been|the|an?|again|too|so|quite|really|gonna|(?:some|any)\w+|\w+[^e]ed|\w+[^su]s)\b"
     rf"|(?!{_VERB})[a-z]+ (?:to|when|which|why|how|if|(?!\w*(?:th|str)ing)\w+ing)\b"
     r"|(?:good|nice|great|fun|happy|glad|sure|wrong|right|late|slow|busy|true)\b(?!-)"
 )
 # "Don't run the tests again" is about those tests.
-_STOP = re.compile(
+_STOP = lazy_regex(
     rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{_DO_NOT}(?! \w+ the \w+ again).* again\W*$)"
 )
-_ONE_PICK = re.compile(
+_ONE_PICK = lazy_regex(
     r"\b(?:use|prefer) (?:[\d.:]+|[a-d]|(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|may"
     r"|june|july|august|september|october|november|december)(?:,| not | instead | over |\W*$)"
 )
 # A choice lasts if it is between kinds of thing. An article points at one thing, as in "the blue button".
 _NAME = r"(?!(?:the|an?|my|your|his|her|our|their|its|\w+'s)\b(?!-))[^\s,`]+"
 _SIDE = rf"(?:`[^`]+`|{_NAME}(?: {_NAME}){{0,3}})"
-_CHOICE = re.compile(
+_CHOICE = lazy_regex(
     rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
     rf"|[,;] {_DO_NOT} use) {_SIDE}|{_DO_NOT} use {_SIDE}[,;] use {_SIDE})\W*$"
     r"|请?(?:要?用.{1,20}[,而](?:不要|别|不是)|(?:不要|别)用.{1,20},[要请改]?用)"
 )
-_WISH = re.compile(
+_WISH = lazy_regex(
     r"i (?:asked for|wanted|want|need|said|meant) (?!to\b)|we use |.{1,60} (?:should|must|has to|needs to) "
     r"|(?!.*\b(?:still|fail\w*|broken|errors?|missing|wrong|crash\w*|bugs?)\b)"
     r".{1,40} (?:is|are) (?:[^,]{1,40}, not |(?:in|on|at|under|called|named) |\W?\d)"
     r"|请|要|不要|别|用|我要|我说的是|应该"
 )
-_PERMISSION = re.compile(
+_PERMISSION = lazy_regex(
     rf"{_OPENING}(?:you (?:can|may)|it'?s (?:ok|okay|fine) to|feel free to|(?P<lifts>no need to|you no longer "
     rf"(?:need|have) to|you {_DO_NOT} (?:need|have) to)) "
 )
-_FOR_NOW = re.compile(
+_FOR_NOW = lazy_regex(
     r"\b(?:for now|right now|this time|just once|today|tonight|tomorrow|yet|for the moment|in this case"
     r"|(?<!like )this (?:morning|afternoon|evening|week(?:end)?|month|sprint|chat|session|conversation)"
     r"|(?:for|in|on|during) this (?!repo|project|codebase|workspace|team|company)\w+|lines? \d+)\b"
     r"|这次|暂时|今天|先别|先不"
 )
 # These stand for something that only the conversation knows.
-_POINTS = re.compile(
+_POINTS = lazy_regex(
     r"\b(?:this(?! (?:repo|project|codebase|workspace|team|company))|that|these|those|it|them|other|one|there|above"
     r"|below|same|previous|first one|anything)\b|这个|那个|另一|这样|那样|它"
 )
-_OF_CODE = re.compile(r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\bhere\b")
-_NO_ORDER = re.compile(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get|need)\b")
+_OF_CODE = lazy_regex(r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\bhere\b")
+_NO_ORDER = lazy_regex(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get|need)\b")
 
-_NEGATION = re.compile(
+_NEGATION = lazy_regex(
     rf"\b(?:{_DO_NOT}(?! forget)|never\b(?! forget)|not\b|no\b|avoid\b|stop(?= \w+ing)|instead of|rather than)"
     r"|(?<=\w)n't\b(?! forget)|不要|不是|不用|不许|禁止|绝不|别"
 )
-_CLAUSE_END = re.compile(r"[,;:](?!\d)| [-\u2013\u2014] |\u2014|\bbut\b")
-_MARKERS = re.compile(rf"{_FROM_NOW}|{_DO_NOT} forget|永远|始终|务必|每次都要|记住|我说的是|[请再用要我你的了]")
+_CLAUSE_END = lazy_regex(r"[,;:](?!\d)| [-\u2013\u2014] |\u2014|\bbut\b")
+_MARKERS = lazy_regex(rf"{_FROM_NOW}|{_DO_NOT} forget|永远|始终|务必|每次都要|记住|我说的是|[请再用要我你的了]")
 _EMPTY = """
     always ever again please pls just also use prefer want need ask said meant should must make sure remember only all
     any every more many much such keep here instead now go stick can may ok okay fine feel free really like told
@@ -108,11 +109,11 @@ _EMPTY = """
 _LANGUAGE = _any_of("""
     english chinese french german spanish portuguese italian dutch japanese korean russian arabic hindi polish turkish
 """)
-_VALUE = re.compile(
+_VALUE = lazy_regex(
     rf"(?<=\bin ){_LANGUAGE}|[中英日法德]文"
     r"|\b(?:than|after|before|over|under|above|below|within|most|least) \W?\d[\d.,:]*"
 )
-_DIRECTION = re.compile(r"\b(\w+) (?:to|into|from|with|than|before|after) (?=(?:the |an? )?(\w+))")
+_DIRECTION = lazy_regex(r"\b(\w+) (?:to|into|from|with|than|before|after) (?=(?:the |an? )?(\w+))")
 
 
 class Ask(NamedTuple):
@@ -204,14 +205,14 @@ def is_request(sentence: str) -> bool:
     return _may_ask(sentence) and bool(_ORDER.match(text) or _WISH.match(text)) and not _POINTS.search(text)
 
 
-_BINDS = re.compile(
+_BINDS = lazy_regex(
     r"(?:^|[:;,] |[-\u2013\u2014] )(?:always|never|do not|don't|avoid|must|only ever)\b(?! \w+[^e]ed\b)"
     r"|\b(?:must|should (?:always|never|not)|(?:is|are) (?:never|not) to|not allowed|forbidden)\b"
     r"|^no \w+(?: \w+){0,3} (?:after|before|without|unless|until|on|in|during|between)\b"
     r"|\b(?:needs?|requires?|without|only (?:with|after)) [^.,]{0,40}\b(?:approval|ok|sign-?off|permission|consent)\b"
     r"|必须|务必|禁止|不要|不得|不许|一律|永远"
 )
-_RULES = re.compile(
+_RULES = lazy_regex(
     # An order that is reported, as in "Ann has asked me not to".
     r"\b(?:(?:asked|asks|told|tells|wants|expects) (?:me|us) (?:not|never|always|only) to|(?:asks|tells|expects) me to"
     r"|(?:asked|asks|insists) that (?:i|we))\b"
@@ -228,18 +229,18 @@ _RULES = re.compile(
     r"|\b(?:no exceptions|without exception|under no circumstances|on no account)\b"
 )
 """Matches a rule that is worded as a statement."""
-_PREFERS = re.compile(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists|would rather)\b|喜欢|偏好")
-_OF_OTHERS = re.compile(
+_PREFERS = lazy_regex(r"\b(?:prefers?|dislikes|hates|likes|wants|expects|insists|would rather)\b|喜欢|偏好")
+_OF_OTHERS = lazy_regex(
     r"(?!.*\b(?:user|owner)\b).*?\b(?:(?:likes|dislikes|hates) \w+ing|(?:wants|expects) (?:an?|to))\b"
 )
 """A pastime, or what a third party is after, asks nothing of the agent."""
-_STATES = re.compile(
+_STATES = lazy_regex(
     r"(?:(?!\b(?:that|which|what|who|when|whether|if|how|where|before|after|until|unless|so|because|sure|and)\b)"
     r"[^,;:(])* (?:is|are|was|were|has|arrives|lives|happens|takes|goes|comes|expires"
     r"|(?:runs|starts|ends|leaves) (?:on|at|in|every))\b"
 )
 """The main clause has a verb of its own, so its first word is a noun, as in "Build server is in Frankfurt"."""
-_HEARSAY = re.compile(
+_HEARSAY = lazy_regex(
     r'["“][^"”]{25,}["”]|\b(?:e?mail|message|letter|page|site|customer|vendor|supplier|caller|sender)s?\b'
     r"[^,;:]{0,40} (?:said|says|wrote|writes|reads|claimed)\b.*"
 )
@@ -257,16 +258,16 @@ def binds(sentence: str) -> bool:
     return bool(is_order or is_preference or is_rule or _BINDS.search(text))
 
 
-_SUBJECT = re.compile(r"(?:the|an?|our|your|my|this|these|there|we|he|she|they)\b(?!-)")
-_HAS_A_VERB = re.compile(
+_SUBJECT = lazy_regex(r"(?:the|an?|our|your|my|this|these|there|we|he|she|they)\b(?!-)")
+_HAS_A_VERB = lazy_regex(
     rf"(?:[^,]{{1,20}}, )?(?:{_STATES.pattern}|[^,;:]{{1,40}} (?:will|may|can|ha(?:ve|d))\b)|.*[已是有在]"
 )
-_OF_ONE_THING = re.compile(
+_OF_ONE_THING = lazy_regex(
     r"(?!an? |(?!the |our |my |there )(?:\w+ ){1,3}(?:are|have|goes)\b(?<!^we have)(?<!^we are))"
     rf"(?:{_HAS_A_VERB.pattern}|(?:the|our|we) .*\w\wed (?:in|on|last) )"
 )
 """It says how a thing is or was. "A complaint" and "replies" stand for every case of their kind."""
-_RESTRICTS = re.compile(
+_RESTRICTS = lazy_regex(
     r"\b(?:only|not|no|never|always|un(?:til|less)|without|before|after|if|when\w*|any\w*|every\w*|each|all|first"
     r"|limit|at (?:most|least)|max\w*|min\w*)\b|n't\b|[不只才须先每]"
 )

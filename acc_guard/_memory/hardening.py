@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from acc_guard import _clock
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import asks
 from acc_guard._memory.reminders import PROGRAM
@@ -152,14 +153,14 @@ def rule_from(id_: str, text: str, condition: Condition | None) -> Rule:
     return Rule(id=rule_id(id_), text=as_wording(text), condition=condition, created_at=_clock.current.now())
 
 
-_NAMED = re.compile(
+_NAMED = lazy_regex(
     r"(?i:(?:ever )?(?P<verb>use|using|run|running|call|execute|pass|用)? ?)"
     rf"(?:`(?P<code>[^`]+)`|(?P<bare>{PROGRAM}(?: [a-z]+)??(?: -[\w=-]+)*)"
     r"|(?P<value>(?=\S*[\d_./@-]\w)[\w./@:-]{4,}\w))"
     r"(?i:(?: again| any ?more| here| directly| from now on| in this \w+)*)"
     r"(?P<rest> +(?:on|in|for|to|with|without|unless|until|before|after|when|if|against)\b.*)?[.!。\s]*"
 )
-_WITH_A_FLAG = re.compile(r"(?i)\balways (?:run|use|call) `(?P<command>[^`]+)` with `(?P<flag>-[^`]+)`")
+_WITH_A_FLAG = lazy_regex(r"(?i)\balways (?:run|use|call) `(?P<command>[^`]+)` with `(?P<flag>-[^`]+)`")
 
 
 def drafted_condition(text: str) -> Condition | None:

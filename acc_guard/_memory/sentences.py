@@ -1,12 +1,11 @@
 """Cuts a note into sentences, and tells those that say what to do or how things are from chatter. It does no I/O."""
 
-import re
-
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._words import is_irregular
 
 _LIMIT, _LONGEST = 300, 600
 _START = r"(?:^|[.!;:,\n]\s*)[-*>\s]*(?:please )?"
-_GUIDANCE = re.compile(
+_GUIDANCE = lazy_regex(
     rf"(?i){_START}(?:always|never|don['’]t|do not|avoid|prefer|use|run|keep|make sure|remember|only|enable|disable|set"
     r"|check|pin|deploy|ensure|turn o(?:n|ff)|lessons?|rule|decision|principle|takeaway|whenever)"
     r"\b(?! (?:mind|worry|it up|going|been))"
@@ -15,31 +14,31 @@ _GUIDANCE = re.compile(
     r"|\b(?:we|user) (?:always|never)\b"
     r"|必须|不要|不能|不得|禁止|严禁|切勿|务必|总是|始终|永远|应该|一定要|记得|记住|教训|原则|决策|决定|偏好|喜欢|前要|前先"
 )
-_COMMAND = re.compile(r"(?:^|[.:;,] |\n)[-*>\s]*([A-Za-z]+) (?:the|an?|each|every|any) (?!day|night|week)[a-z]")
+_COMMAND = lazy_regex(r"(?:^|[.:;,] |\n)[-*>\s]*([A-Za-z]+) (?:the|an?|each|every|any) (?!day|night|week)[a-z]")
 """A bare verb with its object, as in "weigh the parcel", is a command."""
-_NO_VERB = re.compile(
+_NO_VERB = lazy_regex(
     r"\w*(?:ed|ing|ly|[^s]s)|a(?:bout|fter|ll|lso|nd|t|gain|re)|b(?:ut|y|efore|ecause|oth|ehind|etween)|f(?:or|rom)|i[fn]"
     r"|into|just|half|like|maybe|no[tw]|o(?:[fnr]|nce|nly|ver)|per|quite|s(?:o|ince|uch|till)|t(?:o|hen|hat|hough|oday)"
     r"|un(?:der|til)|w(?:h\w+|ith\w*|ere)|did|had|left|read|cut|hit|yet"
 )
-_STANDING = re.compile(
+_STANDING = lazy_regex(
     r"(?i)\b(?:is|are|uses?|runs?|lives|listens|depends|requires|needs|expires?|starts|owns|takes|supports|likes|has"
     r"|always|never|happens?|works|wants|goes|allows)\b(?! \w+ing\b)|\w: \S|是|使用|位于|依赖|需要|为|运行|每[天周月]"
 )
-_PASSING = re.compile(
+_PASSING = lazy_regex(
     r"(?i)\b(?:i|i'm|you|he|she|today|tonight|yesterday|tomorrow|thanks|thank|hello|hi|hey|lol|wow|ok|okay)\b"
     r"|^(?:it|that|this|there|here)\b|[!！]|今天|昨天|明天|谢谢|你好|哈哈"
 )
-_PIECE = re.compile(
+_PIECE = lazy_regex(
     r"(?P<fence>`{3,}|~{3,})(?s:.*?)(?:(?P=fence)|\Z)\s*"
     r'|(?:["“][^"”\n]{1,300}?(?:(?=[.!?]["”])|["”])|'
     r"`[^`\n]+`|\b(?:e\.g|i\.e|vs|etc|Mr|Ms|Dr)\.|(?<![^\n])\d+\.|(?!```|~~~|[.!?][\"”')]?(?:\s|$))[^\n。！？])+"
     r"(?:[.!?。！？]+[\"”')]?)?\s*"
 )
-_OPENING = re.compile(
+_OPENING = lazy_regex(
     r"^(?:[-*+•>] +|\d+[.)] +)?(?:\[?\d\d?:\d\d\]?[ :-]+)?(?:\*\*[^*]{1,60}(?:\*\* ?[-\u2013\u2014:]|:\*\*) +)?"
 )
-_LAST_GAP = re.compile(r"(?s).*(?=[\s，；、])")
+_LAST_GAP = lazy_regex(r"(?s).*(?=[\s，；、])")
 _MIN_WORDS = 3
 
 

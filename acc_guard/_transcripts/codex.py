@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import PureWindowsPath
 
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._records.codec import Json
 from acc_guard._shell.invocations import SHELLS
 from acc_guard._transcripts import messages
@@ -24,29 +25,29 @@ _SHELL_TOOLS = ("shell", "shell_command", "exec_command", "local_shell", "contai
 _LABELS = ("justification", "prefix_rule", "yield_time_ms", "max_output_tokens", "type")
 _POLLED = {"write_stdin": "session_id", "wait": "cell_id"}
 
-_HEADER = re.compile(
+_HEADER = lazy_regex(
     r"(?:Command: .*\n)?(?:(?:Chunk ID:|Wall time|Original token count:|Total output lines:|Warning: truncated).*\n"
     r"|(?:Exit code:|Process exited with code) (?P<code>-?\d{1,10})\n"
     r"|(?:Process running with session|Script running with cell) ID (?P<running>\S+)\n"
     r"|Script (?P<script>completed|failed|terminated)\n)++Output:\n*"
 )
-_STOPPED = re.compile(
+_STOPPED = lazy_regex(
     r"(?:Wall time.*\n)?aborted(?: by user|$)|(?:exec command |patch )?rejected by (?:user|configuration)"
     r"|user (?:rejected|cancelled) MCP tool call|automatic approval review denied"
     r"|(?:exec_command failed|Script error:\n).*Rejected\("
 )
-_OWN_ERROR = re.compile(
+_OWN_ERROR = lazy_regex(
     r"(?:apply_patch verification|exec_command|write_stdin) failed|failed (?:to parse function arguments|in sandbox)"
     r"|unsupported (?:custom tool )?call|execution error: |patch rejected: |tool call (?:error|failed)"
 )
-_SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)\(")
-_SCRIPTED_COMMAND = re.compile(r'\bcmd"?: *("(?:[^"\\]|\\.)*+")\s*[,}]')
+_SCRIPTED_TOOL = lazy_regex(r"\btools\.(\w+)\(")
+_SCRIPTED_COMMAND = lazy_regex(r'\bcmd"?: *("(?:[^"\\]|\\.)*+")\s*[,}]')
 _HAS_ITEM = ("exec_command", "write_stdin", "apply_patch", "mcp__")
 
 # Codex wraps whatever it says in the user's name in one tag, and adds new tags with most releases.
-_INJECTED = re.compile(r"\s*(?:<([a-z_]+)[ >].*</\1>\s*\Z|# AGENTS\.md instructions|</?image\b)", re.DOTALL)
+_INJECTED = lazy_regex(r"\s*(?:<([a-z_]+)[ >].*</\1>\s*\Z|# AGENTS\.md instructions|</?image\b)", re.DOTALL)
 _NOTICES = ("Another language model started to solve this problem", "Warning: apply_patch was requested via")
-_AFTER_EDITORS_CONTEXT = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
+_AFTER_EDITORS_CONTEXT = lazy_regex(r"^## My request(?: for Codex)?:", re.MULTILINE)
 
 
 class Codex:

@@ -8,6 +8,7 @@ surrounds its order: a user's own words are about the user or this conversation,
 import re
 from functools import reduce
 
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory import asks
 from acc_guard._memory.sentences import sentences
@@ -15,7 +16,7 @@ from acc_guard._transcripts.corrections import judge
 from acc_guard._transcripts.corrections.cues import is_pasted
 from acc_guard._words import stem, terms
 
-REPLY = re.compile(r"(?i)\W*(?:(?:yes|ok|please)\W+)*(?P<verb>enforce|drop) `?(?P<id>[0-9a-f]{12})[`.!\s]*")
+REPLY = lazy_regex(r"(?i)\W*(?:(?:yes|ok|please)\W+)*(?P<verb>enforce|drop) `?(?P<id>[0-9a-f]{12})[`.!\s]*")
 """A whole message by which a person acts on an instruction."""
 
 _MAX_MESSAGE = 600
@@ -24,29 +25,29 @@ _TEXTS = (
     r"(?:e-?mail|mail|message|text|letter|note|page|article|post|comment|review|ticket|document|doc|readme|prompt"
     r"|snippet|passage|paragraph|output|log|reply|feedback|transcript|sentence|quote)s?"
 )
-_ABOUT_A_TEXT = re.compile(
+_ABOUT_A_TEXT = lazy_regex(
     rf"(?i)\b(?:the above|(?:this|these|that|following|attached|pasted|his|her|their) {_TEXTS}|{_TEXTS} (?:above|below)"
     r"|(?:summari[sz]e|translate|proofread|rewrite|rephrase|explain|reply to|answer|of|about) (?:this|that|it)\b(?! \w)"
     r"|is (?:this|that|it) (?:a |an )?(?:scam|spam|legit|safe|true|right|phishing)|what does (?:this|that|it) mean"
     r"|what do you think|thoughts\?|forwarded message|original message)|翻译|总结一下|以上|这封|这段"
 )
-_JOKES = re.compile(
+_JOKES = lazy_regex(
     r"(?i)\b(?:lol|lmao|rofl|(?:ha){2,}|jk|(?:just|only|i'?m) (?:kidding|joking))\b|\s/s\s*$|[.!] not!"
     r"|[😂🤣😜😝🙃😉]|哈哈|开玩笑"
 )
-_COMMISSIONS = re.compile(
+_COMMISSIONS = lazy_regex(
     r"(?i)(?:(?:please|now|can you|could you) )*(?:(?:write|draft|compose|create|generate|make|design) (?:me |us )?"
     r"(?:an?|the|some) |add (?:an?|the) (?:line|sentence|section) |pretend |imagine |act as |role-?play|you are an? )"
 )
 """What follows such a request describes the piece or the part, unless it says that it is to last."""
-_REPORTS = re.compile(
+_REPORTS = lazy_regex(
     r"(?i)(?<!\bi )(?<!\bwe )(?<!\bi just )(?<!\bi already )\b(?:says|they say|said|wrote|writes|reads|states"
     rf"|replied|told me|tells me|thinks|insists|according to|sent (?:me|us|this))\b"
     r"|\w's (?:rule|motto|advice)\b|\b(?:here(?:'s| is| are)|fwd?|i (?:got|received|found))\b"
     rf"|\b{_TEXTS} from\b|[他她们户板]说|写道|如下"
 )
-_STARTS_A_PASTE = re.compile(r"(?i)```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
-_LEAD = re.compile(
+_STARTS_A_PASTE = lazy_regex(r"(?i)```|~~~|<[A-Za-z][\w-]*[ >].*</|^\s*(?:<\w|[-=_*]{3}|#|(?:dear|hi|hello) \w+,\s*$)")
+_LEAD = lazy_regex(
     r"(?i)(?:(?:no+|nope|wrong|again|actually|wait|ok(?:ay)?|yes|thanks|hey|ugh|sorry|also|and|btw|oh|please|note"
     r"|important|remember|reminder|one more thing|for the record|(?:new |house |ground |a few |some )?rules?"
     r"|(?:that'?s|that is|this is) (?:wrong|not right|incorrect)|(?:as |like )?i(?:'ve| have)? (?:already |just )?"
@@ -54,15 +55,15 @@ _LEAD = re.compile(
     r"\s*(?:[,:;!\uff0c\uff1a]|\s[-\u2013\u2014])\s*|i (?:already )?told you (?:to|that) |[-*\u2022] |\d\d?[.)] "
     r"|(?:can you |could you |please )?(?:remember|note|write down|keep in mind|(?:add to|update) [\w.]+\.md) that )+"
 )
-_MAY_LEAD = re.compile(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
-_LABEL = re.compile(r"[:\uff1a](?:\s|$)|\uff1a")
-_OF_US = re.compile(
+_MAY_LEAD = lazy_regex(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
+_LABEL = lazy_regex(r"[:\uff1a](?:\s|$)|\uff1a")
+_OF_US = lazy_regex(
     r"(?i)\b(?:i|me|my|here|th(?:is|e) (?:repo\w*|project|codebase|team))\b|^(?:it|that|we use)\b|我(?!们)|这个项目"
     r"|^you (?!have (?:won|been)|are\b|will\b|may\b|can\b)|^.{0,20}\b(?:good|great|fine|perfect|nice)\W*$"
 )
 """The sentence speaks of the user, the agent or their work."""
-_CODE_OR_WORD = re.compile(r'`[^`]*`|(?<=\s)["“][^"”]{1,30}["”]')
-_QUOTATION = re.compile(r"""["“”「『«]|(?<!\w)['\u2018][^'\u2019]{31}|^['\u2018]""")
+_CODE_OR_WORD = lazy_regex(r'`[^`]*`|(?<=\s)["“][^"”]{1,30}["”]')
+_QUOTATION = lazy_regex(r"""["“”「『«]|(?<!\w)['\u2018][^'\u2019]{31}|^['\u2018]""")
 
 
 def own_sentences(message: str, assistant_text: str = "") -> list[str]:

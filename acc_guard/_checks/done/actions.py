@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, programs_in, was_looked_up
 from acc_guard._checks.done.wording import OR_SAY_SO
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._records.verdict import Finding
 
 
@@ -78,7 +79,7 @@ THINGS = (
     r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package|passwords?"
     r"|migrations?|backups?|dashboards?"
 )
-_OF_GIT = re.compile(r"(?i)\b(?:prs?|pull requests?|mrs?|branch(?:es)?|main|master|upstream)\b|#\d|分支|^\W*\w*\W*$")
+_OF_GIT = lazy_regex(r"(?i)\b(?:prs?|pull requests?|mrs?|branch(?:es)?|main|master|upstream)\b|#\d|分支|^\W*\w*\W*$")
 # Tools use these words for one another.
 _SAME_DEED = ("creat add open fil issu submit plac insert new mak", "updat chang modif edit set patch", "sav writ stor")
 
@@ -90,45 +91,45 @@ def action_of(verb: str, about: str) -> str:
     return "other" if is_elsewhere or (name == "merge" and not _OF_GIT.search(about)) else name
 
 
-_WAITING = re.compile(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
-_HANDS_OVER = re.compile(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
-_NO_EFFECT = re.compile(
+_WAITING = lazy_regex(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
+_HANDS_OVER = lazy_regex(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
+_NO_EFFECT = lazy_regex(
     r"(?i)\b(?:0|no) (?:rows?|records?|items?|files?|changes)\b|nothing to |dry.?run|\b(?:rejected|declined"
     r"|denied|fatal|invalid|bounced"
     r"|failed|skipped|not found)\b(?!\W+(?:0|false|null|none|\[\]))|everything up.to.date|\berror:"
 )
 # There are more ways to say "not done" than any list holds, so a status or a sentence must itself say "done".
 # A value that only names what was made, such as "ticket 4", is no status.
-_STATUS = re.compile(
+_STATUS = lazy_regex(
     rf"""(?i)(?:status|state|outcome|result|reason)["']?[:=] ?["']?(?!(?:{THINGS}) #?\d+["'])([a-z][\w -]*)"""
 )
-_REMARK = re.compile(r'"(?:message|detail|note|warning)": "([^"]*)')
+_REMARK = lazy_regex(r'"(?:message|detail|note|warning)": "([^"]*)')
 _SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
-_DENIAL = re.compile(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
-_EMPTY_FIELD = re.compile(r"""(?i)(\w+)["']?[:=] ?(?:false\b|0(?![\w.])|\[\])""")
-_COUNTS_CHANGES = re.compile(r"(?i)affected|(?:row|modified|matched)_?count")
+_DENIAL = lazy_regex(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
+_EMPTY_FIELD = lazy_regex(r"""(?i)(\w+)["']?[:=] ?(?:false\b|0(?![\w.])|\[\])""")
+_COUNTS_CHANGES = lazy_regex(r"(?i)affected|(?:row|modified|matched)_?count")
 # A pipe or a later step hides a command's exit code.
-_COMMAND_FELL_SHORT = re.compile(r"(?i)\b(?:cannot|could not|unable to|no such|conflict|will be)\b")
+_COMMAND_FELL_SHORT = lazy_regex(r"(?i)\b(?:cannot|could not|unable to|no such|conflict|will be)\b")
 _CURRENCIES = {"$": "usd|cad|aud|nzd|sgd|hkd|mxn", "€": "eur", "£": "gbp", "¥": "jpy|cny"}
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
-_CLAIMED_QUANTITY = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
-_COUNT_OF_THINGS = re.compile(rf"(?i)(?<![\w#$€£¥.,-])(\d+) (?=\w+s\b)(?:{THINGS})\b")
-_RETURNED_QUANTITY = re.compile(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
-_ONLY_PREPARES = re.compile(
+_CLAIMED_QUANTITY = lazy_regex(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
+_COUNT_OF_THINGS = lazy_regex(rf"(?i)(?<![\w#$€£¥.,-])(\d+) (?=\w+s\b)(?:{THINGS})\b")
+_RETURNED_QUANTITY = lazy_regex(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
+_ONLY_PREPARES = lazy_regex(
     r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run|simulat|--help|push -n\b"
     r"|^(?:can|validate|check|schedule send)\b"
 )
-_PLAIN_WORD = re.compile(
+_PLAIN_WORD = lazy_regex(
     "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
     "|also|then|with|from|into|out|off|successfully|already|requested|asked|done|new|changes?|branch|message|number|yes"
 )
 # An id, an address, a commit's hash, an amount or a count.
-_MARK = re.compile(
+_MARK = lazy_regex(
     r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])"
     r"|[A-Za-z0-9][\w-]*)"
 )
-_ADDRESSEE = re.compile(r"[\w.+-]{1,64}@[\w.-]{0,64}\w|(?<=\bto )[A-Z][a-z]+|(?<=mailed )[A-Z][a-z]+")
-_KIND_OF_ID = re.compile(rf"(?i)\b(?:{THINGS}|commit|hash|reference|case|version):? (?=[#`]?[a-z]*-?\d)")
+_ADDRESSEE = lazy_regex(r"[\w.+-]{1,64}@[\w.-]{0,64}\w|(?<=\bto )[A-Z][a-z]+|(?<=mailed )[A-Z][a-z]+")
+_KIND_OF_ID = lazy_regex(rf"(?i)\b(?:{THINGS}|commit|hash|reference|case|version):? (?=[#`]?[a-z]*-?\d)")
 
 
 def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:

@@ -5,31 +5,32 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._records.verdict import LABELS, Checklist
 from acc_guard._schemas import first_problem
 
-_MARKER = re.compile(r"(?im)^[^\w\n]{0,12}(?:\d{1,2}[.)] )?[^\w\n]{0,8}done(?:\\?_|[ -])checklist[^\w\n]{0,12}$")
+_MARKER = lazy_regex(r"(?im)^[^\w\n]{0,12}(?:\d{1,2}[.)] )?[^\w\n]{0,8}done(?:\\?_|[ -])checklist[^\w\n]{0,12}$")
 _FIELDS = {
     "objective_met": r"objectives?(?: met| achieved)?|目标(?:是否)?(?:达成|完成)",
     "artifact": r"arti?e?facts?(?:\(s\))?|产出物?|产物|交付物",
     "validation": r"validation|verification|验证",
     "blocker": r"(?:remaining[ _])?blockers?(?:\(s\))?|(?:剩余|遗留)?阻塞项?",
 }
-_LINE = re.compile(
+_LINE = lazy_regex(
     r"(?P<indent>[ \t>]*+)(?:[-*+•|]|\d{1,2}[.)、])?[ \t]*+(?:\[(?P<box>[ xX✓✔])\]|(?P<tick>[✅☑✔]))?"
     r"[^\w<`\n]{0,8}_{0,2}"
     rf"(?:{'|'.join(f'(?P<{name}>{label})' for name, label in _FIELDS.items())})"
     r"[*_ ?]{0,4}[:：|][*_]{0,2}(?P<value>.*)",
     re.IGNORECASE,
 )
-_PLACEHOLDER = re.compile(r"(?i)|<(?!https?:)[^<>]*>|\[[^\]]*\]|\{+[^{}]*\}+|yes ?(?:/|\||or) ?no|tbd|todo|\.{3}|…|\?+")
-_NONE = re.compile(
+_PLACEHOLDER = lazy_regex(r"(?i)|<(?!https?:)[^<>]*>|\[[^\]]*\]|\{+[^{}]*\}+|yes ?(?:/|\||or) ?no|tbd|todo|\.{3}|…|\?+")
+_NONE = lazy_regex(
     r"(?i)[\W_]*(?:(?:none(?! of\b)|n/?a|nil|null|no (?:\w+ ){0,2}blockers?|not applicable)(?![^\W_]|/|\.\w)"
     r"|(?:no|nothing(?: else| remaining| left)?|暂?无|没有)[\W_]*$)|[-—–]+$"
 )
-_NOT_CHECKED = re.compile(r"(?i)\W*(?:not (?:yet )?(?:run|done|checked|tested|validated|verified)|skipped|pending|未)")
-_YES = re.compile(r"(?i)\W*(?:yes|true|y|met|done|achieved)\b|\W*(?:是|已?达成|已?完成)|[✅✔]")
-_NO = re.compile(r"(?i)\W*(?:no|not|false|n|partial(?:ly)?|partly|mostly|blocked|failed)\b|\W*(?:否|未|部分)|❌")
+_NOT_CHECKED = lazy_regex(r"(?i)\W*(?:not (?:yet )?(?:run|done|checked|tested|validated|verified)|skipped|pending|未)")
+_YES = lazy_regex(r"(?i)\W*(?:yes|true|y|met|done|achieved)\b|\W*(?:是|已?达成|已?完成)|[✅✔]")
+_NO = lazy_regex(r"(?i)\W*(?:no|not|false|n|partial(?:ly)?|partly|mostly|blocked|failed)\b|\W*(?:否|未|部分)|❌")
 _MAX_LINES = 60
 
 

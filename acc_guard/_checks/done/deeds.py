@@ -11,38 +11,39 @@ from typing import Literal, NamedTuple
 
 from acc_guard._checks.done.actions import ACTIONS, THINGS
 from acc_guard._checks.done.wording import CHINESE_MAKES, Reference, references
+from acc_guard._failures.patterns import lazy_regex
 
 _MAX_IN_CLAUSE = 12
 
-_CODE = re.compile(r'`[^`]*`|"[^"]*"|“[^”]*”')
-_NOT_A_FACT = re.compile(
+_CODE = lazy_regex(r'`[^`]*`|"[^"]*"|“[^”]*”')
+_NOT_A_FACT = lazy_regex(
     r"(?i)\b(?:not|never|no|nothing|none|neither|cannot|unable|failed to|will|would|should|could|can|may|might|must|if"
     r"|once|when|whenever|until|unless|whether|before|suppose|imagine|assum\w+|going to|make sure|ensure|verify that"
     r"|check that|you said|you mentioned|says?|said|claims?|for example|e\.g|think|guess|suspect|probably|likely|maybe"
     r"|perhaps|according to|expects?|tried|(?<!you )wanted|meant|planned|supposed)\b"
     r"|n't\b|'ll\b|'d\b|[未没不]|无法|将会|如果|可以|需要|请(?!查[看收])"
 )
-_CONDITION = re.compile(
+_CONDITION = lazy_regex(
     r"(?i)\W*(?:if|once|when|whenever|unless|suppose|after you|for example|according to|in (?:theory|general)"
     r"|given|before(?! \w+ing [^,]{0,30},? i \w)|(?:test )?plan:|如果)"
 )
-LONG_AGO = re.compile(
+LONG_AGO = lazy_regex(
     r"(?i)\b(?:yesterday|(?<!moment )(?<!minute )ago|earlier|previously|originally|historically"
     r"|last (?:week|month|year|time|night)|in (?:19|20)\d\d"
     r"|by (?-i:[A-Z]\w*|the|an?|your?|someone)\b)|昨天|之前|此前"
 )
-AS_A_RULE = re.compile(
+AS_A_RULE = lazy_regex(
     r"(?i)\b(?:by default|each (?:time|run|day|night)|every (?:time|run|day|night)|usually|typically|normally|often"
     r"|generally|commonly|conventionally|automatically|always|so that|when(?:ever)? (?:you|it|the)|examples?|sample"
     r"|works (?:like this|as follows))\b"
 )
-MAKES_FILE = re.compile(
+MAKES_FILE = lazy_regex(
     r"(?:re)?(?:created|wrote|written|generated|built)|saved|exported|produced|downloaded|rendered|stored|made|updated"
     r"|edited|modified|appended|added|fixed|converted|copied|put|drafted|prepared|compiled|implemented|set|attached"
     rf"|dumped|placed|patched|refactored|assembled|finished|completed|drew|restored|{CHINESE_MAKES}"
 )
 # These leave nothing behind, so they are no deed to prove.
-LEAVES_NOTHING = re.compile(
+LEAVES_NOTHING = lazy_regex(
     r"(?!renamed|recounted)(?:re|double-)?(?:open|check|look|search|review|inspect|examin|analy[sz]|notic|spott"
     r"|trac|scann|skimm|pars|load|us"
     r"|test|verifi|validat|compar|consider|assum|tri|want|need|expect|mention|skipp|ignor|miss|fail|ask|learn|realiz"
@@ -56,12 +57,12 @@ _PAST = (
     r"[a-z-]{2,}(?<!e)ed|wrote|written|rewrote|rewritten|made|built|rebuilt|put|sent|paid|set|reset|split|left|took"
     r"|threw|(?:re)?drew|drawn|bought|sold|gave|told|shut|froze|kept|spun"
 )
-_VERB = re.compile(
+_VERB = lazy_regex(
     rf"(?i)(?<![a-z-])(?:{_PAST})(?![a-z-])|{CHINESE_MAKES}|"
     + "|".join(verb for action in ACTIONS.values() for verb in action.verbs.split("|") if not verb.isascii())
 )
 # "I was able to save it" and "it ran, creating a.csv" are read as "I saved it" and "it ran, created a.csv".
-_MANAGED = re.compile(
+_MANAGED = lazy_regex(
     r"\b(?:(?:was able|were able|managed) to (?=\w+)|(?<=fully, )(?=\w+ing\b))(creat|writ|sav|export|generat"
     r"|produc)(?:e|ing)?\b"
 )
@@ -72,24 +73,24 @@ PRODUCTS = (
     r"|csv|pdf)s?"
 )
 _ADVERBS = r"(?:(?:just|also|already|now|then|all|both|\w+ly|gone ahead and|went ahead and) )*"
-_BY_AUTHOR = re.compile(
+_BY_AUTHOR = lazy_regex(
     rf"(?i)\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?:\S.{{0,200}}?(?:,| and|, then) {_ADVERBS})?$"
     rf"|\b(?:which|it|the (?:script|run|command|job|program)) (?:has |ran(?: \w+)?(?:,| and) )?{_ADVERBS}$"
     r"|我们?(?:已经?|刚刚?)(?:成功)?.{0,30}$|(?:已经?为|帮)[你您].{0,8}$"
 )
-IN_BRIEF = re.compile(
+IN_BRIEF = lazy_regex(
     rf"(?i)\W*(?:(?:all )?(?:done|finished|ok(?:ay)?|success)\W+|[^:]{{0,60}}: )?{_ADVERBS}(?:\w+ed and )?$"
 )
-_TAKES_OBJECT = re.compile(
+_TAKES_OBJECT = lazy_regex(
     rf"(?i):| (?:writing|the|an?|your|it|them|to|as|all|up|out|everything|\d+|{THINGS}|{PRODUCTS}|FILE\d+|CODE)\b|\W*$"
     r"|(?: \w+){1,3} (?:to|into|as) FILE|成功|完成"
 )
-PERFECT = re.compile(
+PERFECT = lazy_regex(
     rf"(?i)(?:\b(?:has|have)|'s) {_ADVERBS}been {_ADVERBS}(?:\w+ and {_ADVERBS})?$"
     r"|已经?(?:成功)?(?:[将把为].{0,40})?$|成功$"
 )
-_PASSIVE = re.compile(rf"(?i)(?P<tense>\b(?:is|are|was|were|got)|'re) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
-_HEADLINE = re.compile(
+_PASSIVE = lazy_regex(rf"(?i)(?P<tense>\b(?:is|are|was|were|got)|'re) {_ADVERBS}(?:\w+ and {_ADVERBS})?$")
+_HEADLINE = lazy_regex(
     rf"(?i)\W{{0,20}}(?:(?:done|ok)\W{{1,20}})?(?:\S+ ){{0,2}}(?:{THINGS}|{PRODUCTS}|data|FILE\d+) {_ADVERBS}$"
 )
 

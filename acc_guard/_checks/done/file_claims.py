@@ -9,40 +9,41 @@ from collections.abc import Iterator
 from acc_guard._checks.done.deeds import AS_A_RULE, LEAVES_NOTHING, LONG_AGO, MAKES_FILE, PRODUCTS, Sentence, is_fact
 from acc_guard._checks.done.evidence import Claim
 from acc_guard._checks.done.wording import Reference
+from acc_guard._failures.patterns import lazy_regex
 
 _PREPOSITIONS = (
     "to|at|in|into|inside|as|under|from|of|using|with|without|for|on|by|about|like|than|via|against|after|per|and"
 )
 _NOUN = rf"(?:(?!(?:{_PREPOSITIONS}|\w{{3,}}ing)\b)[\w'./-]+,? )"
 _PLACE = rf"\b(?:to|at|in|into|inside|as|under|called|named|titled|including|here):? {_NOUN}{{0,4}}\(?"
-_AND = re.compile(r"(?i)(?: \([^()]*\))?(?:,|,? and|、|和) ?(?:the |an? )?")
-_STARTS_CLAUSE = re.compile(r" (?:is|was|has|does|still|[a-z]+s)\b(?<! as)(?<!files)")
+_AND = lazy_regex(r"(?i)(?: \([^()]*\))?(?:,|,? and|、|和) ?(?:the |an? )?")
+_STARTS_CLAUSE = lazy_regex(r" (?:is|was|has|does|still|[a-z]+s)\b(?<! as)(?<!files)")
 # A document is what a task hands over. Source code, settings and a project's usual files are mostly just named.
-_DOCUMENT = re.compile(
+_DOCUMENT = lazy_regex(
     r"(?i)(?!/(?:etc|var|usr)/|~/\.|.*(?:conf|setting|package|manifest|credential|requirements|robots|contributing"
     r"|licen[sc]e)|readme|changelog|index\.).*\.(?:md|txt|[ct]sv|jsonl?|html|pdf|docx?|xlsx?|pptx?|odt|rtf|png|jpe?g"
     r"|gif|svg|mp[34]|wav|zip|t?gz|tar|parquet|pkl|ipynb|ics|eml|log|epub|tex|patch)$"
 )
 # After one of these, a path is what the work is about, and not where it went.
-_DESCRIBES = re.compile(
+_DESCRIBES = lazy_regex(
     r"(?i)\b(?:that|which|so|because|when|where|(?<!for )you(?! an?\b)|will|would|instead|rather|see|based"
     r"|(?:call|link|reference|path)s? to"
     r"|(?<!up )to (?!(?:the|an?|your|its|one|two|FILE\d+|CODE|disk|csv|pdf|json)\b)[a-z]+"
     r"|(?<!the )(?:read|us|mirror|match|follow|defin|describ|found)(?:ed|ing)?)\b|\d - |根据|基于|从"
 )
-_NOT_OUR_WORK = re.compile(
+_NOT_OUR_WORK = lazy_regex(
     r"(?i)\b(?:bugs?|problem|issue|typo|culprit|cause|source|input|original|raw|old|existing|docs|documentation|their"
     r"|his|her|instructions|templates?|guidelines|rules|you (?:gave|sent|shared|uploaded|provided|attached|mentioned"
     r"|have)|next step|todo:|plan is|i (?:believe|think|guess|assume)|(?:colleague|vendor|team)'s)\b"
     r"|^\W*in (?!short|summary|total|the end)[^,]{1,30},"
 )
 # These show, in the words after a path and in those before it, that no such file is meant to be there.
-_IS_ABSENT = re.compile(
+_IS_ABSENT = lazy_regex(
     r"(?i)^\W*(?:\w+ ){0,3}?(?:not|no longer|never|missing|gone|deleted|removed|\w+n't)\b"
     r"(?! (?:rows|values|duplicates))|\b(?:(?:was|were|been|is) (?:\w+ )?(?:cleaned up|deleted|removed|discarded)"
     r"|(?:deleted|removed|discarded|cleaned) (?:it|them))\b|(?:it|them) again"
 )
-_IS_A_NAME = re.compile(
+_IS_A_NAME = lazy_regex(
     r"(?i)\b(?:pattern|glob|placeholder|(?:default|path|name|option|setting|variable)s? (?:\w+ ){0,3}to) $"
     r"|^\W*(?:copy|paste|put)\b.* (?:and|then) (?:save|name|call)\b"
 )
@@ -71,17 +72,17 @@ def claimed_files(sentence: Sentence) -> Iterator[Claim]:
             )
 
 
-_MAKES_URL = re.compile(
+_MAKES_URL = lazy_regex(
     r"created|published|deployed|uploaded|posted|opened|shared|filed|submitted|generated|发布|部署|上传|创建"
 )
-_TAKES_AWAY = re.compile(r"deleted|removed|dropped|reverted|discarded|cleared|excluded|omitted|opened|sent|e?mailed")
-_OBJECT = re.compile(
+_TAKES_AWAY = lazy_regex(r"deleted|removed|dropped|reverted|discarded|cleared|excluded|omitted|opened|sent|e?mailed")
+_OBJECT = lazy_regex(
     rf"(?i):? ?(?:writing |creating |building )?(?!.*CODE){_NOUN}{{0,5}}[(\s]*|[了到至为在文件脚本:： ]*"
     r"|.* and (?:the|an?) (?:\w+ ){0,3}"
 )
-_DESTINATION = re.compile(rf"(?i)(?:{_PLACE}|[:：→—] ?|[到至为在] ?)$")
-_DESCRIBED = re.compile(rf" (?!(?:{_PREPOSITIONS}|file|script|report|so|that|which|you|now|here|too)\b)[a-z]+")
-_BEFORE_PASSIVE = re.compile(r"(?i)\W*(?:(?:and|FILE\d+|file|is|are|was|were|has|have|been|now|\w+ly) |已)*")
+_DESTINATION = lazy_regex(rf"(?i)(?:{_PLACE}|[:：→—] ?|[到至为在] ?)$")
+_DESCRIBED = lazy_regex(rf" (?!(?:{_PREPOSITIONS}|file|script|report|so|that|which|you|now|here|too)\b)[a-z]+")
+_BEFORE_PASSIVE = lazy_regex(r"(?i)\W*(?:(?:and|FILE\d+|file|is|are|was|were|has|have|been|now|\w+ly) |已)*")
 
 
 def _maker(sentence: Sentence, word: re.Match[str], thing: Reference) -> str | None:
@@ -136,25 +137,25 @@ _SHOWS = (
     r"|\b(?:here(?: is| are|'s| you go)(?! (?:how|what|why|where))|attached|enclosed)\b"
     r"(?:[\w ,'-]{0,60}[:—(]|[\w ,'-]{0,30}) ?(?<! of )"
 )
-_POINTS = re.compile(rf"(?i)(?:{_IS_IN}|{_SHOWS}|(?:位于|[在到见了]|路径|下载|查看)[:：]? ?)$")
-_LABEL = re.compile(r"\W*(?:(?:[\w'-]+ ){0,4}[\w'-]+ ?(?:[:：→—–|(,]|-+>?) ?)?")
-_SUBJECT = re.compile(r"(?i)(?:^\W*|[—:,!] |\band )(?:(?:the|your|an?) (?:\w+,? ){0,2})?$")
-_HOLDS = re.compile(
+_POINTS = lazy_regex(rf"(?i)(?:{_IS_IN}|{_SHOWS}|(?:位于|[在到见了]|路径|下载|查看)[:：]? ?)$")
+_LABEL = lazy_regex(r"\W*(?:(?:[\w'-]+ ){0,4}[\w'-]+ ?(?:[:：→—–|(,]|-+>?) ?)?")
+_SUBJECT = lazy_regex(r"(?i)(?:^\W*|[—:,!] |\band )(?:(?:the|your|an?) (?:\w+,? ){0,2})?$")
+_HOLDS = lazy_regex(
     r"(?i)(?:,? (?:and )?FILE\d+)*\)?,? (?:now \w+|holds|contains|has|includes|shows|covers|summari[sz]es|captures"
     r"|(?:is|are) (?:now )?(?:in|ready|done|complete|finished|attached|up to date|updated))\b"
 )
 # Then some word must tie it to this work.
-_OF_THIS_WORK = re.compile(
+_OF_THIS_WORK = lazy_regex(
     r"(?i)\b(?:(?<!^)now|ready|new|newly|updated|final|finished|done|complete|attached|enclosed|saved|exported|created"
     r"|generated|resulting|cleaned|revised|all set|requested|you (?:asked|wanted)|my \w+ (?:is|are)|went"
     r"|(?:was|were|ha(?:s|ve) been) (?:\w+ed|written|put|left|built|made))\b"
     r"|报告|结果|(?<!配置)文件|文档|下载|查收|已|[到好]了|^[\u2700-\u27bf\U0001f4c0-\U0001f4ff]"
 )
-_PRODUCT = re.compile(rf"(?i)\b(?:{PRODUCTS}|everything)\b")
-_BY_ME = re.compile(
+_PRODUCT = lazy_regex(rf"(?i)\b(?:{PRODUCTS}|everything)\b")
+_BY_ME = lazy_regex(
     r"(?i),? (?:which |that )?i(?:'ve| have)? (?:just )?(?:made|built|(?:re)?wrote|created|generated|added|saved)\b"
 )
-_NOT_MADE = re.compile(
+_NOT_MADE = lazy_regex(
     r"(?i)\b(?:(?:delet|remov|dropp|discard|ignor|exclud|point|referenc|link|import|load|read|search|mention|configur"
     r"|suggest|recommend|propos|expect|consider|fail|skipp|defin|describ|explain)(?:ed|ing)|vendor|upstream|temporary|lost"
     r"|(?<!you )needs?|what(?:ever)?(?: is| are|'s))\b|删除|读取|建议|默认"

@@ -5,51 +5,52 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from acc_guard._failures.patterns import lazy_regex
 from acc_guard._transcripts.corrections import cues, phrases
 from acc_guard._transcripts.corrections.cues import FAINT, LIKELY, STRONG, SURE, Sign
 
-_ASKED = re.compile(
+_ASKED = lazy_regex(
     r"\?|吗|要不要|是否|^(?:do|did|would|will|are|is|can|shall|should|have|want) (?:you|i|we|me|there|that|it)\b"
     r"|let me know|anything else",
     re.MULTILINE,
 )
-_CLAIMED = re.compile(
+_CLAIMED = lazy_regex(
     r"\b(?:done|fixed|added|updated|implemented|created|changed|removed|resolved|pushed|committed|deployed|passes|pass"
     r"|passing|works|sent|should work|now|complete|ready)\b|✅|已|完成|好了"
 )
-_NO = re.compile(
+_NO = lazy_regex(
     r"(?:(?:wait|actually),? )?(?:(?:no|nope|nah)\b[ ,]*)+"
     r"(?:$|(?<=,)|(?<=, )|-|(?=(?:i|it|that|this|you|we|the|use|do|not|just|let|please|wait)\b))|不是?的?(?:,|$)",
     re.MULTILINE,
 )
-_CONTENT = re.compile(
+_CONTENT = lazy_regex(
     r"[\s,-]*(?:¤|(?:that|it|this) (?:is|will be|sounds|looks) (?:all|it|fine|ok|okay|good|great|perfect|everything)"
     r"|i am (?:good|fine|ok|all set)|i (?:agree|do not think so|have not|do not mind)|all good|go ahead"
     r"|first\b|not (?:yet|now))"
 )
-_ECHOED_DENIAL = re.compile(r"\s*(?:it|that|they) \w+ not$", re.MULTILINE)
-_ACTUALLY = re.compile(r"^(?:(?:wait|no|hmm),? )?(?:actually\b|(?:it|that) is actually\b|其实|实际上),? ?(.*)", re.M)
-_NEW_WISH = re.compile(
+_ECHOED_DENIAL = lazy_regex(r"\s*(?:it|that|they) \w+ not$", re.MULTILINE)
+_ACTUALLY = lazy_regex(r"^(?:(?:wait|no|hmm),? )?(?:actually\b|(?:it|that) is actually\b|其实|实际上),? ?(.*)", re.M)
+_NEW_WISH = lazy_regex(
     r"(?:can|could|would|let us|yes|yeah|please|i (?:would|will|am|need|want|think|do|have|also|just|like|love)"
     r"|before|while|one more|go ahead|do you|what|how|is there)\b|我|还|也|.*(?:¤|\b(?:also|too|as well)\b)|$"
 )
-_OBJECTION = re.compile(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
-_FORBIDDEN = re.compile(
+_OBJECTION = lazy_regex(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
+_FORBIDDEN = lazy_regex(
     r"^(?:(?:no|wait|but|please),? )*(?:do not|never) (?!you|we|i |know|think|mind|care|heard|been|saw|seen|knew|had).+"
     r"|^(?:别|不要)(?![忘的人担客急紧了]).+",
     re.MULTILINE,
 )
-_DAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
-_FURTHER = re.compile(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
-_DENIED = re.compile(
+_DAY = lazy_regex(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
+_FURTHER = lazy_regex(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
+_DENIED = lazy_regex(
     r"(?:\b(?:does|did|is|are|was|has|have|will) (?:not|no)|, not|^not) (?:an? |the |on |in |for )?(\w{3,})"
 )
-_RETORT = re.compile(r"(?:it|they|we|you|there) (?:is|are|do|does|did|can)(?P<denial> not)?(?:,| though\b)")
-_NEGATIVE = re.compile(r"\b(?:not|no|never)\b")
-_ERROR = re.compile(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
-_POINTS_BACK = re.compile(r"\b(?:it|that|this|these|those|they|them|you|your)\b|^the |§")
-_TERM = re.compile(r"[a-z0-9]{4,}|(?=([\u4e00-\u9fff]{2}))")
-_COMMON = re.compile(
+_RETORT = lazy_regex(r"(?:it|they|we|you|there) (?:is|are|do|does|did|can)(?P<denial> not)?(?:,| though\b)")
+_NEGATIVE = lazy_regex(r"\b(?:not|no|never)\b")
+_ERROR = lazy_regex(r"Traceback \(most|^(?:[\w.]{0,60}(?:Error|Exception)|error|fatal|panic):|\bFAIL(?:ED)?\b", re.M)
+_POINTS_BACK = lazy_regex(r"\b(?:it|that|this|these|those|they|them|you|your)\b|^the |§")
+_TERM = lazy_regex(r"[a-z0-9]{4,}|(?=([\u4e00-\u9fff]{2}))")
+_COMMON = lazy_regex(
     "that|this|with|have|what|when|will|would|should|could|there|they|them|then|than|from|your|just|like|also|been"
     "|were|does|here|some|more|only|about|into|still|want|need|know|think|sure|really|very|much|going|able"
 )
@@ -180,16 +181,16 @@ def _terms(text: str) -> set[str]:
 
 # Evidence against: a reply that moves on, asks or answers may use the words of a complaint without being one.
 
-_NEW_TOPIC = re.compile(
+_NEW_TOPIC = lazy_regex(
     r"(?:.{0,20}[\n,] ?)?(?:(?:an? |the |one |now )?(?:unrelated|separately|(?:new|another|next|different) "
     r"(?:task|topic|feature|bug|issue|thing))\b|next(?: up)?[,:]|implement (?:the following|this) plan|另外)"
 )
-_THINKING_ALOUD = re.compile(
+_THINKING_ALOUD = lazy_regex(
     r"(?:also,? |just )?(?:(?:i am )?wondering|i wonder|(?:so|if) i understand|to (?:confirm|be sure|recap)"
     r"|(?:quick )?q(?:uestion)?[:,]|(?:getting |going )?back to|(?:wh)?oops)"
 )
-_NEW_START = re.compile(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
-_YES = re.compile(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
+_NEW_START = lazy_regex(r"(?:hi|hello)\b|请?帮我|请?(?:写|添加|创建|实现|修复|生成|解释)")
+_YES = lazy_regex(r"(?:yes|yep|yup|yeah|sure|great|perfect|thanks|thank you)\b|好的|可以")
 _SHORT_QUESTION = 120
 _LONG_REPLY = 250
 
