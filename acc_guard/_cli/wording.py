@@ -81,8 +81,11 @@ def awaiting_review(count: int) -> str:
     return f"{counted(count, 'doubtful correction waits', 'doubtful corrections wait')} for `acc-guard mine review`."
 
 
-def acts(by_act: Mapping[str, int]) -> str:
-    """Return the counts of what the guard would have done, as in "2 retries, 1 hold"."""
-    plurals = {act: "retries" if act == "retry" else f"{act}s" for act in by_act}
-    made = (counted(count, act, plurals[act]).replace("_", "-") for act, count in by_act.items() if count)
-    return ", ".join(made) or "no change so far"
+def undone(figures: Mapping[str, Any]) -> str:
+    """Return what the guard would have done, as in "2 retries, 1 hold", or nothing if it has never only observed.
+
+    The mode here does not decide that, since the agent may have it from a variable of its own.
+    """
+    counts = figures["would_have"]["by_act"].items()
+    made = (counted(n, act, "retries" if act == "retry" else f"{act}s").replace("_", "-") for act, n in counts if n)
+    return ", ".join(made) or "no change so far" * (figures["mode"] == "observe")

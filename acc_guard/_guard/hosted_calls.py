@@ -66,7 +66,7 @@ class HostedCall(Target):
             self.tool = replace(own, name=self.decorator.options.name or self.tool.name)
         self.history: Callable[[], Past] = Past
         self.tools: Callable[[], Iterable[Tool]] = tuple
-        arguments = _parsed(written)
+        arguments = parsed_arguments(written)
         self.arguments = arguments or {}
         if arguments is None:
             self.mistake = RawFailure(None, failure=advice.unparsable(self.tool.name, self.tool.parameters))
@@ -115,7 +115,7 @@ class HostedCall(Target):
         return not step.lossless or self.reviewed == "sometimes"
 
 
-def _parsed(written: object) -> Arguments | None:
+def parsed_arguments(written: object) -> Arguments | None:
     if isinstance(written, str):
         try:
             written = json.loads(written.strip() or "{}")
@@ -132,6 +132,8 @@ def open_call(
     call = GuardedCall(target, core_for(own, None) if own else core, task, around)
     if call.healer is not core:
         call.rule_sources.append(core)
+    if task.unrepaired and repr((target.host_name, target.arguments)) in task.unrepaired:
+        call.history.would = "repair"  # Repaired, it would not have failed, so nothing more would have been done.
     return call
 
 

@@ -22,8 +22,8 @@ from acc_guard._guard.hosted_calls import HostedCall
 from acc_guard._guard.scopes import Scope, checked_option, named_by
 from acc_guard._healing import advice, drivers, task, threads
 from acc_guard._healing.drivers import Flow, adrive, off_loop
-from acc_guard._healing.observing import note_would, would_brief
-from acc_guard._healing.parameters import Parameters, in_python_notation, safe_name
+from acc_guard._healing.observing import note_repair, would_brief
+from acc_guard._healing.parameters import Parameters, safe_name
 from acc_guard._healing.spelling import arguments_meant, tool_meant
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Frame, TaskState
@@ -219,12 +219,12 @@ class Run:
         with fail_open("repairing a call"):
             meant = tool_meant(name, names)
             arguments = arguments_meant(written, partial(parameters_of, meant)) if meant in names else None
-            # While the guard observes, the cycle meets an envelope by itself, and notes that repair.
-            is_left = arguments is None or (self.core.settings.only_observes and not in_python_notation(written))
-            if meant == name and is_left:
+            if meant == name and arguments is None:
                 return name, written
             what = "repair the call's name" if arguments is None else "repair the form of the call's arguments"
-            if not note_would(self.core, self.scope, "repair", what, tool=safe_name(meant)):
+            if note_repair(self.core, self.scope, what, safe_name(meant)):
+                self.task.unrepaired.add(repr((name, hosted_calls.parsed_arguments(written) or {})))
+            else:
                 log.debug("`%s`: %s", safe_name(meant), what)
                 if arguments is None:
                     return meant, written

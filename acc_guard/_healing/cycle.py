@@ -18,7 +18,7 @@ from acc_guard._healing.judging import FailedAttempt, judge, judge_run
 from acc_guard._healing.learning import FailedCall
 from acc_guard._healing.loops import UNKNOWN_TOOL
 from acc_guard._healing.observing import as_unguarded, would
-from acc_guard._healing.parameters import may_stand_for_a_parameter, quote
+from acc_guard._healing.parameters import may_stand_for_a_parameter, quote, repair
 from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import RecoveryLoop, Stopped
 from acc_guard._healing.target import CallResult, Outcome, RawFailure
@@ -57,7 +57,9 @@ def _cycle(call: GuardedCall, ran: _Ran | None) -> Flow[CallResult]:
         if result := (yield from _screen(call)):
             return result
         foreseen = call.target.known_mistake() or _misnamed_option(call)
-        if foreseen and not is_no_call(foreseen):
+        if foreseen and not is_no_call(foreseen) and call.settings.only_observes:
+            if call.tool.parameters and repair(arguments, call.tool.parameters) not in (None, arguments):
+                would(call, "repair", f"repair the arguments of `{call.tool.name}` from its schema")
             would(call, "refusal", f"not run `{call.tool.name}` with the arguments as they were written")
         if foreseen and not call.settings.only_observes:
             call.task.has_failed = True

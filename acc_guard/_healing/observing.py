@@ -17,7 +17,7 @@ from acc_guard._healing.drivers import without_blocking
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Healer
 from acc_guard._records.call import Escalation
-from acc_guard._records.episode import WOULD_ACT, Act, CycleRecords, Episode, episode_id
+from acc_guard._records.episode import REPAIRED, WOULD_ACT, Act, CycleRecords, Episode, episode_id
 from acc_guard._records.failure import Failure
 
 _MAX_TEXT = 300
@@ -29,20 +29,29 @@ def note_would(
     """Return whether the guard only observes, and if so store the act that the caller must then leave undone.
 
     ``what`` completes "The guard would", as in "wait 2 s and ask the model again". With the ``signature`` of a failure,
-    the note is forgotten with its pattern. It never blocks an event loop.
+    the note is forgotten with its pattern.
     """
+    if healer.settings.only_observes:
+        _note(healer, scope, WOULD_ACT, act, what, tool, signature)
+    return healer.settings.only_observes
 
+
+def note_repair(healer: Healer, scope: str, what: str, tool: str) -> bool:
+    """Do as ``note_would`` for a model's call, but store a repair that is made too, since no failure will count it."""
+    _note(healer, scope, WOULD_ACT if healer.settings.only_observes else REPAIRED, "repair", what, tool, "")
+    return healer.settings.only_observes
+
+
+def _note(healer: Healer, scope: str, name: str, act: Act, what: str, tool: str | None, signature: str) -> None:
     def store() -> None:
-        with fail_open("noting what the guard would have done"):
+        with fail_open("noting an act of the guard"):
             now, data = _clock.current.now(), {"what": " ".join(redact(what).split())[:_MAX_TEXT]}
-            event = partial(Episode, kind="event", text=WOULD_ACT, agent=healer.agent, tool=tool, signature=signature)
+            event = partial(Episode, kind="event", text=name, agent=healer.agent, tool=tool, signature=signature)
             healer.memory.within(scope).save(
                 CycleRecords((), event(id=episode_id(now), at=now, outcome=act, data=data))
             )
 
-    if healer.settings.only_observes:
-        without_blocking(store)
-    return healer.settings.only_observes
+    without_blocking(store)
 
 
 def would(call: GuardedCall, act: Act, what: str, failure: Failure | None = None) -> bool:

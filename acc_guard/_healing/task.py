@@ -164,6 +164,8 @@ class TaskState:
         self.host_marks: deque[object] = deque(maxlen=50)
         """Recent ids and objects of the host, by which it can find this task again."""
         self.met: dict[tuple[str, str, str], object] = {}
+        self.unrepaired: set[str] = set()
+        """The calls whose repair has been noted and left undone, because the guard only observes."""
         self.reminders: dict[str, Any] = {}
         """The instructions for which its briefing had no room, until a call has named them."""
 

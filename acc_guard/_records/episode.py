@@ -150,8 +150,10 @@ KEPT_BY_A_MODEL = "remember tool"
 
 WOULD_ACT = "would_act"
 """The name of an event for an act that the guard has left undone because it only observes."""
+REPAIRED = "repaired_call"
+"""The name of an event for a call whose name or form was repaired before it could fail."""
 Act = Literal["retry", "repair", "refusal", "hold", "send_back", "remark"]
-"""The ``outcome`` of such an event. A repair is any change to a call or a request, and a hold any write not sent."""
+"""The ``outcome`` of both events. A repair is any change to a call or a request, and a hold any write not sent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from acc_guard._memory import tables, tombstones
 from acc_guard._memory.imports import NO_TIME, ImportBatch, OwnRecord, Skip, Stamp, next_stamp
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest, to_json
-from acc_guard._records.episode import WOULD_ACT, Attempt, Episode, episode_id
+from acc_guard._records.episode import REPAIRED, WOULD_ACT, Attempt, Episode, episode_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import encoding_of
 from acc_guard._workspace import values
@@ -174,7 +174,9 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
 def append_events(workspace: Path, repository: Repository, agent: str | None = None) -> Written:
     """Append the events that the log lacks. The file itself says which it holds, so a crash can lose none."""
     path = workspace / EVENT_LOG
-    logged = repository.episodes.where(lambda data: data.get("kind") == "event" and data.get("text") != WOULD_ACT)
+    logged = repository.episodes.where(
+        lambda data: data.get("kind") == "event" and data.get("text") not in (WOULD_ACT, REPAIRED)
+    )
     events = [e for e in logged if not e.source and agent in (None, e.agent)]
 
     def missing_lines(file: BinaryIO) -> str:

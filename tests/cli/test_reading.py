@@ -65,6 +65,7 @@ def test_status_json(cli, pattern, hint):
     assert status == {
         "unknown_writes": {"total": 0, "writes": [], "error": None},
         "mode": "act",
+        "repairs": {"total": 0, "by_tool": {}},
         "store": str(Path.cwd() / ".acc-guard"),
         "store_exists": True,
         "server_lost_data": False,

@@ -1,6 +1,7 @@
 """A call with exactly one meaning is repaired where that is safe, and its nearest unsafe neighbour is left alone."""
 
 import asyncio
+import json
 from contextlib import suppress
 
 import pytest
@@ -11,6 +12,7 @@ from langgraph.prebuilt import tools_condition
 
 from acc_guard import Guard, self_heal
 from acc_guard._cli import main
+from acc_guard._healing.drivers import catch_up
 from acc_guard.integrations.langchain import GuardMiddleware, guarded_tool_node
 from tests.integrations import drivers
 from tests.integrations.drivers import HOSTS
@@ -176,6 +178,45 @@ def test_nothing_is_repaired_while_the_guard_only_observes(host):
     with suppress(ModelBehaviorError):  # The OpenAI SDK ends the run, as it does with no guard.
         host.run([call("functions.subscribe", topic="news")])
     assert host.ran == []
+
+
+WRONG_CALLS = {
+    "name": ("functions.subscribe", {"topic": "news"}),
+    "envelope": ("subscribe", {"input": {"topic": "news"}}),
+    "envelope of options": ("list_notes", {"input": {"folder": "plans"}}),
+    "notation": ("github__create_issue", {"title": "Hi", "labels": "['bug']"}),
+}
+
+
+def printed(host, capsys, *words):
+    catch_up()
+    capsys.readouterr()
+    assert main([*words, "--workspace", str(host.workspace)]) == 0
+    return capsys.readouterr().out
+
+
+@in_agents
+def test_the_status_and_the_report_count_each_repair(host, capsys):
+    host.run([call("subscribe", topic="news"), *(call(name, **given) for name, given in WRONG_CALLS.values())])
+    status = json.loads(printed(host, capsys, "status", "--json"))
+    assert status["repairs"] == {"total": 4, "by_tool": {"subscribe": 2, "list_notes": 1, "github__create_issue": 1}}
+    assert (status["would_have"]["total"], status["patterns"]["total"]) == (0, 0)
+    assert "4 repaired" in printed(host, capsys, "status")
+    assert "4 calls had a wrong name or form" in printed(host, capsys, "report", "-")
+
+
+@pytest.mark.parametrize("kind", WRONG_CALLS)
+def test_a_repair_that_is_left_undone_is_shown_once_even_to_a_reader_in_another_mode(host, capsys, kind):
+    is_renamed = kind != "name" or not isinstance(host, drivers.Mcp | OwnGraph)
+    host.guard = Guard(workspace=host.workspace, config={"mode": "observe"})
+    with suppress(ModelBehaviorError):
+        host.run([call(WRONG_CALLS[kind][0], **WRONG_CALLS[kind][1])])
+    status = json.loads(printed(host, capsys, "status", "--json"))
+    assert (status["would_have"]["by_act"]["repair"], status["repairs"]["total"]) == (is_renamed, 0)
+    if is_renamed:
+        assert status["would_have"]["total"] == 1
+        assert "it would have made 1 repair" in printed(host, capsys, "status")
+        assert "1 repair" in printed(host, capsys, "report", "-")
 
 
 @pytest.mark.parametrize("host", ["LangChain"], indirect=True)

@@ -23,7 +23,7 @@ from acc_guard._guard import views
 from acc_guard._memory import tables
 from acc_guard._memory.growth import profile
 from acc_guard._records.codec import Json, to_json
-from acc_guard._records.episode import WOULD_ACT, Act, Episode
+from acc_guard._records.episode import REPAIRED, WOULD_ACT, Act, Episode
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern, Severity
@@ -43,7 +43,8 @@ class Status(Command):
         {healed, escalated, refused} (a call that met two failures counts twice), fixes and rules {total, by_status},
         episodes {total}, corrections {waiting}, top_patterns [<pattern>], awaiting_approval [<fix>], to_do [{kind,
         text, detail, commands}] (at most five, the most pressing first), mode, would_have {total, by_act, examples
-        [{act, what, tool, scope, at}] (the latest of each act)} (what the guard left undone while it only observed)
+        [{act, what, tool, scope, at}] (the latest of each act)} (what the guard left undone while it only observed),
+        repairs {total, by_tool} (calls whose name or form was repaired before they could fail, of the kept episodes)
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -69,14 +70,14 @@ class Status(Command):
             no_store = f"There is no store yet; {wording.FIRST_FAILURE}."
             screen.say("Nothing needs you." if result["store_exists"] else no_store)
         screen.gap()
-        if result["mode"] == "observe":
-            screen.field("Observing", f"it would have made {wording.acts(result['would_have']['by_act'])}")
+        if undone := wording.undone(result):
+            screen.field("Observing", f"it would have made {undone}")
             # The things to do come first on a small screen.
             for example in result["would_have"]["examples"][: 2 * (5 - len(result["to_do"]))]:
                 screen.line(f"It would {example['what']}", indent=3)
         if result["store_exists"]:
             screen.field("Patterns", _total(result["patterns"], "by_severity"))
-            screen.field("Calls", wording.calls(result["calls"]))
+            screen.field("Calls", f"{result['repairs']['total']} repaired, " + wording.calls(result["calls"]))
             screen.field("Fixes", _total(result["fixes"], "by_status"))
             screen.field("Rules", _total(result["rules"], "by_status"))
         screen.field("Store", result["store"], whole=True)
@@ -107,16 +108,19 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
     turns = context.repository.turns.scan(tables.TURNS)
     fixes = views.without_copies(views.of_fixes(context.repository.fix_table.all()))
-    episodes, undone = 0, []
+    episodes, undone, repairs = 0, [], Counter[str | None]()
     for episode in filter(context.shows, context.repository.episodes):
         if (episode.kind, episode.text) == ("event", WOULD_ACT):
             undone.append(episode)
+        elif (episode.kind, episode.text) == ("event", REPAIRED):
+            repairs[episode.tool] += 1
         else:
             episodes += 1
     return {
         "unknown_writes": unknown_writes(context),
         "mode": context.repository.settings.mode,
         "would_have": _would_have(undone),
+        "repairs": {"total": repairs.total(), "by_tool": dict(repairs.most_common())},
         "store": context.places.store_name,
         "store_exists": context.store_exists,
         "workspace": str(context.places.workspace),
@@ -169,8 +173,8 @@ class Report(Command):
         <sums>, before <sums> (null when it is too early); both also have tasks and failed_tasks}, history {<sums>,
         kept_days, period_days, periods [{from, to, <sums>}]}, history_is_elsewhere (whether only another agent has
         one), top_patterns (each as in `patterns show`), blocked_deliveries {total, patterns [<pattern>]};
-        mode, would_have, unknown_writes, store, store_exists, agent, patterns, calls, fixes and rules as in `status`;
-        memory, palace and profile as in those commands of `memory`
+        mode, would_have, repairs, unknown_writes, store, store_exists, agent, patterns, calls, fixes and rules as in
+        `status`; memory, palace and profile as in those commands of `memory`
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:

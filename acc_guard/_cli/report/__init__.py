@@ -63,6 +63,7 @@ def _rate(span: Json) -> str:
 # The writes that wait for a person, which lead the report.
 
 _QUESTION = "Does anything need you?"
+_TOOLS = 10
 
 
 def _unknown_writes(unknown: Json) -> Content:
@@ -98,14 +99,19 @@ def _write_card(write: Json) -> Html:
 
 
 def _would_have(figures: Json) -> Content:
-    """Return what the guard has left undone, for as long as it only observes."""
-    if figures["mode"] != "observe":
+    if not (headline := wording.undone(figures).capitalize()):
         return None
-    undone = figures["would_have"]
-    examples = (note(f"It would {each['what']}") for each in undone["examples"])
-    advice = 'It only observes, and acts once `mode = "act"` is set. Below is the latest example of each kind.'
-    headline = wording.acts(undone["by_act"]).capitalize()
+    examples = (note(f"It would {each['what']}") for each in figures["would_have"]["examples"])
+    advice = 'This was left undone with `mode = "observe"`. Below is the latest example of each kind.'
     return page.lead_section("What would the guard have done?", headline, advice, *examples)
+
+
+def _repairs(repairs: Json, whose: Content) -> Content:
+    if not repairs["total"]:
+        return None
+    tools = [(quoted(tool, 80), count, f"{count:,}") for tool, count in list(repairs["by_tool"].items())[:_TOOLS]]
+    made = f"{counted(repairs['total'], 'call')} had a wrong name or form, and did not fail, since that was repaired."
+    return section("Repaired calls", whose, card(None, charts.bars(tools), note(made)))
 
 
 # The top patterns and the blocked deliveries.
@@ -302,6 +308,7 @@ def report_page(figures: Json) -> str:
         _unknown_writes(figures["unknown_writes"]),
         _would_have(figures),
         page.lead_section("Are our agents getting better?", *in_words(figures), key_figures, state=trend["direction"]),
+        _repairs(figures["repairs"], whose),
         body,
         _memory_sections(figures),
         footer=("Store: ", quoted(figures["store"])),
