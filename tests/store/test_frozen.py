@@ -1,38 +1,53 @@
 """Stores that earlier releases wrote open whole. A failure here is mended in the product, never in the store."""
 
 import json
+import re
 import shutil
-import sqlite3
-from contextlib import closing
+from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from acc_guard import Blocked, Guard
+from acc_guard import Blocked, Guard, self_heal
 from acc_guard._records.call import STATES
+from acc_guard._records.codec import kind_of
 from acc_guard._schemas import first_problem
 from tests.cli.bank import Bank
 from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.tools import Tools
-from tests.store.frozen.make import SETTINGS
+from tests.store.frozen.lessons import Lessons
+from tests.store.frozen.make import freeze
+from tests.store.frozen.samples import gaps_in, parts_of, records_of, writes_of
 from tests.store.frozen.states import States
+from tests.store.frozen.work import SETTINGS
 from tests.support.scopes import MARKS
 
-FROZEN = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/export.jsonl"))
-LEDGERS = sorted(path.parent for path in (Path(__file__).parent / "frozen").glob("*/writes.json"))
-SCOPED = Path(__file__).parent / "frozen/scopes-1"
-INSTRUCTIONS = Path(__file__).parent / "frozen/instructions-1.jsonl"
-SCHEMAS = Path(__file__).parents[2] / "schemas"
+HERE = Path(__file__).parent / "frozen"
+FROZEN = sorted(path.parent.name for path in HERE.glob("*/export.jsonl"))
+LEDGERS = sorted(path.parent.name for path in HERE.glob("*/writes.json"))
+SCOPED = HERE / "scopes-1"
+INSTRUCTIONS = HERE / "instructions-1.jsonl"
+# The store that would be frozen now passes the same tests, so that freezing it can bring no surprise.
+TODAY = pytest.param(None, id="today", marks=pytest.mark.slow)
+since_0_2_0 = pytest.mark.parametrize("frozen", [*(name for name in FROZEN if name != "0.1.0"), TODAY], indirect=True)
 
 
-def records_of(folder):
-    return [json.loads(line) for line in (folder / "export.jsonl").read_text("utf-8").splitlines()]
+@pytest.fixture(scope="session")
+def todays(tmp_path_factory):
+    freeze(folder := tmp_path_factory.mktemp("frozen") / "today")
+    return folder
 
 
-def writes_of(folder):
-    with closing(sqlite3.connect(f"{(folder / 'writes/cache.db').as_uri()}?immutable=1", uri=True)) as database:
-        return [json.loads(text) for (text,) in database.execute("SELECT value FROM Ledger WHERE key LIKE 'write/%'")]
+def folder_of(request):
+    return HERE / request.param if request.param else request.getfixturevalue("todays")
+
+
+def open_copy(folder):
+    Path(".acc-guard").mkdir(mode=0o700)
+    for file in folder.glob("*/cache.db"):
+        Path(".acc-guard", file.parent.name).mkdir(mode=0o700)
+        shutil.copyfile(file, Path(".acc-guard", file.relative_to(folder)))
 
 
 def everything(guard):
@@ -44,19 +59,15 @@ def days(request):
     return request.param
 
 
-@pytest.fixture(params=FROZEN, ids=lambda folder: folder.name)
+@pytest.fixture(params=[*FROZEN, TODAY])
 def frozen(request, cli, box, days, monkeypatch):  # noqa: F811
     """A copy is the workspace's store, and the clock is set from its making, so that today's date does not matter."""
-    store = Path(".acc-guard")
-    for folder in (store, store / "records", store / "episodes"):
-        folder.mkdir(mode=0o700)
-    for file in request.param.glob("*/cache.db"):
-        shutil.copyfile(file, store / file.relative_to(request.param))
-    made = max(datetime.fromisoformat(each["at"]) for each in records_of(request.param) if each["record"] == "episode")
+    open_copy(folder := folder_of(request))
+    made = max(datetime.fromisoformat(each["at"]) for each in records_of(folder) if each["record"] == "episode")
     box.clock.advance(made - box.clock.now() + timedelta(days=days, minutes=1))
     monkeypatch.setenv("ACC_GUARD_AGENT", "ops")
     Path("acc-guard.toml").write_text(SETTINGS)
-    return request.param
+    return folder
 
 
 @pytest.fixture
@@ -64,17 +75,62 @@ def command(cli, frozen):  # noqa: F811
     return cli
 
 
-def test_every_kind_of_record_is_frozen():
-    fields = (json.loads(path.read_text("utf-8")).get("properties", {}) for path in SCHEMAS.glob("*.json"))
-    names = [each["record"] for each in fields if "record" in each]
-    kinds = {kind for each in names for kind in each.get("enum") or [each["const"]]}
-    found = [
-        *(each for folder in FROZEN for each in records_of(folder)),
-        *map(json.loads, (SCOPED / "records.jsonl").read_text("utf-8").splitlines()),
-        *map(json.loads, INSTRUCTIONS.read_text("utf-8").splitlines()),
-        *(each for folder in LEDGERS for each in writes_of(folder)),
-    ]
-    assert {record["record"] for record in found} == kinds
+@pytest.mark.slow
+def test_a_store_that_is_frozen_now_has_a_sample_of_everything(todays):
+    assert gaps_in(todays) == []
+
+
+def test_every_stored_field_is_still_known(frozen):
+    # Mining keeps its tally of a pattern among the fields that the record itself does not know.
+    assert {name for part in parts_of(records_of(frozen)) for name in part.extra} <= {"tally"}
+
+
+@since_0_2_0
+def test_a_scope_keeps_its_own_words(frozen, command):
+    for words in (["brief"], ["memory", "list"], ["patterns", "--all"]):
+        for scope in ("owner", "bob"):
+            assert not re.search("Quokka|French", command(*words, "--scope", scope, "--json").out)
+    assert "always answer in French" in command("brief", "--scope", "alice").out
+    with Guard().task(scope="alice"):
+        assert Guard().memory.search("Quokka")[0].text == "Alice lives in Quokka Lane."
+
+
+@since_0_2_0
+def test_every_kind_of_change_is_still_offered_or_applied(frozen, command):
+    fixes = {str(fix): fix.status for pattern in everything(Guard()) for fix in pattern.fixes}
+    hints = "`python` fails here: use `python3`", "use `price` in place of `price_cents`", "leave out `colour`"
+    assert {fixes[each] for each in (*hints, "call `open_book` first", "give `table` in `where`")} == {"hint"}
+    assert (fixes["narrow the arguments"], Lessons(Guard()).get_page("7")) == ("applied", 7)
+
+
+@since_0_2_0
+def test_rules_on_commands_and_schemas_still_apply(frozen, warnings):
+    @self_heal(guard=(guard := Guard()))
+    def pay_out(cents: int):
+        return cents
+
+    assert pay_out(500) == 500
+    with pytest.raises(Blocked, match="Large payouts"):
+        pay_out(500_000)
+    with guard.task() as task:
+        reply = task.wrap({"bash": lambda command: "ok"})("bash", {"command": "git reset -q --hard"})
+    assert "Ask before a hard reset." in reply.text
+
+
+@since_0_2_0
+def test_what_the_guard_would_have_done_is_still_counted(frozen, command):
+    acts = Counter(each["outcome"] for each in records_of(frozen) if each.get("text") == "would_act")
+    assert command.json("status")["would_have"]["by_act"] == acts
+
+
+@since_0_2_0
+def test_conflicts_rooms_and_cues_are_kept(frozen, command):
+    [conflict] = command.json("memory", "conflicts")["conflicts"]
+    assert (conflict["older"]["text"][:6], conflict["newer"]["text"][:5]) == ("Always", "Never")
+    assert "The plotter stands in the cellar." in command("memory", "palace", "project", "--json").out
+    said = [("assistant", "Here is the plan."), ("user", "Pure codswallop, my dear.")]
+    Path("new.json").write_text(json.dumps([{"role": role, "content": text} for role, text in said]))
+    assert Guard().mine("new.json").corrections == 1
 
 
 def test_a_store_with_scopes_opens_whole_and_keeps_them_apart(cli, box):  # noqa: F811
@@ -202,8 +258,9 @@ def test_a_known_error_counts_under_its_stored_signature(frozen):
 
 
 def test_the_bookkeeping_still_holds(frozen, command):
-    # The fifth entry was forgotten, and its number is never given again.
-    assert command.json("patterns", "notebook", "add", "Late report")["problem"]["number"] == 6
+    # One entry was forgotten, and its number is never given again.
+    kept = sum(each["record"] == "problem" for each in records_of(frozen))
+    assert command.json("patterns", "notebook", "add", "Late report")["problem"]["number"] == kept + 2
     assert command.json("memory", "add", "Always use sudo for pip install")["repeats"] == 1
     Path("memory").mkdir()
     Path("memory/2026-01-06.md").write_text("The lift is out of order.\n")
@@ -218,7 +275,9 @@ def test_it_takes_writes_and_upkeep_and_loses_only_what_retention_allows(frozen,
     assert command.json("doctor")["findings"] == []
     assert "Refunds" in Guard().memory.search("refunds")[0].text
     left = {(each["record"], each["id"]) for each in command.records()}
-    gone = {each.get("kind", each["record"]) for each in records_of(frozen) if (each["record"], each["id"]) not in left}
+    # An unscoped conversation's data expires as a whole.
+    lasting = [each for each in records_of(frozen) if not (days and each.get("scope", "").startswith("~"))]
+    gone = {each.get("kind", kind_of(each)) for each in lasting if (each["record"], each["id"]) not in left}
     assert gone <= ({"healing", "event", "delivery", "trace"} if days else set())
 
 
@@ -230,22 +289,19 @@ def test_it_gains_a_ledger_that_holds_and_settles_a_write(frozen, command):
     assert (bank.runs("A-17"), command.json("doctor")["findings"]) == (True, [])
 
 
-@pytest.fixture(params=LEDGERS, ids=lambda folder: folder.name)
+@pytest.fixture(params=[*LEDGERS, TODAY])
 def ledger(request, cli, box):  # noqa: F811
     """A copy is the workspace's ledger, a minute after its last write. Returns what was listed then."""
-    for folder in (".acc-guard", ".acc-guard/writes"):
-        Path(folder).mkdir(mode=0o700)
-    shutil.copyfile(request.param / "writes/cache.db", ".acc-guard/writes/cache.db")
-    made = max(datetime.fromisoformat(write["at"]) for write in writes_of(request.param))
+    open_copy(folder := folder_of(request))
+    made = max(datetime.fromisoformat(write["at"]) for write in writes_of(folder))
     box.clock.advance(made - box.clock.now() + timedelta(minutes=1))
-    return json.loads((request.param / "writes.json").read_text("utf-8"))["writes"]
+    return json.loads((folder / "writes.json").read_text("utf-8"))["writes"]
 
 
-@pytest.mark.parametrize("folder", LEDGERS, ids=lambda folder: folder.name)
-def test_a_frozen_ledger_has_every_state_and_follows_the_schema(folder):
-    assert {(write["state"], first_problem("write", write)) for write in writes_of(folder)} == {
-        (state, None) for state in STATES
-    }
+def test_a_frozen_ledger_has_every_state_and_is_read_whole(ledger):
+    writes = writes_of(Path(".acc-guard").resolve())
+    assert {(write["state"], first_problem("write", write)) for write in writes} == {(state, None) for state in STATES}
+    assert [write.to_json() for write in parts_of(writes)] == writes
 
 
 def test_a_frozen_ledger_lists_the_same_and_is_sound(ledger, cli):  # noqa: F811

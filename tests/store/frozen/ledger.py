@@ -1,19 +1,89 @@
-"""Freezes one more ledger of writes beside this file: ``python -m tests.store.frozen.ledger NAME``."""
+"""Makes writes in the current folder as agents do, until the ledger holds every state and field."""
 
+import json
+import logging
 import os
-import sqlite3
 import subprocess
 import sys
-import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from acc_guard import Guard, self_heal
+from acc_guard import Blocked, Guard, self_heal
 from tests.cli.bank import Bank
+from tests.support.agents import Model, Setup, call
+
+DEPLOY = {"command": "curl -X POST https://ci.example/deploys -d site=shop"}
+
+
+def _hook(name, id_, arguments, **fields):
+    event = {"hook_event_name": name, "session_id": "coding", "cwd": str(Path.cwd()), "tool_name": "Bash", **fields}
+    text = json.dumps(event | {"tool_use_id": id_, "tool_input": arguments})
+    words = [sys.executable, "-m", "acc_guard", "hook", "claude-code"]
+    subprocess.run(words, input=text, text=True, check=True, capture_output=True)
+
+
+def _run_commands():
+    _hook("PreToolUse", "1", DEPLOY)
+    _hook("PostToolUse", "1", DEPLOY, tool_response={"stdout": "", "stderr": "", "backgroundTaskId": "b1"})
+    Path("notify.sh").write_text("curl -X POST https://chat.example/messages -d text=done\n")
+    _hook("PreToolUse", "2", notify := {"command": "bash notify.sh"})
+    _hook("PostToolUseFailure", "2", notify, error="Exit code 28\ncurl: (28) Operation timed out")
+
+
+def _run_agents(guard):
+    def send_mail(to: str, text: str) -> str:
+        """Send a mail."""
+        return "sent"
+
+    def create_order(item: str, count: int, api_key: str) -> str:
+        """Order an item."""
+        raise TimeoutError("Read timed out")
+
+    def list_orders(item: str) -> str:
+        """List the orders."""
+        return json.dumps([{"item": "A-17", "count": 3}] if item == "A-17" else [])
+
+    def click(button: str) -> str:
+        """Click a button."""
+        return "clicked"
+
+    setup, mail = Setup("middleware", guard), call("send_mail", to="ann@example.org", text="It is on its way to you.")
+    tools = [setup.tool(each) for each in (send_mail, create_order, list_orders, click)]
+
+    def turn(said, *steps):
+        setup.invoke(setup.agent(Model(steps), tools), said, thread_id="shop")
+
+    turn("Tell Ann.", mail, mail, call("click", button="Save"))
+    for item in ("A-17", "B-42"):
+        order = call("create_order", item=item, count=3, api_key="a1b2c3d4e5f6")
+        turn("Order three.", order, call("list_orders", item=item))
+    turn("Order three.", order := call("create_order", item="C-99", count=3, api_key="a1b2c3d4e5f6"))
+    [held] = [each for each in guard.writes(state="unknown") if "C-99" in each.summary]
+    turn(f"{held.id} did not happen. Send it again.", order)
+
+
+def _nest(guard, bank):
+    @self_heal(guard=guard)
+    def handle_complaint(text: str):
+        bank.send("inner", error=TimeoutError("Read timed out"))
+
+    @self_heal(guard=guard)
+    def helper(text: str):
+        raise TimeoutError("Read timed out")
+
+    for tool in (handle_complaint, helper):
+        with guard.task(id="support"), suppress(TimeoutError, Blocked):
+            tool("The parcel has come late, and the customer wants the money back.")
+
+
+class _Fatal(list):
+    def append(self, _):
+        os._exit(0)
 
 
 def fill():
     """Leave a write in each state. The process dies in the last one, which so stays running."""
+    logging.getLogger("acc_guard").setLevel(logging.ERROR)
     bank = Bank(guard := Guard())
     bank.send("done")
     bank.send("keyed", tool=bank.pay)
@@ -21,25 +91,9 @@ def fill():
         bank.send("rejected", error=ConnectionRefusedError("Connection refused"))
     guard.settle(bank.lose("settled"), happened=True)
     bank.lose("held")
+    _nest(guard, bank)
+    _run_agents(guard)
+    _run_commands()
 
-    @self_heal(guard=guard, effect="atomic")
-    def refund(order_id: str):
-        os._exit(0)
-
-    bank.send("running", tool=refund)
-
-
-def freeze(folder):
-    (folder / "writes").mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as workspace:
-        variables = {"HOME": workspace, "PYTHONPATH": str(Path(__file__).parents[3])}
-        options = {"cwd": workspace, "env": variables, "check": True, "capture_output": True}
-        subprocess.run([sys.executable, "-c", "from tests.store.frozen.ledger import fill; fill()"], **options)
-        listed = subprocess.run([sys.executable, "-m", "acc_guard", "writes", "--json"], **options)
-        (folder / "writes.json").write_bytes(listed.stdout)
-        with closing(sqlite3.connect(Path(workspace, ".acc-guard/writes/cache.db"))) as database:
-            database.execute("VACUUM INTO ?", [str(folder / "writes/cache.db")])
-
-
-if __name__ == "__main__":
-    freeze(Path(__file__).parent / sys.argv[1])
+    bank.sent = _Fatal()
+    bank.send("running")
