@@ -119,8 +119,9 @@ def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
 
 
 def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:
-    """Yield what people keep correcting or logging, and nobody has written a lesson for."""
-    for pattern in patterns:
+    """Yield what people keep logging, and nobody has written a lesson for."""
+    # The detector's names are kinds of mistake, and no one rule prevents a whole kind.
+    for pattern in (each for each in patterns if each.named_by != "rules"):
         if pattern.tool is None and pattern.severity is Severity.CRITICAL and pattern.contexts and not pattern.lesson:
             text = f"{_name(pattern)} was reported {times(pattern.count)}. See whether a rule would help."
             yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', f"patterns show {pattern.id}")

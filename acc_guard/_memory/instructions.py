@@ -22,6 +22,8 @@ from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import Rule
 
+ENOUGH = 2
+"""So many corrections make an instruction of a request."""
 _MAX_SAID_ONCE = 300
 _MAX_SOURCES = 50
 _MAX_IN_A_FILE = 200
@@ -42,7 +44,7 @@ class Group:
 
     @property
     def holds(self) -> bool:
-        return self.corrections > 1 or any(each.standing for each in self.tellings)
+        return self.corrections >= ENOUGH or any(each.standing for each in self.tellings)
 
     @property
     def said(self) -> Instruction:
@@ -86,6 +88,15 @@ def grouped(instructions: Iterable[Instruction]) -> list[Group]:
                 gone = groups.pop(key)
                 group.replaced += [*gone.replaced, *gone.tellings]
     return list(groups.values())
+
+
+def asked_for(instructions: Iterable[Instruction]) -> list[Group]:
+    """Return what corrections have asked for, the most often asked first. Two scopes never share a group."""
+    by_scope = defaultdict[str, list[Instruction]](list)
+    for each in instructions:
+        by_scope[each.scope].append(each)
+    groups = (group for own in by_scope.values() for group in grouped(own) if group.corrections)
+    return sorted(groups, key=lambda group: (group.corrections, group.at), reverse=True)
 
 
 def _repeats(new: Instruction, group: Group) -> bool:

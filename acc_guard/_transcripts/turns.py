@@ -1,7 +1,6 @@
 """Stores the users' messages that were judged, and acts on each verdict."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,6 +13,7 @@ from acc_guard._memory.patterns import one_line, redacted_text
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest
 from acc_guard._records.errors import RecordError
+from acc_guard._records.instruction import Instruction
 from acc_guard._records.pattern import signature_of_name
 from acc_guard._records.turn import CORRECTION, FORGOTTEN, NO_CORRECTION, QUEUE, WAITING, Turn
 from acc_guard._transcripts import corrections, tally
@@ -272,21 +272,29 @@ def _follow_verdict(repository: Repository, before: Turn | None, kept: Turn) -> 
         instructions.take_back(repository, kept.id)
 
 
-def review_queue(waiting: Iterable[Turn]) -> list[Turn]:
+def review_queue(repository: Repository, waiting: Sequence[Turn]) -> list[Turn]:
     """Return the turns that most deserve a person's time, in the order in which they were said.
 
     First come those that would give the agent an instruction, the more often asked the sooner, and then the likeliest.
+    Last come those that ask for what is in force already, or will be without them.
     """
-    turns = list(waiting)
-    said = {turn.id: own_sentences(turn.user_text, turn.assistant_text) for turn in turns}
-    asked = {id_: {asks.ask_of(each) for each in sentences if asks.is_request(each)} for id_, sentences in said.items()}
-    times = Counter(ask for each in asked.values() for ask in each)
+    known, by_id, worth = instructions.stored(repository), {turn.id: turn for turn in waiting}, dict[str, int]()
+    requests = [
+        Instruction(id=turn.id, text=sentence, at=turn.at, sources=(turn.id,), scope=turn.scope)
+        for turn in waiting
+        for sentence in own_sentences(turn.user_text, turn.assistant_text)
+        if asks.is_request(sentence)
+    ]
+    for group in instructions.asked_for([*known, *requests]):
+        ids = list(dict.fromkeys(each.id for each in reversed(group.tellings) if each.id in by_id))
+        needed = 0 if group.said.standing else instructions.ENOUGH - (group.corrections - len(ids))
+        for place, id_ in enumerate(ids):
+            worth[id_] = max(worth.get(id_, -1), group.corrections if place < needed else -1)
 
     def weight(turn: Turn) -> tuple[int, float, datetime]:
-        score = corrections.judge(turn.assistant_text, turn.user_text).score
-        return max((times[ask] for ask in asked[turn.id]), default=0), score, turn.at
+        return worth.get(turn.id, 0), corrections.judge(turn.assistant_text, turn.user_text).score, turn.at
 
-    return sorted(nlargest(QUEUE, turns, key=weight), key=age)
+    return sorted(nlargest(QUEUE, waiting, key=weight), key=age)
 
 
 # An index bounds the turns that wait in one scope. It can be made anew from the turns.

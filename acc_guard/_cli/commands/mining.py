@@ -197,7 +197,9 @@ class ReviewTurns(Command):
         listed = turns.stored(repository) if judged else stored
         listed = [turn for turn in listed if context.agent in (None, turn.agent)]
         if not arguments.all:
-            queue = turns.review_queue(turn for turn in listed if turn.status == WAITING and not turn.sampled)
+            queue = turns.review_queue(
+                repository, [each for each in listed if each.status == WAITING and not each.sampled]
+            )
             listed = [turn for turn in listed if turn in queue or _needs_a_label(turn)]
         return {
             "accepted": [_turn_json(turn) for turn in judged if turn.id in accepted],

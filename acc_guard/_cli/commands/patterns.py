@@ -17,7 +17,7 @@ from acc_guard._cli.screen import Screen
 from acc_guard._dates import from_iso
 from acc_guard._failures.redact import printable, redact
 from acc_guard._guard import views
-from acc_guard._memory import hardening
+from acc_guard._memory import hardening, instructions
 from acc_guard._memory.patterns import failure_named, redacted_text
 from acc_guard._records.codec import OWNER, Json, to_json
 from acc_guard._records.errors import InputError
@@ -70,7 +70,10 @@ def _known_failure(context: Context, wanted: str) -> Failure | None:
 
 class ListPatterns(Command):
     example = "acc-guard patterns --severity critical"
-    json_fields = "total (before --limit), patterns [<pattern>]"
+    json_fields = """
+        total (before --limit), patterns [<pattern>]; without a filter also requests [{id, text, scope, corrections}]
+        (what two or more corrections have asked for)
+    """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--tool", metavar="NAME", help="only this tool's")
@@ -95,7 +98,15 @@ class ListPatterns(Command):
             and arguments.category in (None, pattern.category)
             and arguments.severity in (None, pattern.severity)
         ]
-        return {"total": len(found), "patterns": [views.of_pattern(pattern) for pattern in found[: arguments.limit]]}
+        result = {"total": len(found), "patterns": [views.of_pattern(pattern) for pattern in found[: arguments.limit]]}
+        if arguments.tool or arguments.category or arguments.severity or arguments.resolved:
+            return result
+        requests = [
+            {"id": group.said.id, "text": group.said.text, "scope": group.said.scope, "corrections": group.corrections}
+            for group in instructions.asked_for(instructions.stored(context.repository))
+            if group.corrections >= instructions.ENOUGH
+        ]
+        return result | {"requests": requests[: arguments.limit]}
 
     def show(self, screen: Screen, result: Json) -> None:
         if result["patterns"]:
@@ -104,6 +115,11 @@ class ListPatterns(Command):
             screen.say("No patterns found.")
         if len(result["patterns"]) < result["total"]:
             screen.remark(f"Showing {len(result['patterns'])} of {result['total']}.")
+        if requests := result.get("requests", ()):
+            screen.heading("What corrections keep asking for")
+        for each in requests:
+            screen.say(f"{each['id']}  {wording.times(each['corrections'])}: {each['text']}")
+            screen.field("Scope", None if each["scope"] == OWNER else each["scope"], indent=2)
 
 
 class ShowPattern(Command):

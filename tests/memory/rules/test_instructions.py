@@ -516,6 +516,28 @@ def test_the_review_queue_holds_the_ten_that_matter_most(cli):
     assert (len(queue), queue[0], cli.json("mine", "talk.jsonl")["waiting"]) == (10, "Keep the header row.", 10)
 
 
+def test_the_review_queue_gives_one_request_only_the_places_that_it_needs(cli):
+    assert briefed(cli, "No, I asked for CSV.", "Always sort by date.", *["Are you sure?"] * 6) == [
+        "Always sort by date."
+    ]
+    waiting = cli.json("mine", "review")["turns"][0]["id"]
+    turn = next(record for record in cli.records() if record["id"] == waiting)
+    texts = ["Keep the header row.", "Please keep the header row."] * 4 + ["I wanted CSV.", "Sort by date."] * 3
+    cli.send([turn | {"id": f"t{number}", "user_text": text} for number, text in enumerate(texts)])
+    cli.send([turn | {"id": "last"}])
+    queue = [turn["user_text"] for turn in cli.json("mine", "review")["turns"]]
+    assert [sum(word in text for text in queue) for word in ("header", "CSV", "date", "sure")] == [2, 1, 0, 7]
+
+
+def test_patterns_groups_corrections_by_what_they_ask_for_and_status_proposes_no_rule_for_a_kind(cli):
+    briefed(cli, "No, I asked for CSV.", "That's wrong, I wanted CSV.", *["That's wrong. Keep the header row."] * 3)
+    briefed(cli, "That's wrong. Sort by date.")
+    asked = [(each["text"], each["corrections"]) for each in cli.json("patterns")["requests"]]
+    assert asked == [("Keep the header row.", 3), ("I wanted CSV.", 2)]
+    assert "3 times: Keep the header row." in cli("patterns").out
+    assert "whether a rule would help" not in cli("status").out
+
+
 def test_a_message_in_a_transcript_and_in_its_markdown_copy_counts_once(cli):
     said = "No, I asked for CSV."
     copy = "# Session: 2026-01-05 10:00:00 UTC\n\n- **Session Key**: agent:main:main\n\n## Conversation Summary\n\n"
