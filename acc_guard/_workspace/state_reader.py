@@ -6,10 +6,10 @@ A value that cannot be used is reported as skipped, and unknown fields are carri
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +23,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, pattern_id, severity_rank, signature_of_name
 from acc_guard._workspace import values
-from acc_guard._workspace.values import MARKER
+from acc_guard._workspace.values import MARKER, object_in
 
 # What reading and writing the file must agree on.
 
@@ -42,11 +42,6 @@ THRESHOLDS = {
     "resolve_days": "resolutionThresholdDays",
 }
 RESOLUTION_TYPES = ("one-off", "regression-fixed", "critical-resolved", "pattern-broken", "natural")
-
-
-def object_in(fields: Mapping[str, Any], key: str) -> Json:
-    value = fields.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def stamp_of(document: Json) -> Stamp | None:
@@ -92,7 +87,7 @@ def escaped(value: Any) -> Any:
 
 T = TypeVar("T")
 
-_NUMBER = re.compile(r"\s*(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d{1,15})?\s*(?:x|times?|d|days?)?\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*\d{1,15}(?:\.\d{1,15})?\s*")
 _MAX_NUMBER = 10**15
 _FILLERS = frozenset(
     {"", "be_more_careful", "be_careful", "learned_to_avoid", "learned_to_avoid_this"}
@@ -143,8 +138,7 @@ class _Fields:
 
 
 def _as_number(value: Any) -> float:
-    if isinstance(value, str) and (match := _NUMBER.fullmatch(value)):
-        value = float(match[1].replace(",", "") + (match[2] or ""))
+    value = float(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < _MAX_NUMBER:
         raise ValueError("not a number of 0 or more")
     return int(value) if value == int(value) else float(value)
@@ -164,9 +158,6 @@ def _as_flag(value: Any) -> bool:
 
 
 def _as_time(value: Any) -> datetime:
-    # Seconds or milliseconds since 1970; a smaller number is more likely a year or a mistake.
-    if isinstance(value, int | float) and (10**9 <= value < 10**10 or 10**12 <= value < 10**13):
-        return datetime.fromtimestamp(value if value < 10**10 else value / 1000, UTC)
     if found := _dates.time_in(value):
         return found
     raise ValueError("not a time such as 2026-01-31T09:00:00Z")
@@ -220,7 +211,7 @@ class _Entry(NamedTuple):
 def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | None:
     name = printable(redact(entry.name))
     place, is_resolved = f"{entry.section}.{escape.quoted(name, 60)}", entry.section == RESOLVED
-    if (given := _as_object(entry)) is None:
+    if not isinstance(given := entry.given, dict):
         batch.skipped.append(Skip(place, "not an object with the pattern's fields"))
         return None
     fields = _Fields(
@@ -295,16 +286,6 @@ def _joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) 
         regressions = max(earlier.regressions + 1, later.regressions)
         return replace(result, regressions=regressions, resolved_before=closed, failed_lesson=earlier.mitigation)
     return replace(result, closed_at=closed) if is_same_name else result
-
-
-def _as_object(entry: _Entry) -> Json | None:
-    """Return the entry's fields. In place of the object, a person may give only the count or the lesson."""
-    if isinstance(entry.given, dict):
-        return entry.given
-    with suppress(ValueError):
-        return {"count": _as_integer(entry.given)}
-    key = "mitigation" if entry.section == RESOLVED else "context"
-    return {key: entry.given} if isinstance(entry.given, str) else None
 
 
 def _identity(fields: _Fields, name: str) -> tuple[str | None, str, int]:
@@ -387,7 +368,7 @@ def parse(text: str, name: str) -> Json:
     if _NEWER.fullmatch(str(document.get("version"))):
         raise InputError(f"{name}: version {document['version']} is newer than {VERSION}, which acc-guard reads")
     for section in (ACTIVE, RESOLVED):
-        if not isinstance(document.get(section), dict | list | None):
+        if not isinstance(document.get(section), dict | None) and document[section] != []:
             raise InputError(f"{name}: {section}: must be an object with an entry for each pattern")
     return document
 
@@ -401,13 +382,14 @@ def read_document(document: Json, batch: ImportBatch) -> None:
     limits, index = thresholds(config, batch.skipped), object_in(ours, "entries")
     patterns: dict[str, Pattern] = {}
     groups = defaultdict[str, list[_Entry]](list)
-    for entry in _entries(document, index, batch):
-        if pattern := _pattern_of(entry, limits, batch):
-            if other := patterns.get(pattern.id):
-                is_same_name = any(seen.name == entry.name for seen in groups[pattern.id])
-                pattern = _joined(other, pattern, is_same_name=is_same_name, now=batch.now)
-            patterns[pattern.id] = pattern
-            groups[pattern.id].append(entry)
+    for section in (ACTIVE, RESOLVED):
+        for name, given in object_in(document, section).items():
+            if pattern := _pattern_of(entry := _Entry(section, name, given, object_in(index, name)), limits, batch):
+                if other := patterns.get(pattern.id):
+                    is_same_name = any(seen.name == name for seen in groups[pattern.id])
+                    pattern = _joined(other, pattern, is_same_name=is_same_name, now=batch.now)
+                patterns[pattern.id] = pattern
+                groups[pattern.id].append(entry)
     batch.patterns.extend(patterns.values())
     totals = _totals(document, config, sums(patterns.values()), batch)
     if totals != Totals():
@@ -427,23 +409,6 @@ def _is_state(document: Json) -> bool:
         return False
     has_stats = STATS["errors"] in object_in(document, "stats")
     return ACTIVE in document or isinstance(document.get(RESOLVED), dict) or has_stats
-
-
-def _entries(document: Json, index: Json, batch: ImportBatch) -> Iterator[_Entry]:
-    for section in (ACTIVE, RESOLVED):
-        given = document.get(section) or {}
-        for name, fields in given.items() if isinstance(given, dict) else _listed(section, given, batch):
-            yield _Entry(section, name, fields, object_in(index, name))
-
-
-def _listed(section: str, items: list[object], batch: ImportBatch) -> Iterator[tuple[str, Json]]:
-    for place, item in enumerate(items):
-        fields = dict(item) if isinstance(item, dict) else {"name": item}
-        name = fields.pop("name", None) or fields.pop("pattern", None)
-        if isinstance(name, str):
-            yield name, fields
-        else:
-            batch.skipped.append(Skip(f"{section}[{place}]", "it has no name"))
 
 
 def _totals(document: Json, config: object, listed: dict[str, int], batch: ImportBatch) -> Totals:

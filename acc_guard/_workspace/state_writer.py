@@ -25,7 +25,8 @@ from acc_guard._records.pattern import Pattern, Severity, Totals, signature_of_n
 from acc_guard._store.locks import locked
 from acc_guard._text import decode_prose
 from acc_guard._workspace import state_reader, values
-from acc_guard._workspace.state_reader import ACTIVE, OURS, RESOLVED, STATS, THRESHOLDS, escaped, object_in
+from acc_guard._workspace.state_reader import ACTIVE, OURS, RESOLVED, STATS, THRESHOLDS, escaped
+from acc_guard._workspace.values import object_in
 from acc_guard._workspace.writing import Backups, Edit, Written, edit_file
 
 _MAX_NAME = 80

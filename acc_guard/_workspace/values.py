@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from acc_guard._failures import escape
@@ -49,6 +49,11 @@ def parse_object(text: str) -> Json:
     return value
 
 
+def object_in(fields: Mapping[str, Any], key: str) -> Json:
+    value = fields.get(key)
+    return value if isinstance(value, dict) else {}
+
+
 def is_object(text: str, fits: Callable[[Json], bool], signs: str) -> bool:
     """Return whether the text opens with an object that fits.
 
@@ -69,7 +74,7 @@ def check_depth(value: Any, depth: int) -> None:
             check_depth(item, depth - 1)
 
 
-def cause_of(error: ValueError) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not JSON ({error.msg.removesuffix(' at').removesuffix(' starting')} at column {error.colno})"
     return str(error).partition("; use sys")[0]

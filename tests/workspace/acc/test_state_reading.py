@@ -58,7 +58,7 @@ def test_a_second_import_changes_nothing(workspace, box, document, origin):
     assert workspace.records() == before
 
 
-@pytest.mark.parametrize(("given", "count"), [("4", 4), (4.0, 4), ("4x", 4), (" 1,200 ", 1200), (None, 1), (0, 1)])
+@pytest.mark.parametrize(("given", "count"), [("4", 4), (4.0, 4), (" 1200 ", 1200), (None, 1), (0, 1)])
 def test_a_count_as_people_type_it(workspace, given, count):
     assert workspace.take(active(slip={"count": given})).skipped == []
     assert workspace.patterns["slip"].count == count
@@ -81,13 +81,10 @@ def test_a_doubtful_date_is_reported_and_never_becomes_today(workspace):
     ]
 
 
-def test_other_shapes_that_people_give(workspace):
-    entries = active(a=3, b="On Mondays", c={"context": ["one", 2], "lastSeen": 1750000000000, "severity": "HIGH"})
-    receipt = workspace.take(entries | {"resolved": [{"name": "d", "lesson": "Ask"}, {"count": 1}]})
-    a, b, c, d = (workspace.patterns[name] for name in "abcd")
-    assert (a.count, b.contexts, c.contexts, d.lesson) == (3, ("On Mondays",), ("one\n2",), "Ask")
-    assert (c.severity, c.last_seen.date().isoformat()) == ("critical", "2025-06-15")
-    assert receipt.skipped == [("resolved[1]", "it has no name")]
+def test_other_shapes_are_read_or_reported(workspace):
+    receipt = workspace.take(active(a=3, c={"context": ["one", 2], "severity": "HIGH"}) | {"resolved": []})
+    assert (workspace.patterns["c"].contexts, workspace.patterns["c"].severity) == (("one\n2",), "critical")
+    assert [skip.place for skip in receipt.skipped] == ['activePatterns."a"']
 
 
 def test_entries_that_are_no_patterns_are_reported_and_still_counted(workspace):
@@ -150,12 +147,13 @@ def test_a_file_that_is_cut_anywhere_is_refused():
     [
         ('{"activePatterns": {\n"a": {},\n,}}', "line 3: not JSON"),
         ('{"activePatterns": {"a": {}, "a": {}}}', '"a" is given twice'),
+        ('{"activePatterns": [{"name": "a"}]}', "activePatterns: must be an object"),
         ('{"activePatterns": "none"}', "activePatterns: must be an object"),
         ('{"activePatterns": {}, "version": "3.0"}', "version 3.0 is newer"),
         ('{"activePatterns": ' + "[" * 100_000, "nested more than"),
         ('{"conflict_detected": true}', "not a state file"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_file_names_its_fault(text, cause):
     with pytest.raises(InputError, match=cause):
