@@ -3,16 +3,18 @@
 Most activities are found in stored records. Each gets a receipt, so that it counts once and outlives its record.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
+from acc_guard._dates import time_in
 from acc_guard._memory import tables
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._memory.repository import Repository
@@ -234,10 +236,9 @@ def from_anima(rows: Iterable[Any], batch: ImportBatch) -> None:
 
 def _day(row: Mapping[str, Any]) -> str:
     """Return a row's day. It is never the day of the import, or a second import would carry the row again."""
-    for name in ("date", "timestamp"):
-        with suppress(ValueError):
-            return date.fromisoformat(str(row.get(name))[:10]).isoformat()
-    return _NO_DAY
+    # Without the time of day, so that no zone moves a row.
+    days = (time_in(re.split(r"[T ]\d\d?:", str(row.get(name)))[0]) for name in ("date", "timestamp"))
+    return next((day.date().isoformat() for day in days if day), _NO_DAY)
 
 
 def _dimension(stated: str, action: str) -> str:

@@ -5,11 +5,13 @@ A broken file is reported as skipped, and stops no other.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from acc_guard._config.places import as_path
 from acc_guard._dates import stated as stated_date
@@ -18,7 +20,7 @@ from acc_guard._failures import escape
 from acc_guard._failures.redact import printable, redact
 from acc_guard._memory.earning import from_anima
 from acc_guard._memory.imports import ImportBatch, Skip
-from acc_guard._memory.notes import without_secrets
+from acc_guard._memory.notes import GRADES, without_secrets
 from acc_guard._memory.palace import INBOX, Rooms
 from acc_guard._records.codec import Json
 from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, fact_id
@@ -26,6 +28,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._text import decode_prose
 from acc_guard._workspace import values
 from acc_guard._workspace.markdown import front_matter, listed
+from acc_guard._workspace.writing import read_bytes
 
 # A fact's file, in either of Anima's formats: with front matter, or with its write tool's Chinese headings.
 
@@ -34,36 +37,22 @@ _TOOL_FIELD = re.compile(r"^(?:- |\*\*)(日期|创建时间|质量等级)[:：](
 _STAMP = re.compile(r"(?<!\d)(\d{4})(\d\d)(\d\d)_?(\d\d)(\d\d)(\d\d)")
 
 
-class _StatedFact(NamedTuple):
-    text: str
-    """The text, without its secrets."""
-    at: datetime | None
-    grade: str
-    """The grade, or "" for Anima's ``pending``."""
-    tags: tuple[str, ...]
-    sources: tuple[str, ...]
-    """Anima's ids of the facts that it was made from."""
-
-
-def _parse_fact(text: str, name: str) -> _StatedFact:
-    """Read a fact's file. Raises ValueError with the reason why there is no fact in it."""
+def _parse_fact(text: str) -> tuple[str, dict[str, str]]:
+    """Return a fact's text and its fields. Raises ValueError for a file that is damaged."""
     if "\0" in text:
         raise ValueError("holds NUL bytes, so it is damaged")
     fields, text = front_matter(text.lstrip())
     if re.match(r"---[ \t]*\n\w+:", text):
         raise ValueError("its front matter does not end, so the file seems to be cut off")
-    if _TOOL_TITLE.match(text) and "\n## 内容" in text:
-        text, fields = _from_write_tool(text)
-    if not (body := without_secrets(text)):
-        raise ValueError("holds no text")
-    grade = fields.get("quality", "").strip("\"' ").upper()
-    return _StatedFact(
-        text=body,
-        at=_created(fields.get("created_at"), name),
-        grade=grade if grade in ("S", "A", "B", "C") else "",
-        tags=tuple(printable(redact(tag)) for tag in listed(fields.get("tags", ""))),
-        sources=listed(fields.get("source_facts", "")),
-    )
+    if not (_TOOL_TITLE.match(text) and "\n## 内容" in text):
+        return text, fields
+    # The last headings are the tool's, since the content may have the same.
+    head, _, rest = text.partition("\n## 内容")
+    rest, metadata = _before_last(rest, "元数据")
+    body, tags = _before_last(rest, "标签")
+    said = dict(_TOOL_FIELD.findall(f"{head}\n{metadata}"))
+    at = said.get("创建时间") or said.get("日期", "")
+    return body, {"created_at": at, "quality": said.get("质量等级", ""), "tags": "" if tags == "无" else tags}
 
 
 def _created(field: object, id_: str) -> datetime | None:
@@ -75,25 +64,14 @@ def _created(field: object, id_: str) -> datetime | None:
     return at
 
 
-def _from_write_tool(text: str) -> tuple[str, dict[str, str]]:
-    """Return a file's content and fields. The last headings are the tool's, since the content may have the same."""
-    head, _, rest = text.partition("\n## 内容")
-    rest, metadata = _before_last(rest, "元数据")
-    body, tags = _before_last(rest, "标签")
-    said = dict(_TOOL_FIELD.findall(f"{head}\n{metadata}"))
-    at = said.get("创建时间") or said.get("日期", "")
-    return body, {"created_at": at, "quality": said.get("质量等级", ""), "tags": "" if tags == "无" else tags}
-
-
 def _before_last(text: str, heading: str) -> tuple[str, str]:
     before, found, after = text.rpartition(f"\n## {heading}")
     return (before.rstrip().removesuffix("\n---"), after.strip()) if found else (text, "")
 
 
-# Finding and reading the agent's folder.
+# Finding the agent's folder.
 
 _BASE_VARIABLE = "ANIMA_FACTS_BASE"
-MAX_BYTES = 100_000_000
 _OF_AN_AGENT = ("facts/episodic", "facts/semantic", "exp_history.jsonl", "palace/index.json", "pyramid/rules.jsonl")
 _OF_A_WORKSPACE = ("MEMORY.md", "memory", ".learnings", "AGENTS.md")
 _LISTED = 20
@@ -139,119 +117,186 @@ def _agents_in(base: Path) -> list[Path]:
         return []
 
 
-class _Folder:
-    """Represents an agent's folder. Its files are named by their path within it, with forward slashes."""
+# Turning the folder into records.
 
-    def __init__(self, root: Path, skipped: list[Skip]) -> None:
-        self._root, self._skipped = root, skipped
-        self._unread = dict.fromkeys(self._walk(""))
+MAX_BYTES = 100_000_000
+_FOLDERS = ("facts", "facts/episodic", "facts/semantic", "palace", "palace/rooms", "pyramid", "decay")
+"""Only these are entered, since the folder may double as a workspace with whole projects in it."""
+_INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
+_COMPUTED = ("daily_exp.json", "daily_quests", "cognitive_profile.json")
+_PYRAMID = {"instances": "fact", "rules": "draft_rule", "patterns": "theme", "ontology": "ontology"}
+# Anima distils a topic again for each new instance, and only the number in this line differs.
+_INSTANCE_COUNT = re.compile(r"\A\[\w+\] 从 \d+ 条 \w+ 中提炼：\s*")
+
+
+def read(folder: Path, batch: ImportBatch) -> None:
+    """Read the agent's folder into the batch. Raises InputError for a facts base that has none for this agent."""
+    reader = _Reader(own_folder(folder, batch.agent), batch)
+    reader.read_facts("facts/episodic/", "note")
+    reader.read_facts("facts/semantic/", "fact")
+    for stem, level in _PYRAMID.items():
+        reader.read_level(f"pyramid/{stem}.jsonl", level)
+    reader.add_records()
+    reader.add_traces()
+    from_anima([row for _, row in reader.rows("exp_history.jsonl")], batch)
+    for name in reader.unread:
+        reader.skip(name, "computed here from the facts and the EXP" if name in _COMPUTED else "not imported")
+
+
+class _Reader:
+    """Reads an agent's folder. Files are named by their path within it, with forward slashes."""
+
+    def __init__(self, root: Path, batch: ImportBatch) -> None:
+        self._root, self._batch = root, batch
+        self.unread = dict.fromkeys(self._walk())
+        self._records: dict[tuple[str, str], Episode | Fact] = {}
+        """One record for each kind and text, however often Anima stored it."""
+        self._ids: dict[str, str] = {}
+        """Our id for each of Anima's."""
+        self._cited: dict[str, dict[str, str]] = {}
+        """Anima's ids of a record's sources, each with the place that cites it."""
 
     def skip(self, place: str, reason: str) -> None:
-        self._skipped.append(Skip(place, reason))
+        self._batch.skipped.append(Skip(place, reason))
 
-    def names(self, folder: str = "", suffix: str = "") -> list[str]:
-        """Return the names of the files that have not been read."""
-        return [name for name in self._unread if name.startswith(folder) and name.lower().endswith(suffix)]
+    def read_facts(self, folder: str, kind: str) -> None:
+        for name in self._names(folder, ".md"):
+            with self._skipping(name):
+                text, fields = _parse_fact(self._text(name))
+                grade = fields.get("quality", "").strip("\"' ").upper()
+                tags = tuple(printable(redact(tag)) for tag in listed(fields.get("tags", "")))
+                given = {"grade": grade if grade in GRADES else "", "tags": tags, "source": f"anima:{name}"}
+                id_ = self._add(PurePosixPath(name).stem, kind, text, fields.get("created_at"), given)
+                self._cited[id_] |= dict.fromkeys(listed(fields.get("source_facts", "")), name)
 
-    def text(self, name: str) -> str | None:
-        if self._unread.pop(name, True):
-            return None
-        try:
-            if not (self._root / name).is_file():
-                raise ValueError("not a regular file")
-            with (self._root / name).open("rb") as file:
-                if os.fstat(file.fileno()).st_size > MAX_BYTES:
-                    raise ValueError(f"larger than {MAX_BYTES:,} bytes")
-                return decode_prose(file.read())
-        except (OSError, ValueError) as error:
-            self.skip(name, getattr(error, "strerror", None) or str(error))
-            return None
+    def read_level(self, name: str, level: str) -> None:
+        for place, row in self.rows(name):
+            content, topic = (row[key] if isinstance(row.get(key), str) else "" for key in ("content", "topic"))
+            with self._skipping(place):
+                text, given = (
+                    _INSTANCE_COUNT.sub("", content),
+                    {"topic": without_secrets(topic), "source": f"anima:{name}"},
+                )
+                id_ = self._add(str(row.get("id") or place), level, text, row.get("created_at"), given)
+                if isinstance(sources := row.get("source_ids"), list):
+                    self._cited[id_] |= dict.fromkeys(map(str, sources), place)
 
-    def document(self, name: str) -> Json | None:
-        return None if (text := self.text(name)) is None else self._object(text, name)
+    def _add(self, their_id: str, kind: str, text: str, created: object, given: Json) -> str:
+        """Add a record or join it to its twin, and return our id. Raises ValueError if there is none to add."""
+        if not (text := without_secrets(text)):
+            raise ValueError("holds no text")
+        stated, agent = _created(created, their_id), self._batch.agent
+        at = stated or self._batch.now
+        given |= {"at": at, "agent": agent, "text": text, "data": {} if stated else {UNDATED: True}}
+        new: Episode | Fact
+        if kind == "note":
+            new = Episode(id=self._batch.episode_id(at, "anima", agent, text), kind=kind, **given)
+        else:
+            new = Fact(id=fact_id(agent, "anima", kind, text), level=kind, updated=at, **given)
+        old = self._records.get((kind, text))
+        record = self._records[kind, text] = _joined(old, new) if old else new
+        self._ids[their_id] = record.id
+        self._cited.setdefault(record.id, {})
+        return record.id
+
+    def add_records(self) -> None:
+        for record in self._records.values():
+            if isinstance(record, Episode):
+                self._batch.episodes.append(record)
+            else:
+                ids = dict.fromkeys(self._our_id(*cited) for cited in self._cited[record.id].items())
+                sources = tuple(id_ for id_ in ids if id_ and id_ != record.id)
+                self._batch.facts.append(replace(record, sources=sources))
+
+    def add_traces(self) -> None:
+        """Add where each item was filed, and its uses. A trace has its item's time, so that later changes here win."""
+        batch = self._batch
+        blanks = {each.id: Trace(id=each.id, agent=batch.agent, updated=each.at) for each in self._records.values()}
+        found = dict(blanks)
+        for place, room, entry in self._entries():
+            if not (id_ := self._our_id(str(entry.get("fact_id")), place)):
+                continue
+            # What Anima left in the inbox is filed afresh.
+            trace = found[id_] if room == INBOX else replace(found[id_], room=room, filed_by="import")
+            found[id_] = _with_accesses(trace, entry)
+        for id_ in {source for fact in batch.facts for source in fact.sources} & {note.id for note in batch.episodes}:
+            found[id_] = replace(found[id_], distilled=True)
+        batch.traces += (trace for trace in found.values() if trace != blanks[trace.id])
+        rooms = self._part(_INDEX, dict, "palace", "floors", "main", "rooms")
+        for name in sorted(rooms.keys() - Rooms({}).names):
+            room = escape.quoted(redact(name), 60)
+            self.skip(_INDEX, f"the keywords of the room {room}; its items keep it, and [rooms] takes the keywords")
+
+    def _entries(self) -> Iterator[tuple[str, str, Json]]:
+        """Yield each entry of the rooms and the strength cache, after its place and its room."""
+        for name in self._names("palace/rooms/", ".json"):
+            for number, item in enumerate(self._part(name, list, "items"), 1):
+                yield (
+                    f"{name}: item {number}",
+                    printable(PurePosixPath(name).stem),
+                    item if isinstance(item, dict) else {},
+                )
+        cache = self._part(_CACHE, dict, "entries")
+        yield from ((_CACHE, INBOX, values.object_in(cache, id_) | {"fact_id": id_}) for id_ in cache)
+
+    def _our_id(self, their_id: str, place: str) -> str | None:
+        if their_id not in self._ids:
+            self.skip(place, f"the fact {escape.quoted(without_secrets(their_id), 60)} is not there")
+        return self._ids.get(their_id)
 
     def rows(self, name: str) -> Iterator[tuple[str, Json]]:
         """Yield the place and the object of each line of a JSON Lines file."""
-        for number, line in enumerate((self.text(name) or "").split("\n"), 1):
-            place = f"{name}: line {number}"
-            if line.strip() and (row := self._object(line.lstrip("\ufeff"), place)) is not None:
-                yield place, row
+        lines = []
+        with self._skipping(name):
+            lines = self._text(name).split("\n") if name in self.unread else []
+        for number, line in enumerate(lines, 1):
+            with self._skipping(place := f"{name}: line {number}"):
+                yield from [(place, values.parse_object(line.lstrip("\ufeff")))] if line.strip() else []
 
-    def _object(self, text: str, place: str) -> Json | None:
-        try:
-            return values.parse_object(text)
-        except ValueError as error:
-            self.skip(place, values.cause_of(error))
-            return None
-
-    def _walk(self, within: str, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-        folder = self._root / within
-        try:
-            children, real = sorted(folder.iterdir()), folder.resolve()
-        except OSError as error:
-            if not within:
-                raise InputError(f"{folder}: {error.strerror}; nothing was imported") from None
-            self.skip(within, error.strerror or "cannot be read")
-            return
-        for child in children if real not in above else ():
-            if child.name.startswith("."):
-                continue
-            # The folder may double as a workspace, with whole projects in it.
-            is_ours = within or child.name in ("facts", "palace", "pyramid", "decay")
-            if not os.path.isdir(child):  # noqa: PTH112
-                yield within + child.name
-            elif is_ours:
-                yield from self._walk(f"{within}{child.name}/", above | {real})
-            else:
-                yield f"{child.name}/"
-
-
-# Where Anima filed each fact, and how often it was used.
-
-_INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
-
-
-def _traces(files: _Folder, records: Mapping[str, Episode | Fact], batch: ImportBatch) -> list[Trace]:
-    """Return the traces of the records, which are given by Anima's ids.
-
-    A trace has its item's time, so that whatever happens here later wins.
-    """
-    blanks = {record.id: Trace(id=record.id, agent=batch.agent, updated=record.at) for record in records.values()}
-    found = dict(blanks)
-    for place, their_id, room, entry in _entries(files):
-        if not isinstance(their_id, str) or their_id not in records:
-            files.skip(place, f"its fact {escape.quoted(redact(str(their_id)), 60)} is not there")
-            continue
-        trace = found[records[their_id].id]
-        # What Anima left in the inbox is filed afresh.
-        if room not in ("", INBOX):
-            trace = replace(trace, room=room, filed_by="import")
-        found[trace.id] = _with_accesses(trace, entry)
-    for source in {source for fact in batch.facts for source in fact.sources} & {note.id for note in batch.episodes}:
-        if source in found:
-            found[source] = replace(found[source], distilled=True)
-    _mention_own_rooms(files)
-    return [trace for trace in found.values() if trace != blanks[trace.id]]
-
-
-def _entries(files: _Folder) -> Iterator[tuple[str, object, str, Json]]:
-    """Yield each entry of the rooms and the strength cache, after its place, its fact's id and its room."""
-    for name in files.names("palace/rooms/", ".json"):
-        room = printable(PurePosixPath(name).stem)
-        for number, item in enumerate(_part(files, name, "items", list), 1):
-            entry = item if isinstance(item, dict) else {}
-            yield f"{name}: item {number}", entry.get("fact_id"), room, entry
-    for their_id, entry in dict(_part(files, _CACHE, "entries", dict)).items():
-        yield _CACHE, their_id, "", entry if isinstance(entry, dict) else {}
-
-
-def _part(files: _Folder, name: str, key: str, kind: type) -> Any:
-    if (document := files.document(name)) is None:
+    def _part(self, name: str, kind: type, *keys: str) -> Any:
+        """Return what a JSON file has under these keys, or an empty one of that kind."""
+        if name in self.unread:
+            with self._skipping(name):
+                parent = reduce(values.object_in, keys[:-1], values.parse_object(self._text(name)))
+                if isinstance(part := parent.get(keys[-1]), kind):
+                    return part
+                raise ValueError(f'has no "{keys[-1]}" that can be read')
         return kind()
-    if not isinstance(part := document.get(key), kind):
-        files.skip(name, f'has no "{key}" that can be read')
-        return kind()
-    return part
+
+    def _names(self, folder: str, suffix: str) -> list[str]:
+        return [name for name in self.unread if name.startswith(folder) and name.lower().endswith(suffix)]
+
+    def _text(self, name: str) -> str:
+        del self.unread[name]
+        return decode_prose(read_bytes(self._root / name, MAX_BYTES))
+
+    @contextmanager
+    def _skipping(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, InputError) as error:
+            cause = getattr(error, "strerror", None) or values.cause_of(error)
+            self.skip(place, cause.removeprefix(f"{self._root / place}: "))
+
+    def _walk(self) -> Iterator[str]:
+        def refused(error: OSError) -> None:
+            if Path(error.filename) == self._root:
+                raise InputError(f"{self._root}: {error.strerror}")
+            self.skip(Path(error.filename).relative_to(self._root).as_posix(), str(error.strerror))
+
+        for folder, folders, files in os.walk(self._root, onerror=refused, followlinks=True):
+            within = Path(folder).relative_to(self._root)
+            names = sorted((within / name).as_posix() for name in folders + files if not name.startswith("."))
+            yield from (name for name in names if name not in _FOLDERS)
+            folders[:] = sorted(name for name in folders if (within / name).as_posix() in _FOLDERS)
+
+
+def _joined(old: Episode | Fact, new: Episode | Fact) -> Episode | Fact:
+    old = replace(old, tags=tuple(dict.fromkeys(old.tags + new.tags)), grade=old.grade or new.grade)
+    if isinstance(old, Episode):
+        return replace(old, repeats=old.repeats + 1)
+    latest = max(old, new, key=lambda fact: (UNDATED not in fact.data, fact.at))
+    return replace(old, at=latest.at, updated=latest.at, topic=old.topic or getattr(new, "topic", ""), data=latest.data)
 
 
 def _with_accesses(trace: Trace, entry: Json) -> Trace:
@@ -261,114 +306,3 @@ def _with_accesses(trace: Trace, entry: Json) -> Trace:
         return trace
     last = max(filter(None, (trace.accessed_at, time_in(entry.get("last_accessed")))), default=None)
     return replace(trace, accesses=max(trace.accesses, int(count)), accessed_at=last)
-
-
-def _mention_own_rooms(files: _Folder) -> None:
-    rooms: Any = files.document(_INDEX)
-    for key in ("palace", "floors", "main", "rooms"):
-        rooms = rooms.get(key) if isinstance(rooms, dict) else None
-    for name in sorted(rooms.keys() - Rooms({}).names) if isinstance(rooms, dict) else ():
-        room = escape.quoted(redact(name), 60)
-        files.skip(_INDEX, f"the keywords of the room {room}; its items keep it, and [rooms] takes the keywords")
-
-
-# Turning the folder into records.
-
-_NOTE = "note"
-_PYRAMID = {"instances": "fact", "rules": "draft_rule", "patterns": "theme", "ontology": "ontology"}
-# Anima distils a topic again for each new instance, and only the number in this line differs.
-_INSTANCE_COUNT = re.compile(r"\A\[\w+\] 从 \d+ 条 \w+ 中提炼：\s*")
-_COMPUTED = ("daily_exp.json", "daily_quests/", "cognitive_profile.json")
-_BOOKKEEPING = ("health/", "import_bookmark.json")
-
-
-def read(folder: Path, batch: ImportBatch) -> None:
-    """Read the agent's folder into the batch. Raises InputError for a facts base that has none for this agent."""
-    files = _Folder(own_folder(folder, batch.agent), batch.skipped)
-    found = _Records(files, batch)
-    for kind, place in ((_NOTE, "facts/episodic/"), ("fact", "facts/semantic/")):
-        for name in files.names(place, ".md"):
-            _read_fact(files, name, kind, found)
-    for stem, level in _PYRAMID.items():
-        _read_level(files, f"pyramid/{stem}.jsonl", level, found)
-    found.finish()
-    batch.traces += _traces(files, found.by_anima_id(), batch)
-    from_anima([row for _, row in files.rows("exp_history.jsonl")], batch)
-    for name in files.names():
-        known = "Anima's own bookkeeping" if name in _BOOKKEEPING else "not among the files of Anima that are imported"
-        files.skip(name, "computed here from the facts and exp_history.jsonl" if name in _COMPUTED else known)
-
-
-class _Records:
-    """Holds the records found so far: one for each kind and text, however often Anima stored it."""
-
-    def __init__(self, files: _Folder, batch: ImportBatch) -> None:
-        self._files, self._batch = files, batch
-        self._records: dict[tuple[str, str], Episode | Fact] = {}
-        self._keys: dict[str, tuple[str, str]] = {}
-        self._cited: dict[tuple[str, str], dict[str, str]] = {}
-        """Anima's ids of a record's sources, each with the place that cites it."""
-
-    def add(self, their_id: str, kind: str, stated: _StatedFact, name: str, place: str, topic: str = "") -> None:
-        key = self._keys[their_id] = (kind, stated.text)
-        self._cited.setdefault(key, {}).update(dict.fromkeys(stated.sources, place))
-        if (old := self._records.get(key)) is None:
-            self._records[key] = self._record(kind, stated, f"anima:{name}", topic)
-            return
-        old = replace(old, tags=tuple(dict.fromkeys(old.tags + stated.tags)), grade=old.grade or stated.grade)
-        if isinstance(old, Episode):
-            self._records[key] = replace(old, repeats=old.repeats + 1)
-        else:
-            at = max(old.at, stated.at) if stated.at and old.at != self._batch.now else stated.at or old.at
-            self._records[key] = replace(
-                old, at=at, updated=at, topic=old.topic or topic, data={} if stated.at else old.data
-            )
-
-    def by_anima_id(self) -> dict[str, Episode | Fact]:
-        return {their_id: self._records[key] for their_id, key in self._keys.items()}
-
-    def finish(self) -> None:
-        ours = self.by_anima_id()
-        for key, record in self._records.items():
-            if isinstance(record, Episode):
-                self._batch.episodes.append(record)
-                continue
-            sources = {ours[their_id].id: None for their_id in self._cited[key] if their_id in ours}
-            self._batch.facts.append(replace(record, sources=tuple(id_ for id_ in sources if id_ != record.id)))
-            for their_id, place in self._cited[key].items():
-                if their_id not in ours:
-                    self._files.skip(place, f"its source {escape.quoted(without_secrets(their_id), 60)} is not there")
-
-    def _record(self, kind: str, stated: _StatedFact, source: str, topic: str) -> Episode | Fact:
-        agent, at, (text, _, grade, tags, _) = self._batch.agent, stated.at or self._batch.now, stated
-        shared: dict[str, Any] = {"at": at, "agent": agent, "text": text, "source": source, "tags": tags}
-        shared |= {"grade": grade, "data": {} if stated.at else {UNDATED: True}}
-        if kind == _NOTE:
-            return Episode(id=self._batch.episode_id(at, "anima", agent, text), kind=kind, **shared)
-        return Fact(id=fact_id(agent, "anima", kind, text), level=kind, topic=topic, updated=at, **shared)
-
-
-def _read_fact(files: _Folder, name: str, kind: str, found: _Records) -> None:
-    if (text := files.text(name)) is None:
-        return
-    stem = PurePosixPath(name).stem
-    try:
-        found.add(stem, kind, _parse_fact(text, stem), name, name)
-    except ValueError as error:
-        files.skip(name, str(error))
-
-
-def _read_level(files: _Folder, name: str, level: str, found: _Records) -> None:
-    for place, row in files.rows(name):
-        content, topic, sources = row.get("content"), row.get("topic"), row.get("source_ids")
-        if not isinstance(content, str) or not (text := without_secrets(_INSTANCE_COUNT.sub("", content))):
-            files.skip(place, "has no content")
-            continue
-        their_id = str(row.get("id") or place)
-        try:
-            at = _created(row.get("created_at"), their_id)
-        except ValueError as error:
-            files.skip(place, str(error))
-            continue
-        stated = _StatedFact(text, at, "", (), tuple(map(str, sources)) if isinstance(sources, list) else ())
-        found.add(their_id, level, stated, name, place, without_secrets(topic) if isinstance(topic, str) else "")

@@ -66,6 +66,14 @@ def test_facts_keep_their_grades_sources_rooms_accesses_and_exp(folder):
     assert (sum(sum(day.carried.values()) for day in batch.growth), batch.skipped) == (101.5, [])
 
 
+@pytest.mark.parametrize(
+    "day", ["2026-03-21", "2026/03/21", "21.03.2026", "21 March 2026", "2026-03-21T23:30:00-08:00"]
+)
+def test_exp_stays_on_its_day_however_that_is_spelt(tmp_path, day):
+    [growth] = read(write(tmp_path, {"exp_history.jsonl": lines({"date": day, "exp": 2})})).growth
+    assert growth.id == "2026-03-21"
+
+
 def test_a_date_that_cannot_be_read_is_reported_and_never_becomes_today(tmp_path):
     batch = read(write(tmp_path, {"facts/episodic/a.md": "---\ncreated_at: last spring\n---\n\nKeys rotate."}))
     assert (batch.episodes, len(batch.skipped)) == ([], 1)
