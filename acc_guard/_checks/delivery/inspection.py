@@ -11,7 +11,8 @@ from urllib.parse import unquote
 from acc_guard import _clock
 from acc_guard._checks.delivery import formats
 from acc_guard._checks.delivery.artifact import Artifact, Document, Unfit, find_file, name_of, opened, shown_name
-from acc_guard._checks.delivery.content import check_placeholders, check_secrets, check_sections
+from acc_guard._checks.delivery.content import check_placeholders, check_sections
+from acc_guard._checks.delivery.credentials import check_secrets
 from acc_guard._checks.delivery.freshness import check_age, check_dates
 from acc_guard._checks.delivery.policy import Policy
 from acc_guard._failures.classify import classify_failure

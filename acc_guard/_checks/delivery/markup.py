@@ -31,8 +31,13 @@ _WIKI_IMAGE = re.compile(r"(?i)!\[\[([^\[\]<>|\n]{1,300}\.(?:png|jpe?g|gif|webp)
 _HEADINGS = {f"h{level}": level for level in range(1, 7)} | {"summary": 6}
 _ROLES: dict[str, Literal["item", "cell"]] = {"li": "item", "dd": "item", "td": "cell", "th": "cell"}
 _BREAKS = re.compile(r"p|br|div|hr|tr|[uod]l|dt|table|pre|section|article|header|footer|blockquote|body|title")
-_CODE = frozenset({"code", "pre", "kbd", "samp", "tt", "svg", "math"})
-_UNSEEN = frozenset({"script", "style", "template"})
+_KINDS = {
+    **dict.fromkeys(("code", "pre", "kbd", "samp", "tt", "svg", "math"), "code"),
+    **dict.fromkeys(("script", "style", "template"), "unseen"),
+    **dict.fromkeys(("b", "strong"), "bold"),
+    **dict.fromkeys(("i", "em"), "italic"),
+    **dict.fromkeys(("ol", "ul"), "list"),
+}
 _MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "object", "embed"})
 _NEED_END_TAGS = ("body", "head", "title", "style", "script", "table", "ul", "ol", "div", "section", *_HEADINGS)
 _UNFINISHED_TAG = re.compile(r"</?(?:[a-zA-Z!][^<>]*)?")
@@ -116,11 +121,11 @@ class _HtmlReader(HTMLParser):
         self._text: list[str] = []
         self._bold: list[str] = []
         self._role: Literal["line", "item", "cell"] = "line"
-        self._level = self._in_code = self._in_bold = self._unseen = 0
+        self._level = 0
         self._past_bold = self._is_upright = self._runs_on = self._is_numbered = False
-        self._in_italic = self._in_lists = 0
         self._mark: Literal["", "header", "number"] = ""
         self._open = Counter[str]()
+        self._within = Counter[str]()
         self._has_ended = False
 
     def breaks_off(self, html: str) -> bool:
@@ -146,9 +151,9 @@ class _HtmlReader(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
-        if tag in _CODE or tag in _MEDIA:
+        if _KINDS.get(tag) == "code" or tag in _MEDIA:
             self.handle_data(CODE)
-        if tag == "img" and given.get("src") and not (self._in_code or self._unseen):
+        if tag == "img" and given.get("src") and not (self._within["code"] or self._within["unseen"]):
             self._document.links.append(given["src"])
         elif tag == "meta" and "name" in given:
             self._document.fields.append((given["name"], given.get("content", "")))
@@ -159,17 +164,17 @@ class _HtmlReader(HTMLParser):
         self._track_tag(tag, 1)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag == "title" and not self._in_code:
+        if tag == "title" and not self._within["code"]:
             self._document.fields.append(("title", "".join(self._text)))
             self._text.clear()
         self._track_tag(tag, -1)
 
     def handle_data(self, data: str) -> None:
-        if self._unseen or (self._in_code and not self._level):
+        if self._within["unseen"] or (self._within["code"] and not self._level):
             return
-        self._text.append(data.replace("{", "(") if self._in_code else data)
-        self._is_upright = self._is_upright or (not self._in_italic and any(map(str.isalpha, data)))
-        if self._in_bold and not self._past_bold:
+        self._text.append(data.replace("{", "(") if self._within["code"] else data)
+        self._is_upright = self._is_upright or (not self._within["italic"] and any(map(str.isalpha, data)))
+        if self._within["bold"] and not self._past_bold:
             self._bold.append(data)
         elif any(map(str.isalpha, data)):  # A number or an emoji may stand before a bold heading.
             self._past_bold = True
@@ -177,24 +182,17 @@ class _HtmlReader(HTMLParser):
     def _track_tag(self, tag: str, step: int) -> None:
         self._open[tag] += step
         self._has_ended = self._has_ended or (step < 0 and tag in ("body", "html"))
-        if tag in _CODE:
-            self._in_code = max(self._in_code + step, 0)
-        elif tag in _UNSEEN:
-            self._unseen = max(self._unseen + step, 0)
-        elif tag in ("b", "strong"):
-            self._in_bold = max(self._in_bold + step, 0)
-        elif tag in ("i", "em"):
-            self._in_italic = max(self._in_italic + step, 0)
-        elif tag in ("ol", "ul"):
-            self._is_numbered = self._is_numbered if self._in_lists else tag == "ol"
-            self._in_lists = max(self._in_lists + step, 0)
+        if tag in ("ol", "ul") and not self._within["list"]:
+            self._is_numbered = tag == "ol"
+        if kind := _KINDS.get(tag):
+            self._within[kind] = max(self._within[kind] + step, 0)
         if tag in _HEADINGS:
             self._end_line()
             self._level = _HEADINGS[tag] if step > 0 else 0
         elif tag in _ROLES:
             self._end_line()
             self._role = _ROLES[tag] if step > 0 else "line"
-            is_numbered = tag == "li" and self._is_numbered and self._in_lists == 1
+            is_numbered = tag == "li" and self._is_numbered and self._within["list"] == 1
             self._mark = "" if step < 0 else "header" if tag == "th" else "number" if is_numbered else ""
         elif _BREAKS.fullmatch(tag) and self._level:
             self._text.append(" ")

@@ -34,12 +34,11 @@ _MAX_XML = 20_000_000
 _MAX_TAGS = 1_000_000
 _MAX_SHEET_XML = 80_000_000
 _MAX_SHEET_TAGS = 6_000_000
-_EMBEDDED = re.compile(r"\w+/embeddings/.+\.(?:doc|xls|ppt)[xm]")
 
 
 def read_office(artifact: Artifact, archive: zipfile.ZipFile, kind: str) -> Document:
     _require_harmless(artifact, archive)
-    embedded = set(filter(_EMBEDDED.fullmatch, archive.namelist()))
+    embedded = {name for name in archive.namelist() if "/embeddings/" in name}
     document = Document(kind, members=zip_members(artifact, embedded))
     with reading_as(kind):
         if kind == "docx":
@@ -90,29 +89,29 @@ _ASIDES = {
 }
 _SHEET_MARGIN = re.compile(rb"<(?:odd|even|first)(?:Header|Footer)\b[^<>]*>([^<]+)")
 _MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
-_PROPERTIES = re.compile(
-    r"(?:docProps/\w+|meta|customXml/\w+|xl/(?:connections|workbook|pivotCache/pivotCacheDefinition\w*))\.xml|.*\.rels"
-)
+# The readers below have noted the text that these parts show.
+_BODY = re.compile(r"word/document\.xml|ppt/(?:slides|notesSlides)/\w+\.xml|content\.xml")
+_WITH_WORDS = re.compile(r"descr|title|tooltip|instr|Target|connection|v|.*\}(?:href|instr|tooltip)")
 
 
 def _read_other_parts(archive: zipfile.ZipFile, document: Document) -> None:
+    """Search every part for secrets, since a recipient can unpack the file. The asides may hold placeholders too."""
     for name in dict.fromkeys(archive.namelist()):
-        if place := next((place for part, place in _ASIDES.items() if re.fullmatch(part, name)), None):
-            document.add_aside(place, _text_in(_parsed(archive, name)))
-            if "/charts/" in name or "/drawings/" in name:
-                document.blocks.append(Block("cell", CODE))
-        elif re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
             # openpyxl passes over these when it reads a sheet as a stream.
             for text in _SHEET_MARGIN.findall(archive.read(name)):
-                document.add_aside(
-                    "a header or footer", _MARGIN_CODE.sub("\n", unescape(text.decode(errors="replace")))
-                )
-        elif re.fullmatch(r"ppt/slide(?:Master|Layout)s/\w+\.xml", name):
-            document.note("a master slide", _text_in(_parsed(archive, name)))
-        elif _PROPERTIES.fullmatch(name):
-            for element in _parsed(archive, name).iter("{*}*"):
-                link = element.get("Target") if element.get("TargetMode") else element.get("connection")
-                document.note("a link or property", link or element.get("v") or element.text or "")
+                margin = _MARGIN_CODE.sub("\n", unescape(text.decode(errors="replace")))
+                document.add_aside("a header or footer", margin)
+        elif name.endswith((".xml", ".rels")) and name != "xl/sharedStrings.xml" and archive.getinfo(name).file_size:
+            root = _parsed(archive, name)
+            found = [value for each in root.iter("{*}*") for key, value in each.items() if _WITH_WORDS.fullmatch(key)]
+            found += (each.text for each in root.iter("{*}delText", "{*}instrText", "{*}desc"))
+            if place := next((place for part, place in _ASIDES.items() if re.fullmatch(part, name)), None):
+                document.add_aside(place, _text_in(root))
+                document.blocks += [Block("cell", CODE)] * ("/charts/" in name or "/drawings/" in name)
+            elif not _BODY.fullmatch(name):
+                found += (*_text_in(root).split("\n"), *root.itertext())
+            document.note(f"the part {shown_name(name)}", "\n".join(dict.fromkeys(filter(None, found))))
 
 
 def _text_in(root: Any) -> str:
@@ -157,8 +156,6 @@ def _read_word(artifact: Artifact, archive: zipfile.ZipFile, document: Document)
         artifact.budget.charge()
         rows = [[_text_in(cell) for cell in row.iter(qn("w:tc"))] for row in table.iter(qn("w:tr"))]
         note_table(document, rows, f"table {number}, row")
-    for tag, place in (("w:delText", "a tracked deletion"), ("w:instrText", "a field")):
-        document.note(place, "\n".join(element.text or "" for element in root.iter(qn(tag))))
     if root.find(f".//{qn('w:altChunk')}") is not None:
         raise Unfit("not_checkable", "it imports content in another format; open it in Word and save it again")
 
@@ -318,8 +315,6 @@ def _read_open_document(archive: zipfile.ZipFile, document: Document) -> None:
     root = _parsed(archive, "content.xml")
     for space in root.iter("{*}s", "{*}tab", "{*}line-break"):
         space.text = " "
-    for link in root.iter("{*}a"):
-        document.note("a link", _attribute(link, "href"))
     # A comment stands inside the text that it is about, so it is taken out of there.
     for comment in list(root.iter("{*}annotation")):
         document.add_aside("a comment", "\n".join(map(_own_text, comment.iter("{*}p"))))

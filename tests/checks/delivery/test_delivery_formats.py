@@ -207,6 +207,11 @@ def mail(body, attachment=None):
     return bytes(message)
 
 
+def add_picture(document, description):
+    picture = document.add_paragraph().add_run().add_picture(io.BytesIO(png(4)))
+    picture.__dict__["_inline"].docPr.set("descr", description)
+
+
 def with_part(data, name, text):
     with zipfile.ZipFile(io.BytesIO(data)) as packed:
         return archive({each: packed.read(each) for each in packed.namelist()} | {name: text})
@@ -220,6 +225,10 @@ def with_part(data, name, text):
         ("a.eml", lambda text: mail("See the report.", saved(word(sections={"Sales": text})))),
         ("a.mp3", lambda text: f"The key is {text}"),
         ("a.zip", lambda text: archive({"a.mp3": "Fine. " * 200_000 + text})),
+        ("a.docx", lambda text: with_part(saved(word()), "word/embeddings/a.pdf", as_pdf(sections={"Sales": text}))),
+        ("a.docx", lambda text: with_part(saved(word()), "word/glossary/document.xml", f"<a><t>{text}</t></a>")),
+        ("a.docx", lambda text: edited(word(), lambda document: add_picture(document, text))),
+        ("a.xlsx", lambda text: with_part(saved(workbook()), "xl/externalLinks/a.xml", f"<a><v>{text}</v></a>")),
         ("a.docx", lambda text: with_part(saved(word()), "customXml/item9.xml", f"<a>{text}</a>")),
         (
             "a.xlsx",
@@ -320,6 +329,7 @@ UNREADABLE = {
     "locked.pdf": (lambda: as_pdf(encrypt="open sesame"), "password"),
     "locked.zip": (locked_zip, "password"),
     "locked.docx": (lambda: b"\xd0\xcf\x11\xe0" + bytes(600), "password"),
+    "object.docx": (lambda: with_part(saved(word()), "word/embeddings/a.bin", b"\xd0\xcf\x11\xe0"), "2003"),
     "scan.zip": (lambda: archive({"a.pdf": SCAN}), "scan"),
     "bzip2.zip": (lambda: archive({"a.txt": "Fine."}, zipfile.ZIP_BZIP2), "deflate"),
     "a.rtf": (lambda: rb"{\rtf1 Fine.}", "RTF"),
