@@ -16,8 +16,9 @@ from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.local_model import local_model
+from acc_guard._memory.local_model import LocalModel, local_model
 from acc_guard._memory.repository import Repository
+from acc_guard._memory.search_index import STOP_WORDS
 from acc_guard._records.codec import digest
 from acc_guard._store.index_search import Matcher, Row, Shelf, Vectors
 
@@ -101,32 +102,35 @@ def embed(memory: AgentRecords, texts: Sequence[str]) -> list[list[float]] | Non
         return None
 
 
-def nearness(
-    memory: AgentRecords, shelves: list[Shelf], query: str, text_of: Callable[[Row], str]
-) -> Callable[[sqlite3.Connection, int], dict[int, float]]:
-    """Embed the query and what is new, and return a function that finds the nearest entries in a snapshot.
+class Meaning:
+    """Compares one query with the entries of some shelves. Without working embeddings it finds nothing."""
 
-    Each of them has a figure up to 1. Without working embeddings there are none.
-    """
-    held = []
-    if embedder := _embedder(memory):
-        try:
-            asked = embedder.query(query)
-            held = [(shelf[0], embedder.filled(shelf, len(asked), text_of)) for shelf in shelves]
-        except _Failed as error:
-            embedder.warn(error)
+    def __init__(self, memory: AgentRecords, shelves: list[Shelf], query: str, text_of: Callable[[Row], str]) -> None:
+        """Embed the query, and the entries that are new."""
+        self._query, self._text_of, self._held = query, text_of, []
+        self._local: LocalModel | None = None
+        if embedder := _embedder(memory):
+            try:
+                self._asked = embedder.query(query)
+                self._held = [(shelf[0], embedder.filled(shelf, len(self._asked), text_of)) for shelf in shelves]
+                self._local = embedder.embeddings if isinstance(embedder.embeddings, LocalModel) else None
+            except _Failed as error:
+                embedder.warn(error)
 
-    def nearest(connection: sqlite3.Connection, limit: int) -> dict[int, float]:
+    def nearest(self, connection: sqlite3.Connection, limit: int) -> dict[int, float]:
+        """Return the nearest entries in a snapshot, nearest first, each with a figure up to 1."""
         wanted = max(_NEAREST, 2 * limit)
-        found = (
-            pair for collection, vectors in held for pair in vectors.nearest(collection, connection, asked, wanted)
-        )
-        near = heapq.nlargest(wanted, (pair for pair in found if pair[0] > 0))
+        found = (vectors.nearest(collection, connection, self._asked, wanted) for collection, vectors in self._held)
+        near = heapq.nlargest(wanted, (pair for pairs in found for pair in pairs if pair[0] > 0))
         # Models differ in how alike they find unrelated texts, so the scale starts at the farthest of the nearest.
         floor = near[-1][0] if len(near) == wanted and near[-1][0] < near[0][0] else 0.0
         return {id_: (cosine - floor) / (near[0][0] - floor) for cosine, id_ in near}
 
-    return nearest
+    def closeness(self, rows: Iterable[Row]) -> dict[int, list[float]]:
+        """Return how close each entry comes to each word of the query. Only the local model can tell."""
+        if not (self._local and (texts := {row.id: self._text_of(row)[:_MAX_CHARS] for row in rows})):
+            return {}
+        return dict(zip(texts, self._local.closeness(self._query, list(texts.values()), STOP_WORDS), strict=False))
 
 
 def _units(embed: Callable[[], Iterable[Iterable[float]]], count: int) -> list[list[float]]:

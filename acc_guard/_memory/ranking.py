@@ -23,7 +23,9 @@ _CONVERSATION = 0.4
 _AROUND = 0.6
 _MEANING = 0.25
 """The share of the vectors in a score. At a half, a small model finds less than words alone do."""
-_POOL = 48
+_CLOSE_ALONE, _CLOSE_TOGETHER, _CLOSE_LABEL = 1.25, 3.75, 0.5
+"""What coming close to all the query's words is worth, alone and with the neighbours' words, and a label besides."""
+_POOL, _LEADERS = 48, 60
 _RELATED = 0.15
 """The share of the best score that an entry needs before it is taken for a later word on the same thing."""
 _UPDATES = 0.6
@@ -49,9 +51,15 @@ class Ranking:
     Neighbours are read at search time. No entry holds another's words, so forgetting one leaves nothing behind.
     """
 
-    def __init__(self, matcher: Matcher, query: list[str], nearness: Mapping[int, float]) -> None:
-        """Prepare a query. ``nearness`` holds the entries that are nearest in meaning, each with a figure up to 1."""
-        self._matcher, self._nearness, self._asked = matcher, nearness, len(query)
+    def __init__(
+        self,
+        matcher: Matcher,
+        query: list[str],
+        nearness: Mapping[int, float] = {},
+        closeness: Mapping[int, list[float]] = {},
+    ) -> None:
+        """Prepare a query. ``embeddings.Meaning`` gives the nearest entries, and the closeness of the ``leaders``."""
+        self._matcher, self._nearness, self._closeness, self._asked = matcher, nearness, closeness, len(query)
         self._weights = dict(islice(matcher.weights(query).items(), search_index.MAX_TERMS))
         self._labels = [f" {search_index.LABEL.format(word)} " for word in self._weights]
         self._terms = [(f" {word} ", weight, search_index.is_date(word)) for word, weight in self._weights.items()]
@@ -71,6 +79,11 @@ class Ranking:
         """Return the likeliest of the entries that have these marks, hidden or not."""
         return self._ranked(self._matcher.candidates(self._weights, (), marks)[:_POOL])
 
+    def leaders(self, ranked: list[Ranked]) -> Iterator[Row]:
+        """Yield the best entries and their neighbours, which are worth comparing with the query word by word."""
+        for _, row in ranked[:_LEADERS]:
+            yield from (row, *(self._rows[id_] for id_ in self._beside(row.id)))
+
     def _ranked(self, seeds: list[int]) -> list[Ranked]:
         rows = {row.id: row for row in self._matcher.rows(seeds)}
         usual_length = sum(row.words.count(" ") for row in rows.values()) / (len(rows) or 1)
@@ -87,7 +100,15 @@ class Ranking:
         if self._nearness:
             best = max(scores.values(), default=0.0) or 1.0
             scores = {id_: (1 - _MEANING) * own / best + _MEANING * self._meaning(id_) for id_, own in scores.items()}
-        ranked = [Ranked(score * self._boost(rows[id_]), rows[id_]) for id_, score in scores.items() if score > 0]
+        close = {id_: self._close(rows[id_]) for id_ in scores if id_ in self._closeness}
+        least = min(close.values(), default=0.0)
+        ranked = [
+            Ranked(
+                score * (_LABELLED if self._is_labelled(rows[id_]) else 1) + close.get(id_, least) - least, rows[id_]
+            )
+            for id_, score in scores.items()
+            if score > 0
+        ]
         return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
 
     def _with_update_first(self, ranked: list[Ranked]) -> list[Ranked]:
@@ -160,8 +181,17 @@ class Ranking:
         around = sum(share * self._nearness.get(neighbour, 0.0) for share, neighbour in self._context(id_))
         return self._nearness.get(id_, 0.0) + _AROUND * around
 
-    def _boost(self, row: Row) -> float:
-        return _LABELLED if any(label in row.words for label in self._labels) else 1.0
+    def _close(self, row: Row) -> float:
+        """Return what an entry earns for coming close to the query's words, itself or through its neighbours."""
+        own, around = self._closeness[row.id], filter(None, map(self._closeness.get, self._beside(row.id)))
+        together = map(max, zip(own, *around, strict=True))
+        return _CLOSE_ALONE * sum(own) + _CLOSE_TOGETHER * sum(together) + _CLOSE_LABEL * self._is_labelled(row)
+
+    def _beside(self, id_: int) -> list[int]:
+        return [other for offset, other in self._around.get(id_, {}).items() if offset <= 1]
+
+    def _is_labelled(self, row: Row) -> bool:
+        return any(label in row.words for label in self._labels)
 
     def _context(self, id_: int) -> Iterator[tuple[float, int]]:
         for offset, other in self._around.get(id_, {}).items():

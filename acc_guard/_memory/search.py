@@ -161,12 +161,16 @@ def _search(
         return []
     shelves = [(collection, part) for _, part in item_shelves(memory)]
     shelves += file_shelves(memory) if files and collection.file.is_saved else []
-    nearest = embeddings.nearness(memory, shelves, query, partial(_text_of, memory))
+    meaning = embeddings.Meaning(memory, shelves, query, partial(_text_of, memory))
     asked, depth, read = search_index.query_words(query), 0, cache(partial(item_at, memory, archived=archived))
+    closeness: dict[int, list[float]] = {}
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
         with collection.file.reading() as connection:
-            ranked, is_all = Ranking(Matcher(connection, shelves), asked, nearest(connection, limit)).best(limit, depth)
+            ranking = Ranking(Matcher(connection, shelves), asked, meaning.nearest(connection, limit), closeness)
+            ranked, is_all = ranking.best(limit, depth)
+        if not closeness and (closeness := meaning.closeness(ranking.leaders(ranked))):
+            continue
         hits = _hits_from(read, ranked, limit)
         if is_all or len(hits) >= limit:
             return hits[:limit]
@@ -189,7 +193,7 @@ def look_up(memory: AgentRecords, query: str, limit: int, seconds: float) -> lis
     try:
         with collection_of(memory).file.reading(_CLOSING_SECONDS) as connection:
             connection.set_progress_handler(lambda: clock.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
-            passages, items = (Ranking(Matcher(connection, each), asked, {}) for each in (files, item_shelves(memory)))
+            passages, items = (Ranking(Matcher(connection, each), asked) for each in (files, item_shelves(memory)))
             found = passages.marked(search_index.FIX), items.marked(), passages.marked(search_index.AGAINST)
             return list({row.id: row for ranked in found for _, row in ranked[:limit]}.values())
     except StoreError:

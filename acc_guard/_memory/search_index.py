@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from acc_guard import _words
 from acc_guard._memory import tables
 from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item, item_of
 from acc_guard._memory.sentences import sentences
@@ -19,7 +20,7 @@ from acc_guard._records.episode import UNDATED, Episode, Fact
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.index import SHARED, Collection, Entry, Outdated, Part, Source, split_source
 from acc_guard._store.index_search import Shelf
-from acc_guard._words import STOP_WORDS, UNSPACED, stem, terms
+from acc_guard._words import UNSPACED, stem, terms
 
 # No text gives a word that mixes Chinese with ASCII, so these match only what they are meant to.
 FIX, AGAINST = "解0", "反0"
@@ -36,7 +37,7 @@ _MORE_STOP_WORDS = """
     hers herself him himself his how just kind kinds ll m many might more most much must no nor not other out own re
     same shall she should some such those through too type types ve very where who whom whose why would yours
 """
-_STOP_WORDS = STOP_WORDS | frozenset(_MORE_STOP_WORDS.split())
+STOP_WORDS = _words.STOP_WORDS | frozenset(_MORE_STOP_WORDS.split())
 _CHINESE_STOP_WORDS = re.compile("为什么|什么|怎么样?|如何|哪[里个些]?|我们|是否|[的了吗呢吧啊是在和我你]")
 _CHARACTER = re.compile(f"[{UNSPACED}]")
 _LABEL = re.compile(r"\W{0,3}((?:\w{1,30} ){0,2}\w{1,30})\W{0,2}(?:: |\uff1a)")
@@ -76,13 +77,13 @@ def query_words(query: str) -> list[str]:
     if not query.isascii():
         # What stands alone between Chinese stop words is a word of one character.
         found += terms(_CHINESE_STOP_WORDS.sub(" ", query))
-    significant = [word for word in found if word not in _STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
+    significant = [word for word in found if word not in STOP_WORDS and not _CHINESE_STOP_WORDS.fullmatch(word)]
     return list(dict.fromkeys([*_dates(query)[:6], *map(stem, significant or found)]))[: 4 * MAX_TERMS]
 
 
 def plain_words(words: str) -> list[str]:
     """Return an entry's first words, without its marks and stop words."""
-    return [word for word in dict.fromkeys(words.split()) if word not in _STOP_WORDS and not _MARK.match(word)][
+    return [word for word in dict.fromkeys(words.split()) if word not in STOP_WORDS and not _MARK.match(word)][
         :MAX_TERMS
     ]
 
