@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from acc_guard._memory import tables
-from acc_guard._memory.agent_records import AgentRecords
+from acc_guard._memory.agent_records import AgentRecords, AllScopes
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import RecordError
 
@@ -27,11 +27,14 @@ class Checkpoint:
             stored = dict(memory.repository.records.get(self._key) or {})
         self._history = memory.repository.history.changes(str(stored.get("history", "")))
         self._records = memory.repository.records.changes(str(stored.get("records", "")))
-        self.is_current = stored.get("conditions") == self._conditions and all(
-            keys is not None and not any(map(self._is_news, keys)) for keys in (self._history.keys, self._records.keys)
-        )
-        self.result: Any = stored.get("result") if self.is_current else None
-        """What was saved with the checkpoint, if that is current."""
+        changed = [each.keys for each in (self._history, self._records) if each.keys is not None]
+        news = (key for keys in changed for key in keys if self._is_news(key) and not _is_trace(key))
+        self.is_current = stored.get("conditions") == self._conditions and len(changed) == 2 and not any(news)
+        self._filing, self.result = stored.get("filing"), stored.get("result") if self.is_current else None
+        """What was saved with the checkpoint, unless anything has changed."""
+        if self.is_current and any(map(_is_trace, changed[1])):
+            # A hit of a search changes only its item's strength, which gives the evolution nothing to do.
+            self.is_current, self.result = self._filing == self._read_filing(), None
         self._inputs = set() if self.is_current else self._read_inputs()
 
     def save(self, result: object) -> None:
@@ -39,12 +42,12 @@ class Checkpoint:
         records, cursor = self._memory.repository.records, self._records.cursor
         if not self.is_current:
             # The work writes records, so their cursor is taken after it, unless others have added some meanwhile.
-            cursor = records.changes("").cursor
+            cursor, self._filing = records.changes("").cursor, self._read_filing()
             if not self._read_inputs() <= self._inputs:
                 return
         reached = {"history": self._history.cursor, "records": cursor, "conditions": self._conditions, "result": result}
         with suppress(RecordError):
-            records.update(self._key, lambda _: reached)
+            records.update(self._key, lambda _: reached | {"filing": self._filing})
 
     def _is_news(self, key: str) -> bool:
         if key.startswith(tables.EPISODES):
@@ -53,6 +56,11 @@ class Checkpoint:
                 return (data.get("kind"), data.get("text")) != ("event", OWN_EVENT)
         return not key.startswith((tables.LOCAL, tables.GROWTH))
 
+    def _read_filing(self) -> str:
+        """Return a digest of what the evolution reads in the traces."""
+        traces = AllScopes.of(self._memory).traces().values()
+        return digest([[each.id, each.room, each.filed_by, each.distilled, bool(each.archived_at)] for each in traces])
+
     def _read_inputs(self) -> set[str]:
         """Return a digest of each record that the work reads and does not write."""
         records = self._memory.repository.records
@@ -60,3 +68,7 @@ class Checkpoint:
         facts = (data for place in (tables.FACTS, tables.SCOPES) for _, data in records.scan(place))
         imported = (digest(data.get("id"), data.get("text")) for data in facts if data.get("source"))
         return {*imported, *(digest(data) for place in places for _, data in records.scan(place))}
+
+
+def _is_trace(key: str) -> bool:
+    return tables.plain(key).startswith(tables.TRACES)

@@ -207,7 +207,7 @@ class _Steps:
 
     def _alert(self) -> None:
         checkpoint = self._checkpoint
-        curves = checkpoint.result if checkpoint and self._is_idle else notes.curves(self._memory)
+        curves = (checkpoint and checkpoint.result) or notes.curves(self._memory)
         fading = notes.fading(curves, self._repository.settings)
         self._result |= {"fading": fading[:_FADING], "fading_total": len(fading)}
         # A model that was asked anything may have more to answer.

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from acc_guard import Guard
+from acc_guard._memory import evolution
 from examples import lesson_to_memory
 from tests.store.parts import heal
 
@@ -115,6 +116,19 @@ def test_alerts_are_shown_but_not_when_quiet(cli, box):
     [fact] = cli.json("upkeep")["fading"]
     assert cli.json("memory", "show", fact)["sources"][0]["id"] == note.id
     assert ("memory review" in " ".join(cli("upkeep").out.split()), cli("upkeep", "--quiet").out) == (True, "")
+
+
+def test_a_hit_renews_an_item_and_sets_off_no_evolution(cli, box, monkeypatch):
+    note = Guard().memory.add("Lesson and design decision: keep one queue.")
+    box.clock.advance(timedelta(days=11))
+    assert cli.json("upkeep")["fading"]
+    runs, evolve = [], evolution.evolve
+    monkeypatch.setattr(evolution, "evolve", lambda memory: runs.append(1) or evolve(memory))
+    assert Guard().memory.search("queue")
+    assert ([cli.json("upkeep")["fading"] for _ in range(2)], runs) == ([[], []], [])
+    cli.json("memory", "archive", note.id)
+    cli.json("upkeep")
+    assert runs == [1]
 
 
 @pytest.mark.slow
