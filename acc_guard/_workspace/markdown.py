@@ -6,7 +6,7 @@ A line in a code fence or a comment is never a heading, a label or a mark.
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -137,7 +137,8 @@ def _after_front_matter(lines: list[str]) -> int:
 
 _LABEL = re.compile(
     r" ?(?P<bullet>[-*+][ \t]+)?(?:[^\w\s*`#|>\[(\"'-]{1,3} ?)?"
-    r"(?:(?:\*\*|__)(?P<bold>[^*\n]{1,120}?)(?:(?:\*\*|__) ?[:：]|[:：] ?(?:\*\*|__)|(?P<alone>\*\*$))"
+    r"(?:(?:\*\*|__)(?P<bold>[^*\n]+?)"
+    r"(?:(?:\*\*|__)(?: ?[(（][^()（）]{0,40}[)）])? ?[:：]|[:：] ?(?:\*\*|__)|(?P<alone>\*\*$))"
     r"|(?P<plain>[^\W\d][\w /()'’#-]{0,40})(?::(?=\s|$|[^\x00-\x7f])|：))[ \t]*"
 )
 _RULE = re.compile(r" {0,3}(?:-{3,}|\*{3,}|_{3,})")
@@ -153,6 +154,8 @@ class Field(NamedTuple):
     label: str
     """The label as it is written, or "" for text that has none."""
     text: str
+    line: int = 0
+    """The line on which it starts, counted from 0."""
 
 
 class Vocabulary:
@@ -174,23 +177,28 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("\xa0", " ")
 
 
-def fields(body: str, role_of: Callable[[str], str], *, one_line: Iterable[str] = ()) -> list[Field]:
+def fields(body: str, role_of: Callable[[str], str], *, one_line: Container[str] = ()) -> list[Field]:
     """Return the labelled values of a :func:`tidy` text. Each runs to the next label, unless it is ``one_line``."""
-    found: list[tuple[str, str, list[str]]] = [("", "", [])]
-    fenced, in_list, short = fenced_lines(body), True, set(one_line)
+    found = (field._replace(text=field.text.strip()) for field in whole_fields(body, role_of, one_line))
+    return [field for field in found if field.label or field.text]
+
+
+def whole_fields(body: str, role_of: Callable[[str], str], short: Container[str]) -> list[Field]:
+    """Return the fields with all their blanks, after the text above the first label, which may be empty."""
+    found: list[tuple[str, str, list[str], int]] = [("", "", [], 0)]
+    fenced, in_list = fenced_lines(body), True
     for number, line in enumerate(body.split("\n")):
         match = None if number in fenced else _LABEL.match(line)
         label = (match["bold"] or match["plain"]).strip() if match else ""
         role = role_of(label) if label else ""
         if match and _starts_field(match, role, in_list or found[-1][0] in short):
-            found.append((role, label, [line[match.end() :]]))
+            found.append((role, label, [line[match.end() :]], number))
             in_list = bool(match["bullet"])
         elif found[-1][0] in short and line.strip() and any(found[-1][2]):
-            found.append(("", "", [line]))
+            found.append(("", "", [line], number))
         else:
             found[-1][2].append(line)
-    made = (Field(role, label, "\n".join(lines).strip()) for role, label, lines in found)
-    return [field for field in made if field.label or field.text]
+    return [Field(role, label, "\n".join(lines), number) for role, label, lines, number in found]
 
 
 def _starts_field(match: re.Match[str], role: str, in_list: bool) -> bool:

@@ -6,15 +6,16 @@ No text is lost: what belongs to no field is kept as a note.
 import re
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from acc_guard import _dates
 from acc_guard._failures.untrusted import JOINERS, clean
 from acc_guard._records.pattern import Severity, trimmed_whys
-from acc_guard._workspace.markdown import fenced_lines, open_fence
+from acc_guard._workspace.markdown import fenced_lines, open_fence, whole_fields
 
 # What people call the fields, and how they spell the short ones.
 
@@ -228,14 +229,10 @@ def _dedented(lines: Sequence[Line]) -> Sequence[Line]:
 # From labels and items to fields.
 
 SHORT = ("date", "severity", "status")
-_LEAD = r"(?P<bullet>[-+*] +|\d\d?[.)] +)?[^\w\s*_|#>&-]{0,3} ?"
-_BOLD = re.compile(
-    _LEAD + r"(\*\*|__)(?P<label>[^*]+?)(?P<in>[:：]?) ?\2(?: ?[(（][^()（）]{0,40}[)）])? ?(?P<out>[:：]?)"
+_HEADING_OR_ROW = re.compile(
+    r"#{1,6}[ \t]+(?:\d\d?[.)、] ?(?!why))?([^:：]+)[:：]?(.*)|\|([^|]{1,40})\|([^|]*)\|", re.IGNORECASE
 )
-_PLAIN = re.compile(_LEAD + r"(?P<label>[^:：*|]{1,40})[:：]")
-_HEADING = re.compile(r"#{1,6}[ \t]+(?:\d\d?[.)、] ?(?!why))?(?P<label>[^:：]+)[:：]?", re.IGNORECASE)
-_ROW = re.compile(r"\|(?P<label>[^|]{1,40})\|(?P<value>[^|]*)\|")
-_NEXT_ON_LINE = re.compile(r"[ \t　|·,;]{1,9}(?=\*\*[^*]{1,40}(?:\*\*[:：]|[:：]\*\*))")
+_NEXT_ON_LINE = re.compile(r"[ \t　|·,;]{1,9}\*\*([^*]{1,40})(?:\*\*[:：]|[:：]\*\*) ?")
 _WHY = re.compile(
     r"[*_]{0,2}(?:(?:why|为什么) ?#?(?P<after>\d\d?)|(?P<before>\d\d?)(?:st|nd|rd|th) why)(?![^\W_]|-)[*_]{0,2}[?？]?"
     r"(?: ?[:：.)→—–-])?(?:\*\*(?= |\Z))?[ \t]*|(?:\*\*)?(?:why|为什么)[?？:：]+(?:\*\*)?[ \t]*(?:(?:→|->) *)?",
@@ -243,34 +240,25 @@ _WHY = re.compile(
 )
 
 
-@dataclass
-class _Part:
-    label: str
-    name: str | None
-    style: str
-    lines: list[Line] = field(default_factory=list)
-
-
 def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
     """Return the fields that the body states, and under ``notes`` all text that belongs to none."""
     values: dict[str, Any] = {}
     notes: list[tuple[str, str]] = []
     reasons: dict[str, list[_Item]] = {"cause": [], "whys": []}
-    for part in _parts(body):
-        name = part.name
+    for name, label, lines, _ in _parts(body, SHORT):
         if name in SHORT:
-            notes += _take_short(name, part, values, ours)
+            notes += _take_short(name, _prose_in(lines), values, ours)
         elif name in reasons:
             values["whys"] = ()
-            reasons[name] += _items_in(part.lines)
+            reasons[name] += _items_in(lines)
         elif name == "symptoms":
-            values[name] = (*values.get(name, ()), *filter(None, (item.text for item in _items_in(part.lines))))
+            values[name] = (*values.get(name, ()), *filter(None, (item.text for item in _items_in(lines))))
         elif name:
-            written = [item.lines for item in _items_in(part.lines)]
-            is_open = len(written) == 1 and len(written[0]) == 1 and is_placeholder(written[0][0].text)
-            values[name] = "\n".join(filter(None, (values.get(name), "" if is_open else _prose_in(part.lines))))
-        elif (text := _prose_in(part.lines)) or part.style:
-            notes.append((unescape(part.label), text))
+            written = [line.text for item in _items_in(lines) for line in item.lines]
+            is_open = len(written) == 1 and is_placeholder(written[0])
+            values[name] = "\n".join(filter(None, (values.get(name), "" if is_open else _prose_in(lines))))
+        elif (text := _prose_in(lines)) or label:
+            notes.append((unescape(label) or "Notes", text))
     if "whys" in values:
         values["whys"], conclusion = _chain(reasons["cause"], reasons["whys"])
         notes += [("Conclusion", conclusion)] * bool(conclusion)
@@ -280,34 +268,54 @@ def fields_in(body: str, *, ours: bool = False) -> dict[str, Any]:
     return values
 
 
-def sections_in(body: str) -> list[tuple[str | None, str]]:
-    """Cut the body before each line that looks like a label, and name each part's field. Callers check the guess."""
-    found: list[tuple[str | None, list[str]]] = []
-    for raw, line in zip(body.split("\n"), lines_of(body), strict=True):
-        label = None if line.is_code else _label(line.text)
-        if label and (label.name or (label.style in ("bold", "heading") and not _WHY.match(label.label))):
-            found.append(("whys" if label.name == "cause" else label.name, [raw]))
-        elif found:
-            found[-1][1].append(raw)
+def sections_in(body: str) -> list[tuple[str, str]]:
+    """Cut the body before each label, and name each part's field."""
+    starts = [(start, "whys" if name == "cause" else name) for name, _, _, start in _parts(body, ())]
+    raw = body.split("\n")
+    spans = pairwise([*starts, (len(raw), "")])
+    return [(name, "\n".join(raw[start:end])) for (start, name), (end, _) in spans if start < end]
+
+
+def _parts(body: str, short: Container[str]) -> Iterator[tuple[str, str, list[Line], int]]:
+    """Yield each section's field, its label, its lines from after the label on, and where it starts."""
+    lines = [line if line.is_code else Line(_with_bold_label(line.text)) for line in lines_of(body)]
+    for name, label, text, start in whole_fields("\n".join(line.text for line in lines), _role, short):
+        own = [lines[index]._replace(text=line) for index, line in enumerate(text.split("\n"), start)]
+        if name == "why":
+            yield "whys", label, [Line(f"- {label}: {own[0].text}"), *own[1:]], start
         else:
-            found.append((None, [raw]))
-    return [(name, "\n".join(lines)) for name, lines in found]
+            yield name, label, own if label else [Line(""), *own], start
 
 
-def _take_short(name: str, part: _Part, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
-    """Put a date, severity or status into ``values``, and yield notes with whatever else its section says."""
-    lines = [line for line in part.lines if line.text or line.is_code]
-    first = _prose_in(lines[:1])
-    value, is_all = short_value(name, first)
-    if ours and name == "status" and len(first) > 1 and first[0] == first[-1] == "`":
-        value, is_all = first[1:-1], True
+def _with_bold_label(line: str) -> str:
+    """Return a subheading or a table's row of two cells as a labelled line, and any other line as it is."""
+    if not (match := _HEADING_OR_ROW.fullmatch(line)):
+        return line
+    label, value = (part.strip() for part in match.groups() if part is not None)
+    label = label.replace("*", "").strip()
+    return f"**{label}**: {value.removeprefix('**').strip()}" if field_of(label) or match[1] else line
+
+
+def _role(label: str) -> str:
+    return field_of(label) or ("why" if _WHY.fullmatch(label) else "")
+
+
+def _take_short(name: str, text: str, values: dict[str, Any], ours: bool) -> Iterator[tuple[str, str]]:
+    """Put a date, severity or status into ``values``, and yield a note if its line says more."""
+    if "`" not in text and (more := _NEXT_ON_LINE.search(text)):
+        text, rest = text[: more.start()], text[more.end() :]
+        if (following := field_of(more[1])) in SHORT:
+            yield from _take_short(following, rest, values, ours)
+        else:
+            yield more[1], rest
+    value, is_all = short_value(name, text)
+    if ours and name == "status" and len(text) > 1 and text[0] == text[-1] == "`":
+        value, is_all = text[1:-1], True
     if value is not None:
         value = Severity(str(value)) if name == "severity" else value
         is_all &= values.setdefault(name, value) == value
     if not is_all:
-        yield f"{name.capitalize()} as written", first
-    if rest := _prose_in([Line(""), *lines[1:]]):
-        yield "Notes", rest
+        yield f"{name.capitalize()} as written", text
 
 
 def _chain(causes: list[_Item], whys: list[_Item]) -> tuple[tuple[str, ...], str]:
@@ -327,66 +335,3 @@ def _chain(causes: list[_Item], whys: list[_Item]) -> tuple[tuple[str, ...], str
         else:
             found += [*[""] * (place - len(found) - 1 if place <= 20 else 0), answer]
     return trimmed_whys(found), "\n".join(filter(None, (item.text for item in causes))) if whys else ""
-
-
-def _parts(body: str) -> list[_Part]:
-    lines = [piece for line in lines_of(body) for piece in _split(line)]
-    labels = [None if line.is_code else _label(line.text) for line in lines]
-    marked = {label.name for label in labels if label and label.style in ("bold", "heading")}
-    parts = [_Part("Notes", None, "", [Line("")])]
-    for line, label in zip(lines, labels, strict=True):
-        current = parts[-1]
-        why = None if line.is_code else _WHY.match(line.text.lstrip("#-+ ").removeprefix("* "))
-        if why and line.text[0] not in " \t" and (current.name in ("cause", "whys") or (label and not label.name)):
-            is_bullet = line.text[:2] in ("- ", "* ", "+ ")
-            if current.name in ("cause", "whys") or not is_bullet or current.style in ("", "bold bullet"):
-                if current.name not in ("cause", "whys"):
-                    parts.append(_Part("", "whys", label.style if label else "plain", [Line("")]))
-                parts[-1].lines.append(line if is_bullet else Line("- " + line.text.lstrip("# ")))
-                continue
-        if label and _starts_section(label, current, marked):
-            parts.append(label)
-        else:
-            current.lines.append(line)
-    return parts
-
-
-def _starts_section(label: _Part, current: _Part, marked: set[str | None]) -> bool:
-    """Return whether a label starts a section. A bullet such as "Status: 500" under the symptoms is a symptom."""
-    if label.style in ("bold", "heading"):
-        return True
-    is_level = current.style in ("", label.style) or current.name in SHORT
-    if label.name is None:
-        return is_level and label.style == "bold bullet"
-    if label.name in marked or (label.name == "cause" and "whys" in marked):
-        return False
-    if is_level and (current.name in SHORT or not current.style or label.name not in SHORT):
-        return True
-    return label.name not in SHORT or short_value(label.name, label.lines[0].text)[0] is not None
-
-
-def _label(text: str) -> _Part | None:
-    if match := _ROW.fullmatch(text):
-        style, value = "row", match["value"]
-    elif match := _HEADING.match(text):
-        style, value = "heading", text[match.end() :]
-    elif text[:1] not in " \t" and (match := _BOLD.match(text) or _PLAIN.match(text)):
-        style, value = (
-            ("bold" if match.re is _BOLD else "plain") + " bullet" * bool(match["bullet"]),
-            text[match.end() :],
-        )
-    else:
-        return None
-    label = match["label"].strip("* \t")
-    name = field_of(label)
-    if match.re is _BOLD and not (match["in"] or match["out"] or (name and not value)):
-        return None
-    return _Part(label, name, style, [Line(value.strip().removeprefix("** "))])
-
-
-def _split(line: Line) -> list[Line]:
-    """Split a line that holds several short fields."""
-    label = None if line.is_code or line.text.count("**") < 4 or "`" in line.text else _label(line.text)
-    if label and label.style == "bold" and label.name in SHORT:
-        return [Line(piece) for piece in _NEXT_ON_LINE.split(line.text)]
-    return [line]
