@@ -2,9 +2,7 @@
 
 A lock ends with its process, however that ends. Its file lies in the store's folder, never in a user's workspace.
 Where the file cannot be made, or the file system has no locks, the work goes ahead without one.
-
-Most work locks through filelock. Hooks, the ledger and the thread that syncs a shared store ask the system directly,
-since filelock would add about 25 ms to a hook event, and has no shared lock.
+It asks the system directly, since filelock would add about 25 ms to a hook event, and has no shared lock.
 """
 
 import errno
@@ -13,7 +11,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
@@ -28,29 +26,12 @@ _POLL_SECONDS = 0.005
 _TIDY_AFTER_SECONDS = 3600
 
 
-@contextmanager
-def locked(store: Path, subject: Path | str, *, seconds: float | None = None) -> Iterator[None]:
+def locked(store: Path, subject: Path | str, *, seconds: float | None = None) -> AbstractContextManager[None]:
     """Hold the store's lock for a subject, which is a path or the name of a job. Raises TimeoutError."""
     path = store / "locks" / f"{digest(str(subject.resolve()) if isinstance(subject, Path) else subject)}.lock"
     with suppress(OSError):
         make_folders(store, path.parent)
-    with _holding(path, lambda file: locked_open_file(file, subject, seconds=seconds)):
-        yield
-
-
-def locked_open_file(
-    file: FileIO, subject: Path | str, *, seconds: float | None = None
-) -> AbstractContextManager[None]:
-    """Hold the lock on an open file. Raises TimeoutError, which names the subject."""
-    # The class FileLock would add an audit hook to the user's process, which stays and can make ``os.fork`` raise.
-    from filelock import lock_descriptor, unlock_descriptor
-
-    return _locked(file, lambda each: lock_descriptor(each, blocking=False), unlock_descriptor, subject, seconds)
-
-
-def locked_file(path: Path, *, seconds: float | None = None) -> AbstractContextManager[None]:
-    """Hold the lock on a file that exists for nothing else, without loading filelock. Raises TimeoutError."""
-    return _holding(path, lambda file: _locked(file, _lock, _unlock, path, seconds))
+    return locked_file(path, subject, seconds=seconds)
 
 
 def timed_out(subject: Path | str, seconds: float) -> TimeoutError:
@@ -58,14 +39,15 @@ def timed_out(subject: Path | str, seconds: float) -> TimeoutError:
 
 
 @contextmanager
-def _holding(path: Path, lock: Callable[[FileIO], AbstractContextManager[None]]) -> Iterator[None]:
+def locked_file(path: Path, subject: Path | str = "", *, seconds: float | None = None) -> Iterator[None]:
+    """Hold the lock on a file that exists for nothing else. Raises TimeoutError."""
     with ExitStack() as stack:
         try:
             file = stack.enter_context(_opened(path))
         except OSError:
             pass
         else:
-            stack.enter_context(lock(file))
+            stack.enter_context(locked_open_file(file, subject or path, seconds=seconds))
         yield
 
 
@@ -78,13 +60,12 @@ def _opened(path: Path) -> FileIO:
 
 
 @contextmanager
-def _locked(
-    file: FileIO, lock: Callable[[int], bool], unlock: Callable[[int], None], subject: Path | str, seconds: float | None
-) -> Iterator[None]:
+def locked_open_file(file: FileIO, subject: Path | str, *, seconds: float | None = None) -> Iterator[None]:
+    """Hold the lock on an open file, whose position this may move. Raises TimeoutError, which names the subject."""
     seconds = LOCK_SECONDS if seconds is None else seconds
     deadline, is_busy = time.monotonic() + seconds, False
     with suppress(OSError):
-        while (is_busy := not lock(file.fileno())) and time.monotonic() < deadline:
+        while (is_busy := not _lock(file.fileno())) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
     if is_busy:
         raise timed_out(subject, seconds)
@@ -94,19 +75,21 @@ def _locked(
         # Closing the file is not enough, since a child that has just been forked has it open too.
         if not file.closed:
             with suppress(OSError):
-                unlock(file.fileno())
+                _unlock(file.fileno())
 
 
 if sys.platform == "win32":
     import msvcrt
 
     def _lock(descriptor: int, *, shared: bool = False) -> bool:
+        os.lseek(descriptor, 0, os.SEEK_SET)  # Windows locks the byte at the file's position.
         with suppress(PermissionError):
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
             return True
         return False
 
     def _unlock(descriptor: int) -> None:
+        os.lseek(descriptor, 0, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
 
 else:

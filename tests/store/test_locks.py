@@ -11,11 +11,11 @@ import pytest
 from acc_guard._store.locks import locked, locked_file
 
 
-def through_filelock(store, seconds):
+def of_the_store(store, seconds):
     return locked(store, "a job", seconds=seconds)
 
 
-each_kind = pytest.mark.parametrize("lock", [through_filelock, locked_file])
+each_kind = pytest.mark.parametrize("lock", [of_the_store, locked_file])
 
 
 @each_kind

@@ -80,7 +80,7 @@ def test_a_second_one_leaves_the_work_to_the_first(cli):
 @pytest.mark.parametrize("without_locks", [False, True])
 def test_several_at_once_count_everything_once(cli, without_locks):
     transcript("chat.jsonl", 40)
-    unlock = "import filelock; filelock.lock_descriptor = lambda *_, **__: True; " * without_locks
+    unlock = "from acc_guard._store import locks; locks._lock = lambda *_, **__: True; " * without_locks
     script = f"{unlock}from acc_guard._cli import main; main(['upkeep', 'chat.jsonl', '--quiet'])"
     workers = [subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) for _ in range(3)]
     assert [b"Traceback" in worker.communicate()[1] for worker in workers] == [False] * 3
