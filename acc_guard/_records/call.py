@@ -128,6 +128,9 @@ class WriteRecord:
     inside: list[str] = field(default_factory=list)
     """The ids of held writes that were made inside this one."""
 
+    extra: Json = field(default_factory=dict)
+    """The fields of a newer release, which are written back."""
+
     @property
     def is_open(self) -> bool:
         return self.state in ("running", "unknown")
@@ -135,7 +138,7 @@ class WriteRecord:
     def erase_words(self) -> None:
         """Keep only the digests by which an exact repeat is recognised."""
         self.summary, self.conversation, self.script, self.result, self.result_form = self.tool, "", "", None, ""
-        self.words, self.targets, self.amounts, self.texts = [], {}, {}, {}
+        self.words, self.targets, self.amounts, self.texts, self.extra = [], {}, {}, {}, {}
 
     def public(self) -> Write:
         return Write(
@@ -149,7 +152,7 @@ class WriteRecord:
 
     def to_json(self) -> Json:
         fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS.get(name, ...)}
-        return {"record": "write", "format": FORMAT, **fields}
+        return {"record": "write", "format": FORMAT} | fields.pop("extra", {}) | fields
 
     @classmethod
     def from_json(cls, data: Json) -> "WriteRecord":
@@ -157,7 +160,8 @@ class WriteRecord:
         try:
             if data["format"] != FORMAT or data["state"] not in STATES:
                 raise ValueError("it has a newer format; upgrade acc-guard")
-            record = cls(**{name: value for name, value in data.items() if name in cls.__dataclass_fields__})
+            extra = {name: data[name] for name in data.keys() - _DEFAULTS.keys() - {"record", "format"}}
+            record = cls(**{name: data[name] for name in data.keys() & _DEFAULTS.keys()} | {"extra": extra})
             if datetime.fromisoformat(record.at).tzinfo is None or not isinstance(record.until, int | float):
                 raise ValueError("its times are damaged")
             return record

@@ -301,7 +301,7 @@ def ledger(request, cli, box):  # noqa: F811
 def test_a_frozen_ledger_has_every_state_and_is_read_whole(ledger):
     writes = writes_of(Path(".acc-guard").resolve())
     assert {(write["state"], first_problem("write", write)) for write in writes} == {(state, None) for state in STATES}
-    assert [write.to_json() for write in parts_of(writes)] == writes
+    assert [(write.to_json(), write.extra) for write in parts_of(writes)] == [(write, {}) for write in writes]
 
 
 def test_a_frozen_ledger_lists_the_same_and_is_sound(ledger, cli):  # noqa: F811

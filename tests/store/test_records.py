@@ -11,6 +11,7 @@ from acc_guard import Fix, Guard, self_heal
 from acc_guard._records.codec import kind_of
 from acc_guard._schemas import first_problem
 from acc_guard._store.disk import DiskStore
+from tests.cli.bank import Bank
 from tests.store.parts import counts, fail, guard_on, heal, sql
 from tests.support.agents import Setup, call
 
@@ -65,6 +66,17 @@ def test_unknown_fields_survive_a_rewrite(store):
     assert (fix["wins"], pattern["count"]) == (2, 2)
     assert fix["later"] == pattern["later"] == {"deep": [1, None]}
     assert fix["changes"][0]["later"] == 1
+
+
+def test_unknown_fields_of_a_write_survive_a_rewrite_and_go_with_its_words(store):
+    bank = Bank(guard_on(store))
+    id_ = bank.lose("A-17")
+    sql(store, "UPDATE Ledger SET value = json_set(value, '$.later', 'word') WHERE key LIKE 'write/%'", name="writes")
+    query = "SELECT json_extract(value, '$.later') FROM Ledger WHERE key LIKE 'write/%'"
+    guard_on(store).settle(id_, happened=True)
+    assert sql(store, query, name="writes") == [("word",)]
+    guard_on(store).forget(scope="support")
+    assert sql(store, query, name="writes") == [(None,)]
 
 
 def test_newer_format_is_read_and_never_rewritten(store, warnings):
