@@ -31,7 +31,7 @@ class Listener:
         """Take note of something skipped. ``place`` is empty for a whole file, and ``reason`` never quotes the file."""
 
     def advanced(self, size: int, /) -> None:
-        """Take note that so many more bytes were read. Those that a mark spares are not counted."""
+        """Take note that so many more bytes were read."""
 
 
 # One JSON value of a transcript, and the limits that keep its parsing small.

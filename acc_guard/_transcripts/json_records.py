@@ -26,29 +26,20 @@ from acc_guard._transcripts.source import CHUNK, Source
 PAUSE = object()
 """Comes in place of a record where the position is exact: all before it has been handed over, and nothing after."""
 
-_TAIL = 4096
 _RECORD_START = re.compile(rb'\{"(?:type": ?"(?:message|user|assistant)"|parentUuid"|traceSchema")')
 
 
 @dataclass(slots=True)
 class Position:
-    """Represents a place in the decompressed text, with checksums of all before it and of its last ``tail`` bytes."""
+    """Represents a place in the decompressed text, with a checksum of all before it."""
 
     offset: int = 0
     line: int = 1
     crc: int = 0
-    tail: int = 0
-    tail_crc: int = 0
 
     def advance(self, data: bytes) -> None:
-        if data:
-            self.offset += len(data)
-            self.crc = zlib.crc32(data, self.crc)
-            # A line end alone would match in any file.
-            short = len(data) < _TAIL and self.tail < 4 * _TAIL
-            tail = data[-_TAIL:]
-            self.tail_crc = zlib.crc32(tail, self.tail_crc if short else 0)
-            self.tail = len(tail) + (self.tail if short else 0)
+        self.offset += len(data)
+        self.crc = zlib.crc32(data, self.crc)
 
 
 def line_records(

@@ -22,7 +22,6 @@ Marks = Callable[[str], Json | None]
 VERSION = 1
 
 _HEAD = 4096
-_SMALL = 1 << 16
 # The first line that tells one conversation from another: a system prompt does not.
 _FIRST_DISTINCT_LINE = re.compile(rb'"(?:session|traceId|user|human|HumanMessage)"[^\r\n]*')
 
@@ -68,28 +67,18 @@ class FileMark:
             self._key = own_key
         elif not (mark := usable(marks(self._key), *names)):
             return
-        position = Position(*(mark[name] for name in names))
-        renamed = mark.get("name") != self._name
-        if renamed:
+        position, document = Position(*(mark[name] for name in names)), bool(mark.get("document"))
+        if mark.get("name") != self._name:
             self._key = own_key
-        if mark.get("stamp") == self._source.stamp and not renamed:
+        elif mark.get("stamp") == self._source.stamp:
             self.unchanged = True
-        elif self._follows(
-            position, document=bool(mark.get("document")), thorough=renamed or position.offset <= _SMALL
-        ):
+            return
+        # A document grows in its middle, so one that has changed is read from the start.
+        if self._source.skip(max(position.offset, 0)) == position.crc and not (document and self._source.peek(1)):
             self.position, self.formats, self.threads = position, mark["formats"], mark["threads"]
-            self.document = bool(mark.get("document"))
+            self.document = document
         else:
             self._source.rewind()
-
-    def _follows(self, position: Position, *, document: bool, thorough: bool) -> bool:
-        source = self._source
-        if not 0 <= position.tail <= position.offset:
-            return False
-        if source.plain and source.stamp[0] > position.offset and not (document or thorough):
-            return source.checksum(position.offset - position.tail, position.offset) == position.tail_crc
-        # A document grows in its middle, so one that has changed is read from the start.
-        return source.checksum(0, position.offset) == position.crc and not (document and source.peek(1))
 
 
 _CLOCKS_DIFFER = 60

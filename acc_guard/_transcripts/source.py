@@ -66,16 +66,11 @@ class _Buffered:
 
 
 class Source:
-    """Represents an open transcript.
-
-    ``stamp`` is its size and time of change, or empty for a pipe. Only ``plain`` ones seek.
-    """
+    """Represents an open transcript. ``stamp`` is its size and time of change, or empty for a pipe."""
 
     def __init__(self, path: Path, listener: Listener) -> None:
         self.path = path
         self.listener = listener
-        self._counted = self._taken = 0
-        self.plain = self.compressed = False
 
     def __enter__(self) -> Self:
         try:
@@ -102,30 +97,18 @@ class Source:
 
     def read(self, size: int = CHUNK) -> bytes:
         """Return some bytes, or none at the end."""
-        data = self._text.read(size)
-        step = len(data) if self.plain else self._taken - self._counted
-        self._counted = self._taken
-        if step:
-            self.listener.advanced(step)
-        return data
+        return self._text.read(size)
 
-    def checksum(self, start: int, end: int) -> int | None:
-        """Return the checksum of a range, or None if the file is shorter. Reading goes on after that range."""
-        at, crc = 0, 0
-        if self.plain:
-            self._file.seek(at := start)
-            self._text = _Buffered(self._take)
-        while at < end:
-            if not (data := self._text.read(min(CHUNK, end - at))):
-                return None
-            crc = zlib.crc32(data[max(start - at, 0) :], crc)
-            at += len(data)
-        self._counted = self._taken
-        return crc
+    def skip(self, size: int) -> int | None:
+        """Move past so many bytes, and return their checksum, or None if the file is shorter."""
+        crc = 0
+        while size and (data := self.read(min(CHUNK, size))):
+            crc, size = zlib.crc32(data, crc), size - len(data)
+        return None if size else crc
 
     def rewind(self) -> None:
+        self.listener.advanced(-self._file.tell())
         self._file.seek(0)
-        self._counted = self._taken = 0
         self._start()
 
     def pass_over(self, line: int, reason: str) -> None:
@@ -145,14 +128,13 @@ class Source:
         if (encoding := encoding_of(self._text.peek(4))) != "utf-8-sig":
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             self._text = _Buffered.of(decoder.decode(data).encode() for data in iter(self._text.read, b""))
-        self.plain = bool(self.stamp) and self._text is raw
 
     def _take(self, size: int) -> bytes:
         try:
             data = self._file.read(size)
         except OSError as error:
             raise UnreadableFile(self.path, error.strerror or "cannot be read") from None
-        self._taken += len(data)
+        self.listener.advanced(len(data))
         return data
 
     def _inflated(self, pieces: Iterator[bytes], *faults: type[Exception]) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -119,24 +119,21 @@ class _PendingFile:
             raise InputError(f"--pending: {self.path}: {fault}")
 
     def write(self, candidates: Iterable[Turn]) -> None:
+        rows = [
+            {"id": turn.id, "assistant_text": turn.assistant_text, "user_text": turn.user_text}
+            | {"timestamp": to_json(turn.at)}
+            for turn in candidates
+        ]
+        self.total, text = len(rows), json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
         if self.path is None:
-            self._write(candidates, sys.stdout.write)
+            sys.stdout.write(text)
             return
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"--pending: {self.path}: {error.strerror}") from None
         with private_file(self.path) as file:
-            self._write(candidates, lambda text: file.write(text.encode()))
-
-    def _write(self, candidates: Iterable[Turn], write: Callable[[str], object]) -> None:
-        write("[")
-        for turn in candidates:
-            row = {"id": turn.id, "assistant_text": turn.assistant_text, "user_text": turn.user_text}
-            text = json.dumps(row | {"timestamp": to_json(turn.at)}, ensure_ascii=False)
-            write(f"{',' if self.total else ''}\n  {text}")
-            self.total += 1
-        write("\n]\n" if self.total else "]\n")
+            file.write(text.encode())
 
 
 def _why_unwritable(path: Path, store: Path) -> str | None:

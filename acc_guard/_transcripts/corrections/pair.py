@@ -37,8 +37,7 @@ _NEW_WISH = lazy_regex(
 _OBJECTION = lazy_regex(r"(?:wait,? )?but\b(?! (?:first|before|also|let us|can|could|please|yes|thanks))|但是?|可是")
 _FORBIDDEN = lazy_regex(
     r"^(?:(?:no|wait|but|please),? )*(?:do not|never) (?!you|we|i |know|think|mind|care|heard|been|saw|seen|knew|had).+"
-    r"|^(?:别|不要)(?![忘的人担客急紧了]).+",
-    re.MULTILINE,
+    r"|^(?:别|不要)(?![忘的人担客急紧了]).+"
 )
 _DAY = lazy_regex(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:周|星期)[一二三四五六日天]")
 _FURTHER = lazy_regex(r"\b(?:also|too|another|return|back|then|about|try|next|now)\b|也|再")
@@ -123,24 +122,17 @@ def _refusal(pair: Pair, rest: str) -> Iterator[Sign]:
 
 def _contradiction(pair: Pair) -> Iterator[Sign]:
     """Yield signs that the user forbids or denies the very thing that the assistant spoke of."""
-    if forbidden := _FORBIDDEN.search(pair.claims):
-        about_it = pair.points_back(forbidden[0])
-        if forbidden.start() == 0 and not pair.asked:
-            yield Sign(SURE if about_it else STRONG, "unwanted_action")
-        else:
-            yield Sign(LIKELY if about_it else FAINT, "unwanted_action")
+    if not pair.asked and (forbidden := _FORBIDDEN.match(pair.claims)):
+        yield Sign(SURE if pair.points_back(forbidden[0]) else STRONG, "unwanted_action")
     days = set(_DAY.findall(pair.claims))
     stated = set(_DAY.findall(pair.before)) if days else days
     if stated and days.isdisjoint(stated) and not _FURTHER.search(f"{pair.claims} {pair.before}"):
         yield Sign(LIKELY, "factual_error")
     if not pair.asked and _retorts(pair):
         yield Sign(SURE, "factual_error")
-    for denied in _DENIED.finditer(pair.claims):
-        if pair.takes_up(denied[1]) and f"not {denied[1]}" not in pair.before:
-            if pair.asked or pair.claims.endswith("?") or denied.start() > _SHORT:
-                yield Sign(FAINT)
-            else:
-                yield Sign(STRONG if denied[0].startswith((",", "not")) else LIKELY)
+    for denied in () if pair.asked or pair.claims.endswith("?") else _DENIED.finditer(pair.claims):
+        if denied.start() <= _SHORT and pair.takes_up(denied[1]) and f"not {denied[1]}" not in pair.before:
+            yield Sign(STRONG if denied[0].startswith((",", "not")) else LIKELY)
             return
 
 

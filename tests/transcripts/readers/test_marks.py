@@ -66,14 +66,21 @@ def test_a_list_that_is_still_being_written_is_not_called_broken(log, miner):
     assert len(found) == 2
 
 
-def test_a_second_run_reads_only_what_was_appended_and_pairs_across_the_mark(log, miner):
-    miner.run(write(log, *long_session(), claw("a", assistant("Here."))))
-    assert miner.recorder.size == log.stat().st_size
-    assert (miner.run(log), miner.recorder.size) == ([], 0)
-    append(log, more := jsonl(claw("b", user("No."))))
-    assert miner.pairs(log) == [("Here.", "No.")]
-    assert miner.recorder.size == len(more)
+def test_a_second_run_parses_only_what_was_appended_and_pairs_across_the_mark(log, miner):
+    append(write(log, *long_session(), claw("a", assistant("Here."))), b"oops\n")
+    miner.run(log)
+    assert (miner.recorder.size, len(miner.recorder.passed)) == (log.stat().st_size, 1)
+    assert miner.run(log) == []
+    assert miner.recorder.size <= 4096
+    append(log, jsonl(claw("b", user("No."))))
+    assert (miner.pairs(log), miner.recorder.passed) == ([("Here.", "No.")], [])
     assert len(miner.marks) == 1
+
+
+def test_an_edit_far_before_the_mark_is_noticed(log, miner):
+    miner.run(write(log, *long_session(300)))
+    log.write_bytes(log.read_bytes().replace(b"Text 200 ", b"Edit 200 ") + jsonl(claw("b", user("No."))))
+    assert any(said.startswith("Edit 200") for _, said in miner.pairs(log))
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
