@@ -17,7 +17,7 @@ from acc_guard._checks.cron import documents
 from acc_guard._checks.cron.job import part_of, stripped_text
 from acc_guard._config.places import settings_path, state_folder
 from acc_guard._records.codec import Json
-from acc_guard._transcripts.openclaw_files import connect_read_only
+from acc_guard._transcripts.databases import connect_read_only
 from acc_guard._transcripts.source import UnreadableFile
 
 _MAX_RUNS = 200

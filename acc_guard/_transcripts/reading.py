@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from acc_guard._records.errors import InputError
-from acc_guard._transcripts import openclaw_files, opencode_database
+from acc_guard._transcripts import databases, openclaw_files
 from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
 from acc_guard._transcripts.formats import Formats, is_long_result
 from acc_guard._transcripts.json_records import PAUSE, Position, document_records, is_document, line_records
@@ -36,15 +36,18 @@ _CHECKPOINT_EVERY = 1 << 22
 
 def entries(path: Path, listener: Listener) -> Iterator[Entry]:
     """Yield all the entries of a file. Raises InputError if it cannot be read or is no transcript."""
-    if not openclaw_files.is_database(path):
-        with Source(path, listener) as source:
-            formats = Formats(path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
-            for batch in _read(source, _records(source, growing=False), formats):
-                yield from batch or ()
-    elif opencode_database.is_opencodes(path):
-        yield from opencode_database.entries(path, listener, brief=False)
-    else:
-        yield from openclaw_files.database_entries(path, listener)
+    if databases.is_database(path):
+        with databases.opened(path, listener) as database:
+            yield from database.entries()
+        return
+    with Source(path, listener) as source:
+        formats = Formats(path, {}, brief=False, origin=f"{zlib.crc32(source.peek(_ORIGIN)):08x}")
+        if openclaw_files.holds_dump(source):
+            records = openclaw_files.dump_records(source, Position())
+        else:
+            records = (document_records if is_document(source) else line_records)(source, Position())
+        for batch in _read(source, records, formats):
+            yield from batch or ()
 
 
 def messages(path: Path, listener: Listener, marks: Marks | None = None) -> Iterator[Exchange | Checkpoint]:
@@ -52,22 +55,12 @@ def messages(path: Path, listener: Listener, marks: Marks | None = None) -> Iter
 
     One that opens a conversation has no assistant's text.
     """
-    if not openclaw_files.is_database(path):
+    if databases.is_database(path):
+        with databases.opened(path, listener) as database:
+            yield from database.exchanges(marks)
+    else:
         with Source(path, listener) as source:
             yield from _text_exchanges(source, marks)
-    elif opencode_database.is_opencodes(path):
-        # Its rows change in place, so no mark would hold. An exchange that comes again is known by its id.
-        yield from filter(None, map(Pairing(str(path)).add, opencode_database.entries(path, listener, brief=True)))
-    else:
-        yield from openclaw_files.database_exchanges(path, listener, marks)
-
-
-def _check(source: Source) -> None:
-    """Raise UnreadableFile unless the file starts like a transcript."""
-    formats = Formats(source.path, {}, brief=True)
-    for _ in _read(source, _records(source, growing=True), formats):
-        if formats.known:
-            return
 
 
 def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | Checkpoint]:
@@ -102,13 +95,6 @@ def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | 
     yield from threads.checkpoints()
     if source.stamp and formats.known:
         yield mark.checkpoint(formats.state, pairing.state(), document=document, whole=True)
-
-
-def _records(source: Source, *, growing: bool) -> Iterator[tuple[int, Any]]:
-    if openclaw_files.holds_dump(source):
-        return openclaw_files.dump_records(source, Position())
-    read = document_records if is_document(source) else line_records
-    return read(source, Position(), growing=growing)
 
 
 def _read(source: Source, records: Iterator[tuple[int, Any]], formats: Formats) -> Iterator[list[Entry] | None]:
@@ -158,7 +144,7 @@ _ROTATED = re.compile(r"\.([0-9]{1,3})(?:\.gz|\.zst)?$")
 def find(
     paths: Sequence[str], listener: Listener, missing: Callable[[UnreadableFile], None] | None = None
 ) -> list[Path]:
-    """Return each file once, oldest first. In a folder or a pattern's matches, what is no transcript is passed over.
+    """Return each file once, oldest first. Read each within :func:`unless_named`, since it may be no transcript.
 
     For a path that does not exist, InputError is raised, or given to ``missing``.
     """
@@ -181,7 +167,7 @@ def _named(text: str, listener: Listener) -> Iterator[Path]:
     if text == "-":
         yield STDIN
     elif text and os.path.isdir(path):  # noqa: PTH112  # pathlib's raises where it may not look.
-        yield from _transcripts(path, listener)
+        yield from _files_in(path, listener)
     elif text and os.path.exists(path):  # noqa: PTH110
         yield path.absolute() if path == STDIN else path
     elif glob.escape(text) != text:
@@ -189,39 +175,25 @@ def _named(text: str, listener: Listener) -> Iterator[Path]:
         if not matches:
             listener.passed_over(path, "", "nothing matches")
         for match in matches:
-            yield from _transcripts(Path(match), listener)
+            yield from _files_in(match, listener)
     else:
         raise UnreadableFile(path, "no such file or folder")
 
 
-def _transcripts(top: Path, listener: Listener) -> Iterator[Path]:
-    for path in _walk(top, listener):
-        try:
-            if path.name.endswith(_COMPANIONS) or not path.is_file():
-                continue
-            if not openclaw_files.is_database(path):
-                with Source(path, Listener()) as source:
-                    _check(source)
-            elif not opencode_database.is_opencodes(path):
-                openclaw_files.check_database(path)
-        except UnreadableFile as error:
-            listener.passed_over(path, "", error.reason)
-        except OSError as error:
-            listener.passed_over(path, "", error.strerror or "cannot be read")
-        else:
-            yield path
-
-
-def _walk(top: Path, listener: Listener) -> Iterator[Path]:
+def _files_in(top: str | Path, listener: Listener) -> Iterator[Path]:
     def refused(error: OSError) -> None:
         listener.passed_over(Path(error.filename), "", error.strerror or "cannot be read")
 
-    if not os.path.isdir(top):  # noqa: PTH112
-        yield top
-        return
-    for folder, folders, names in os.walk(top, onerror=refused):
+    found = [Path(top)]
+    for folder, folders, names in os.walk(top, onerror=refused) if os.path.isdir(top) else ():  # noqa: PTH112
         folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
-        yield from (Path(folder, name) for name in sorted(names))
+        found += (Path(folder, name) for name in sorted(names))
+    for path in found:
+        try:
+            if not path.name.endswith(_COMPANIONS) and path.is_file():
+                yield path
+        except OSError as error:
+            refused(error)
 
 
 def _rotations(path: Path) -> int:

@@ -24,7 +24,7 @@ from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Sighting, Tally
 from acc_guard._records.pattern import Pattern, Severity, pattern_id
 from acc_guard._records.turn import CORRECTION, WAITING
-from acc_guard._transcripts import corrections, entries, mining, openclaw_files, reading, turns
+from acc_guard._transcripts import corrections, databases, entries, mining, reading, turns
 from acc_guard._transcripts.corrections import Judgement
 from acc_guard._transcripts.entries import Entry, Exchange
 from acc_guard._transcripts.pairing import UNSURE, Pairing
@@ -164,7 +164,7 @@ class Audit:
 
     def read(self, file: Path, listener: entries.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)
-        self._is_database = openclaw_files.is_database(file)
+        self._is_database = databases.is_database(file)
         pairing, has_calls = Pairing(str(file)), False
         try:
             for entry in reading.entries(file, listener):

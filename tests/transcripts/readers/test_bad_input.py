@@ -84,8 +84,12 @@ def test_an_unknown_format_is_refused_by_name_but_passed_over_in_a_folder(data, 
     for reader in (pairs, entries):
         with pytest.raises(InputError, match=r"log\.jsonl: not a transcript"):
             reader(log)
-    good, recorder = write(log.with_name("good"), *session("A")), Recorder()
-    assert reading.find([str(log.parent)], recorder) == [good]
+    write(log.with_name("good"), *session("A"))
+    named, recorder, found = [str(log.parent)], Recorder(), []
+    for file in reading.find(named, recorder):
+        with reading.unless_named(file, named, recorder):
+            found += reading.entries(file, recorder)
+    assert [entry.text for entry in found] == ["A"]
     assert [name for name, *_ in recorder.passed] == ["log.jsonl"]
 
 
