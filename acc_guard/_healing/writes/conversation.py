@@ -94,13 +94,20 @@ def _found_by_calls(ledger: "Ledger", past: Past) -> str | None:
 
 # A person who names a write only to ask about it, to stop it or to say that it has happened allows nothing.
 _ALLOWS_NOTHING = (
-    r"(?i)\b(?:do not|don.t|never|no need to) (?:\w+ )?(?:re)?(?:do|pay|peat|run|send|try)\b"
-    r"|(?<!never )\b(?:went|did go) through|\b(?:already|cancel|stop)\b"
-    r"|\A(?![\s\S]*\b(?:again|re(?:do|peat|run|send|try))\b)[\s\S]*\?"
+    r"(?i)\b(?:do not|don.t|no need to) (?!see|find|have|think)|\bnever (?:re)?(?:do|pay|peat|run|send|try)\b"
+    r"|\b(?:already|cancel|stop|skip|ignore|leave|wait|hold off)\b|不要|不用|别再|已经?(?:到账|成功|收到)"
+    r"|\A(?![\s\S]*\b(?:again|re(?:do|peat|run|send|try))\b)[\s\S]*[?？]"
 )
+_HAS_HAPPENED = (
+    r"(?i)\b(?:(?:went|go|gone) through|arrived|succeeded|worked|happened|landed|received|paid|sent|done|is fine)\b"
+)
+_NOT_SO = r"(?i)\b(?:no|not|never|nothing|nobody|be)\b|n['’]t\b|\b(?:did|has|was)nt\b"
 
 
 def ids_released_by(message: str) -> list[str]:
     """Return the ids of the writes whose repeat a person's message allows."""
     ids = re.findall(ID_PATTERN, message)
-    return [] if ids and re.search(_ALLOWS_NOTHING, message) else ids
+    if not ids or re.search(_ALLOWS_NOTHING, message):
+        return []
+    clauses = re.split(r"[.,;!\n]", message)
+    return [] if any(re.search(_HAS_HAPPENED, each) and not re.search(_NOT_SO, each) for each in clauses) else ids

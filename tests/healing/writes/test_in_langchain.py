@@ -95,6 +95,11 @@ def test_a_user_who_quotes_the_id_allows_one_repeat(name, box):
         "It is {}, was it paid?",
         "I already got {}.",
         "Stop {}",
+        "{} arrived, thanks.",
+        "No worries, the refund {} was paid.",
+        "Leave {} alone.",
+        "I don't want {} resent.",
+        "不要重发 {}",
     ):
         shop.turn([REFUND], said.format(id_))
     assert len(shop.script) == 1
