@@ -107,14 +107,20 @@ def _texts_run_by(words: list[str], shell: Shell) -> Iterator[str]:
     # A script that this same text has written.
     if script := shell.read((behind if behind and program in (*SHELLS, "source", ".") else words)[0]):
         yield script
+    yield from map(shlex.join, commands_run_by(words))
+
+
+def commands_run_by(words: list[str]) -> Iterator[list[str]]:
+    """Yield each run of words that may be a command which this program is told to run, as by `find -exec`."""
+    program, arguments = program_name(words[0]), words[1:]
     if program in ("find", "fd"):
         for at, word in enumerate(arguments, 1):
             if re.fullmatch(r"-(?:exec|ok)(?:dir)?|-[xX]|--exec(?:-batch)?", word):
-                yield shlex.join(takewhile(lambda each: each not in (";", "+"), arguments[at:]))
+                yield list(takewhile(lambda each: each not in (";", "+"), arguments[at:]))
     elif re.match(_RUNS_THE_REST, " ".join([program, *arguments[:_MAX_OWN_WORDS], ""])):
         for at, word in enumerate(arguments[:_MAX_OWN_WORDS]):
             if not word.startswith("-"):
-                yield shlex.join(arguments[at:])
+                yield arguments[at:]
             # A well-known program is surely the start, and the words after it are only its arguments.
             if named(Invocation(word, [], "", "")).role is Role.UTILITY or word in ("git", "gh", *_INTERPRETERS):
                 break

@@ -23,6 +23,11 @@ WRITES = [
         f'ID=A17; bash -c "curl {URL} -d order=$ID -d cents=500" > log 2>&1',
         f"http POST {URL} order=A17 cents:=500",
         f"wget -qO- --post-data 'order=A17&cents=500' {URL}",
+        f"curl -4sSd'order=A17&cents=500&memo=longer than twenty letters' -e https://home.example {URL}",
+        f"Invoke-RestMethod -Method Post -Uri {URL} -Body 'order=A17&cents=500'",
+        f"kubectl exec web -- {POST}",
+        f"docker run --rm -v ./deploy:/app curlimages/curl {POST}",
+        rf"find . -name A17 -exec {POST} \;",
     ],
     [POST.replace("A17", "A18")],
     [POST.replace("500", "600")],
@@ -44,6 +49,11 @@ WRITES = [
     ["python3 pay.py A18"],
     ["python3 pay.py A17 --cents 5", "./pay.py --cents=5 --timeout 90 A17"],
     ["cd scripts && bash deploy.sh", "./scripts/deploy.sh", "sh -x scripts/deploy.sh"],
+    ["./deploy.sh", "flock /run/deploy.lock ./deploy.sh"],
+    ["stripe post /v1/refunds -d charge=ch_1"],
+    ["aws dynamodb transact-write-items --transact-items file://a.json"],
+    ["mvn --batch-mode deploy"],
+    ["rsync -a --partial dist/ web:/srv"],
     ["python shop.py refund A17"],
     ["python pay.py --order A17 --status paid"],
     ["go run pay.go A17"],
@@ -60,7 +70,8 @@ WRITES = [
     ["echo Hello | mail -s Hi ann@example.com", "mail -s Hello ann@example.com <<< Hi"],
     ["echo Hello | mail -s Hi bob@example.com"],
     ["psql -h db -c 'INSERT INTO paid VALUES (17)'", "echo 'insert into paid values(17);' | psql --host=db"],
-    ["psql -h db -c 'INSERT INTO paid VALUES (18)'"],
+    ["psql -h db -c 'INSERT INTO paid VALUES (18)'", "psql -h db -tAc 'INSERT INTO paid VALUES (18)'"],
+    ["mysql shop -e 'DELETE FROM paid WHERE id = 1'", "mysql -uroot shop -Ne'DELETE FROM paid WHERE id = 1'"],
     ["docker compose exec -T db psql -c 'DELETE FROM paid'"],
     [
         f'python -c "{CODE}"',
@@ -96,6 +107,7 @@ LOCAL = """
     git stash push
     git push --dry-run
     docker build -t shop .
+    docker run --rm deploy npm test
     mkdir deploy && rm -rf release && ls
     rsync -a src/ out/
     sed -i s/a/b/ pay.py

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from acc_guard._failures.patterns import table
-from acc_guard._healing.effects import code, shell
+from acc_guard._healing.effects import code, programs, shell
 from acc_guard._healing.effects.command_lines import MAX_VALUES, as_text, command_in, command_lines
 from acc_guard._healing.effects.names import (
     UNREADABLE,
@@ -133,7 +133,7 @@ class _Evidence:
     def argument(self, kind: str, value: object, siblings: Mapping[str, object]) -> object:
         """Judge one argument, and return what is left to look into."""
         if kind in _ACTIONS and (action := as_text(value)):
-            effect = shell.METHODS.get(action[:_MAX_KEY].strip().lower()) or of_name(action[:_MAX_KEY])
+            effect = programs.METHODS.get(action[:_MAX_KEY].strip().lower()) or of_name(action[:_MAX_KEY])
             if effect not in (None, Effect.READ):
                 self.cautions.append(effect)
         # A database tool may call its statement anything.

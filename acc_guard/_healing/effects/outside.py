@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path, PurePath
@@ -12,14 +13,16 @@ from urllib.parse import parse_qsl
 from acc_guard._healing.effects import code, programs, shell
 from acc_guard._healing.effects.command_lines import command_under
 from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
+from acc_guard._healing.effects.options import Options, request_of, split_options, statements_of
 from acc_guard._records.effect import Effect
 from acc_guard._shell.invocations import MAX_TEXT, Invocation, Shell
+from acc_guard._shell.matching import commands_run_by
 
 _CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
 _MAX_LINE = 2000
 _TEST_FILE = r"(?i)(?:^|/)(?:tests?/[^/]*|(?:conf|run_?)?tests?(?:[_.-][^/]*)?|[^/]*[._-](?:tests?|spec)\.\w+)$"
 _KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS_UNLESS, *programs.LOCAL_TOOLS, "find"}
-_Fields = list[tuple[str, str]]
+_MAY_SEND = {*programs.HTTP_CLIENTS, *programs.SQL_CLIENTS, *programs.SERVICES, *programs.TASK_RUNNERS}
 
 
 class OutsideStep(NamedTuple):
@@ -45,7 +48,7 @@ class _Reading(NamedTuple):
     about: str
     """The text from which the words are taken."""
     operands: list[str]
-    fields: _Fields
+    fields: Options
     script: str | None = None
     is_inside_script: bool = False
     program: str = ""
@@ -103,11 +106,24 @@ def _of_shell(text: str, session: Shell, *, nested: bool = False) -> Iterator[_R
         if {"--help", "--version"}.intersection(run.arguments) or any(map(_is_dry_run, run.arguments)):
             continue
         found = list(_of_invocation(run, session, nested))
+        if not (nested or any(each.writes for each in found)):
+            found = _writes_run_by(run) or found
         if run.host and not found and _effect(run) in _CHANGES:
-            found = [_Reading(True, run.program, run.program, *_split_options(run.arguments))]
+            found = [_Reading(True, run.program, run.program, *split_options(run.arguments))]
         for reading in found:
             fields = [*reading.fields, ("host", run.host)] if run.host else reading.fields
             yield reading._replace(fields=fields, program=run.program)
+
+
+def _writes_run_by(run: Invocation) -> list[_Reading]:
+    """Return the writes of the command behind `kubectl exec` and its like. An image's name is no program."""
+    for words in commands_run_by([run.program, *run.arguments]):
+        first = "".join(words[:1])
+        if first in _MAY_SEND or re.fullmatch(rf"{programs.INTERPRETERS}|\./[^:]+", first):
+            inside = _of_shell(shlex.join(words), Shell(run.folder), nested=True)
+            if writes := [each for each in inside if each.writes]:
+                return writes
+    return []
 
 
 def _is_dry_run(word: str) -> bool:
@@ -141,19 +157,9 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
 
 
 def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
-    operands, options = _split_options(run.arguments, programs.HTTP_CLIENTS[run.program])
-    given = dict(options)
-    method = given.get("method", "").lower()
-    bodies = [value for name, value in options if name == "data"]
-    if run.program in ("http", "https", "xh") and operands:
-        method = operands.pop(0).lower() if operands[0].lower() in shell.METHODS else ""
-        bodies += [item.replace(":=", "=") for item in operands[1:] if re.match(r"[\w.-]+:?=(?!=)", item)]
-    urls = [given["url"]] if "url" in given else [each for each in operands if "://" in each] or operands[:1]
-    # An option that no table lists may have taken the address for its value.
-    urls = urls or [value for _, value in options if re.match("https?://", value)][:1]
+    method, urls, bodies, options = request_of(run.program, run.arguments)
     if not urls:
         return
-    method = method or ("post" if bodies and "get" not in given else "get")
     fields = [field for body in bodies for field in _of_body(body, run, session)]
     headers = (value.partition(":") for name, value in options if name == "header")
     fields += [(name.strip().lower(), value.strip()) for name, _, value in headers]
@@ -171,11 +177,11 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
         ]
     query = dict(fields).get("query", "")
     asks = re.match(r"\s*(?:query\b|\{)", query) or re.search(r"/_?search$", places[0])
-    writes = shell.METHODS.get(method) in _CHANGES and not asks
+    writes = programs.METHODS.get(method) in _CHANGES and not asks
     yield _Reading(writes, method, about or method, places, fields)
 
 
-def _of_body(body: str, run: Invocation, session: Shell) -> _Fields:
+def _of_body(body: str, run: Invocation, session: Shell) -> Options:
     if body.startswith("@"):
         body = (run.stdin if body == "@-" else session.read(body[1:])) or body
     try:
@@ -194,15 +200,12 @@ def _flattened(value: object, path: str) -> Iterator[tuple[str, str]]:
 
 
 def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
-    spellings = "c=command D=dbname d=dbname e=command execute=command f=file h=host Q=command S=host U=auth u=auth"
-    operands, options = _split_options(
-        [word for word in run.arguments if not re.match(r"-p\D", word)], f"{spellings} p=port P=port"
-    )
+    operands, options = split_options(run.arguments, programs.SQL_CLIENTS[run.program])
     files = [session.read(value) for name, value in options if name == "file"]
-    text = ";".join([*shell.statements_of(run.program, run.arguments), run.stdin, *files])[:MAX_TEXT]
+    text = ";".join([*statements_of(run.program, run.arguments), run.stdin, *files])[:MAX_TEXT]
     steps = code.sql_steps(text)
     writes = any(step in _CHANGES for step in steps)
-    if not steps or (writes and run.program in ("sqlite3", "duckdb")):
+    if not steps or (writes and run.program in programs.LOCAL_DATABASES):
         return
     tokens = [each if each[0] == "'" else each.lower() for each in re.findall(r"--.*|'[^']*'|[\w.]+|[^\s;\"`]", text)]
     spelt = " ".join(token for token in tokens if not token.startswith("--"))
@@ -215,7 +218,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
 
 def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
     service = programs.SERVICES[run.program]
-    operands, options = _split_options(run.arguments, service.spellings)
+    operands, options = split_options(run.arguments, service.spellings)
     given = dict(options)
     line = " ".join(re.sub(r"\s", "_", word) for word in operands)[:_MAX_LINE]
     verbs = re.match(rf"(?:{service.writes})(?: |$)", line)
@@ -261,7 +264,7 @@ def _looks_up(name: str) -> bool:
 
 
 def _of_task(run: Invocation) -> Iterator[_Reading]:
-    operands, options = _split_options(
+    operands, options = split_options(
         run.arguments, "C=directory F=filter f=file j=jobs n=dry-run P=profile w=workspace x=exclude"
     )
     options += [(name, value) for name, equals, value in (each.partition("=") for each in operands) if equals]
@@ -317,7 +320,7 @@ def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_
 def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
     """Judge a file of the user's own, or a program that no table lists."""
     path, is_file = PurePath(run.program), "/" in run.program
-    operands, options = _split_options(run.arguments)
+    operands, options = split_options(run.arguments)
     first = next((word for word in operands[:1] if re.fullmatch(r"[A-Za-z_:-]+", word)), "")
     if re.search(_TEST_FILE, run.program) or first in ("test", "help"):
         return
@@ -357,7 +360,7 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
     writing = [name.rpartition(".")[2] for name, _ in calls] + [each.about for each in started]
     if names := writing or [name.rpartition(".")[2] for name in program.reads()]:
         what = " ".join([*writing, *sorted({variable for _, variables in calls for variable in variables})])
-        about = " ".join([*(name for name in names if name not in shell.METHODS), *_last_path_words(program.tokens)])
+        about = " ".join([*(name for name in names if name not in programs.METHODS), *_last_path_words(program.tokens)])
         fields = program.fields()
         named = {value for _, value in fields}
         operands = [*(each for each in program.literals() if each not in named), *arguments]
@@ -367,32 +370,3 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
 def _last_path_words(tokens: Iterable[str]) -> list[str]:
     paths = (re.match(r'"(?:https?://[^/]+|\{\w+\})?(/[^?" ]+)', token) for token in tokens)
     return [word for path in paths if path for word in re.findall(r"/([A-Za-z_-]+)(?![^/])", path[1])[-2:]]
-
-
-def _split_options(arguments: list[str], spellings: str = "") -> tuple[list[str], list[tuple[str, str]]]:
-    """Return the operands, and the options that matter by their long names. `spellings` is like `d=data`."""
-    names = dict(pair.split("=") for pair in f"{programs.COMMON_OPTIONS} {spellings}".split())
-    operands: list[str] = []
-    options: list[tuple[str, str]] = []
-    pending = arguments[::-1]
-    while pending:
-        word = pending.pop()
-        if not re.match(r"--?[A-Za-z#]", word):
-            operands += [word] if word != "--" else []
-            continue
-        name, equals, value = word.lstrip("-").partition("=")
-        is_short = (
-            word[1] != "-" and name not in programs.FLAGS and (bool(spellings) or len(name) == 1 or word[1] in names)
-        )
-        if is_short:
-            name, equals, value = word[1], "", word[2:].removeprefix("=")
-        # A listed program's short options that take a value are all listed.
-        is_flag = is_short and bool(spellings) and name not in names
-        name = names.get(name, name)
-        if not equals and (is_flag or name in programs.FLAGS or name.startswith("no-")):
-            pending += [f"-{value[:20]}"] if value else []
-            value = ""
-        elif not (equals or value) and pending and not re.match(r"--?[A-Za-z][\w-]*(?:=|$)", pending[-1]):
-            value = pending.pop()
-        options += [] if re.fullmatch(programs.MANNER, name) else [(name, value)]
-    return operands, options

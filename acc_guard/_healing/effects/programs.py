@@ -15,9 +15,10 @@ COMMON_OPTIONS = "q=quiet v=verbose y=yes"
 FLAGS = table("""
     admin all amend atomic auto auto-approve check-status compressed debug delete delete-branch detach draft dry-run
     dryrun fail fail-with-body fill follow follow-tags force force-with-lease generate-notes get globoff head help
-    http1.1 http2 ignore-case ignore-stdin include jobs insecure install json-output location merge
-    non-interactive oneline paginate porcelain prerelease prod progress progress-bar quiet rebase recursive
-    retry-all-errors retry-connrefused set-upstream show-error silent squash tags verbose version wait yes
+    http1.1 http2 ignore-case ignore-stdin include jobs insecure install json-output location merge non-interactive
+    oneline paginate porcelain prerelease prod progress progress-bar quiet rebase recursive remote-name remote-name-all
+    retry-all-errors retry-connrefused set-upstream show-error silent spider squash tags verbose version wait yes
+    batch-mode offline partial stacktrace
 """)
 # Options that change how a write is made or shown, and not what it does.
 MANNER = (
@@ -47,7 +48,8 @@ class Service(NamedTuple):
 
 _CHANGES = (
     "add|apply|approve|cancel|capture|close|comment|confirm|create|delete|deploy|destroy|edit|invoke|merge|pay|promote"
-    "|publish|push|reboot|redeploy|remove|reopen|restart|rm|rollback|scale|send|set|start|stop|unset|up|update|upload"
+    "|post|publish|push|reboot|redeploy|remove|reopen|restart|rm|rollback|scale|send|set|start|stop|unset|up|update"
+    "|upload"
 )
 _ANY_CHANGE = (
     rf"(?!config|auth|local|dev|emulators)(?:(?!(?:list|show|describe|get|logs) )[\w-]+[ :]){{0,4}}(?:{_CHANGES})"
@@ -68,11 +70,11 @@ SERVICES = {
     "aws": Service(
         r"s3 (?:(?:cp|mv|sync) \S+ s3:\S+|mb|rb|rm)|(?!configure|s3 )\S+ (?:attach|cancel|create|delete|deploy"
         r"|deregister|execute|invoke|modify|publish|purge|put|reboot|register|remove|run"
-        r"|send|start|stop|terminate|update)\S*"
+        r"|send|start|stop|terminate|update|(?:batch|transact)-write)\S*"
     ),
     "gsutil": Service(r"(?:cp|mv|rsync) \S+ gs:\S+|mb|rb|rm", "h=header"),
     "redis-cli": Service(
-        "(?i:decr|decrby|del|flushall|flushdb|hdel|hincrby|hset|incr|incrby|[lr]pop|[lr]push|publish|sadd|set|xadd|zadd)",
+        r"(?i:[hz]?(?:de|in)cr\w*|h?del|flushall|flushdb|[hm]?set\w*|[lr]pop|[lr]push|publish|[sxz]add)",
         "a=password h=host n=database p=port u=url",
     ),
     **dict.fromkeys(
@@ -92,18 +94,36 @@ SERVICES = {
     **dict.fromkeys(table("rsync scp"), Service(r"(?:\S+ )+[\w@.-]{2,}:\S*$", "e=rsh i=identity o=option P=progress")),
 }
 
+METHODS = {
+    **dict.fromkeys(("get", "head", "options"), Effect.READ),
+    **dict.fromkeys(("patch", "post", "put"), Effect.WRITE),
+    "delete": Effect.DESTRUCTIVE,
+}
 _CURL = """
-    A=user-agent b=cookie c=cookie-jar D=dump-header d=data data-ascii=data data-binary=data data-raw=data
-    data-urlencode=data E=cert F=data form=data form-string=data f=fail G=get g=globoff H=header I=head i=include
-    json=data k=insecure L=location m=max-time N=no-buffer o=output request=method S=show-error s=silent T=data
-    upload-file=data u=auth user=auth w=write-out X=method x=proxy
+    A=user-agent b=cookie C=continue-at c=saves cookie-jar=saves D=saves dump-header=saves d=data data-ascii=data
+    data-binary=data data-raw=data data-urlencode=data E=cert e=referer F=upload form=upload form-string=upload f=fail
+    G=get g=globoff H=header I=head i=include json=data K=config k=insecure L=location m=max-time O=remote-name o=saves
+    output=saves Q=config quote=config r=range request=method S=show-error s=silent T=upload upload-file=upload u=auth
+    user=auth w=write-out X=method x=proxy
 """
+_WGET = """
+    body-data=data body-file=data e=config execute=config O=saves o=output output-document=saves P=prefix post-data=data
+    post-file=data T=timeout t=tries U=user-agent
+"""
+HTTPIE = table("http https xh")
+POWERSHELL_CLIENTS = table("invoke-restmethod invoke-webrequest irm iwr")
 HTTP_CLIENTS = {
     "curl": _CURL,
-    "wget": "body-data=data O=output o=output post-data=data post-file=data T=timeout t=tries",
+    "wget": _WGET,
     "gh api": "F=data f=data field=data H=header input=data q=jq raw-field=data X=method",
-    **dict.fromkeys(table("http https xh"), "a=auth o=output"),
-    **dict.fromkeys(table("invoke-restmethod invoke-webrequest irm iwr"), "Body=data Method=method Uri=url"),
+    **dict.fromkeys(HTTPIE | POWERSHELL_CLIENTS, "a=auth o=output"),
+}
+LOCAL_DATABASES = table("duckdb sqlite3")
+SQL_CLIENTS = {
+    "psql": "c=sql command=sql d=dbname f=file h=host o=saves output=saves p=port U=auth v=set",
+    "sqlcmd": "d=dbname i=file o=saves P=password Q=sql q=sql S=host U=auth",
+    **dict.fromkeys(table("mariadb mysql"), "D=dbname e=sql execute=sql h=host P=port p=password u=auth"),
+    **dict.fromkeys(LOCAL_DATABASES, ""),
 }
 
 # The words of scripts, of their first operands and of task runners' targets.
@@ -171,16 +191,6 @@ READS_UNLESS: dict[str, tuple[tuple[str, StepEffect], ...]] = {
 }
 
 
-SQL_CLIENTS = {
-    "duckdb": "-c -s -cmd",
-    "mariadb": "-e --execute",
-    "mysql": "-e --execute",
-    "psql": "-c --command",
-    "sqlcmd": "-Q -q",
-    "sqlite3": "-cmd",
-}
-
-
 class Suite(NamedTuple):
     """Represents a program with subcommands.
 
@@ -198,7 +208,8 @@ _GROUP = r"(?:[a-z][\w-]* )"
 _GIT = Suite(
     reads=rf"(?!.*--output)(?:blame|cat-file|describe|diff|diff-tree|for-each-ref|grep|log|ls-files|ls-remote|ls-tree"
     r"|merge-base|rev-list|rev-parse|shortlog|show|show-ref|status|version|(?:stash|worktree) (?:list|show)"
-    r"|reflog(?: show|$)|remote(?: -v$| show| get-url|$)|config (?:--\w+ )?(?:--get\S*|--list|-l|get|list|[\w.]+$)"
+    r"|reflog(?: show|$)|remote(?: -v$| show| get-url|$)"
+    r"|config (?:--(?:global|local|system) )?(?:--get\S*|--list|-l|get|list|[\w.]+$)"
     r"|(?:branch|tag)(?: (?:-[arv]+|--all|--show-current|--sort=\S+))*(?:$| (?:-l|--list|--contains|--merged))"
     rf"|clean {_ANY}(?:-[a-z]*n[a-z]*|--dry-run))",
     writes=r"(?:\S+=\S* (?:-c )?)*(?:commit|push)"

@@ -1,85 +1,14 @@
 """Judges each command of a shell text by the program that it starts."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
-from acc_guard._failures.patterns import table
 from acc_guard._healing.effects import code, programs
 from acc_guard._healing.effects.names import UNREADABLE, StepEffect, overall
+from acc_guard._healing.effects.options import request_of, split_options, statements_of
 from acc_guard._records.effect import Effect
 from acc_guard._shell.invocations import SHELLS, SSH_OPTIONS, WRAPPERS, after_options, program_of
 from acc_guard._shell.parser import EXPANDED, Command, is_sink, parse
-
-# The effect of an HTTP method, and of a client's command line.
-
-METHODS = {
-    **dict.fromkeys(("get", "head", "options"), Effect.READ),
-    **dict.fromkeys(("patch", "post", "put"), Effect.WRITE),
-    "delete": Effect.DESTRUCTIVE,
-}
-
-_CURL_VALUED = "AbcCdDeEFHKmoPQrtTuUwxXyYz"
-_CURL_SENDS = table("-F -Q -T --form --form-string --json --mail-rcpt --quote --upload-file")
-_CURL_SAVES = table("-c -D -o -O --cookie-jar --dump-header --output --remote-name --remote-name-all")
-
-
-def _of_curl(arguments: list[str]) -> StepEffect:
-    options = list(_options(arguments, _CURL_VALUED))
-    as_query = any(option in ("-G", "--get") for option, _ in options)
-    signs: list[StepEffect] = [Effect.READ]
-    for option, value in options:
-        sends = option in _CURL_SENDS or (option.startswith(("-d", "--data")) and not as_query)
-        if option in ("-X", "--request"):
-            signs.append(METHODS.get(value.lower()))
-        elif option in ("-K", "--config"):
-            signs.append(None)
-        elif sends or (option in _CURL_SAVES and value != "-" and not is_sink(value)):
-            signs.append(Effect.WRITE)
-    return overall(signs)
-
-
-def _of_wget(arguments: list[str]) -> StepEffect:
-    options = dict(_options(arguments, "aeioOPtTUw"))
-    output = options.get("-O", options.get("--output-document", ""))
-    saves = not ("--spider" in options or output == "-" or is_sink(output))
-    sends = any(option.startswith(("--post", "--body")) for option in options)
-    return overall(
-        [METHODS.get(options.get("--method", "get").lower()), Effect.WRITE if saves or sends else Effect.READ]
-    )
-
-
-def _of_powershell(arguments: list[str]) -> StepEffect:
-    # PowerShell accepts any unambiguous start of a parameter's name.
-    line = " ".join(arguments).lower()
-    method = re.search(r"(?:^| )-(?:me|cu)\w*[ :](\S*)", line)
-    sends = re.search(r"(?:^| )-(?:bo|fo|in|outf)", line)
-    splatted = [None for argument in arguments if argument.startswith("@")]
-    return overall([METHODS.get(method[1] if method else "get"), Effect.WRITE if sends else Effect.READ, *splatted])
-
-
-def _options(arguments: list[str], valued: str) -> Iterator[tuple[str, str]]:
-    """Yield each option with what may be its value; `-sXPOST` is `-s` and `-X POST`."""
-    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        if word.startswith("--"):
-            option, equals, value = word.partition("=")
-            yield option, value if equals else following
-        elif word.startswith("-"):
-            for at, letter in enumerate(word[1:], start=2):
-                if letter in valued:
-                    yield f"-{letter}", word[at:] or following
-                    break
-                yield f"-{letter}", ""
-
-
-_CLIENTS = {
-    "curl": _of_curl,
-    "wget": _of_wget,
-    **dict.fromkeys(table("invoke-restmethod invoke-webrequest irm iwr"), _of_powershell),
-}
-
-
-# The effect of any command.
 
 _MAX_DEPTH = 8
 _MAX_OPTIONS = 2000  # Characters; the tables' patterns are not linear.
@@ -142,19 +71,9 @@ def _of_shell(program: str, arguments: list[str], depth: int, stdin: str | None)
     return steps(stdin, depth) if stdin else [None]
 
 
-def statements_of(program: str, arguments: list[str]) -> list[str]:
-    """Return the SQL on the command line of a database's client."""
-    options = programs.SQL_CLIENTS[program].split()
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    texts = [value for option, value in pairwise(words) if option in options]
-    if program in ("sqlite3", "duckdb"):
-        texts += [word for word in after_options(words, " ".join(options))[1:] if word not in (*options, *texts[:9])]
-    return texts
-
-
 def _of_sql_client(program: str, arguments: list[str], stdin: str | None) -> list[StepEffect]:
     found = [step for text in [*statements_of(program, arguments), stdin or ""] for step in _of_client_text(text)]
-    uses_file = any(re.match(r"-[fio]|--(?:file|output)", word) for word in arguments)
+    uses_file = any(name in ("file", "saves") for name, _ in split_options(arguments, programs.SQL_CLIENTS[program])[1])
     return [*found, None] if uses_file or not found else found
 
 
@@ -194,8 +113,9 @@ def _of_program(program: str, arguments: list[str]) -> StepEffect:
 
 
 def _by_arguments(program: str, arguments: list[str]) -> StepEffect:
-    if client := _CLIENTS.get(program):
-        return client(arguments)
+    # HTTPie posts whatever is piped to it.
+    if program in programs.HTTP_CLIENTS and program not in programs.HTTPIE:
+        return _of_request(program, arguments)
     if suite := programs.SUITES.get(program):
         return _of_suite(suite, arguments)
     if rows := programs.READS_UNLESS.get(program):
@@ -204,6 +124,19 @@ def _by_arguments(program: str, arguments: list[str]) -> StepEffect:
         return next((effect for pattern, effect in rows if re.search(pattern, line[:_MAX_OPTIONS])), fallback)
     cmdlet = re.fullmatch(r"([a-z]+)-[a-z0-9]+", program)
     return programs.POWERSHELL_VERBS.get(cmdlet[1]) if cmdlet else None
+
+
+def _of_request(program: str, arguments: list[str]) -> StepEffect:
+    request = request_of(program, arguments)
+    given, files = dict(request.options), [value for name, value in request.options if name == "saves"]
+    saves = any(name.startswith("remote-name") for name in given) or not all(f == "-" or is_sink(f) for f in files)
+    downloads = program == "wget" and not (files or "spider" in given)
+    is_write = saves or downloads or (request.bodies and "get" not in given)
+    # A file of settings, or a table that PowerShell spreads, may hold any option.
+    is_hidden = "config" in given or (program in programs.POWERSHELL_CLIENTS and any(w[:1] == "@" for w in arguments))
+    return overall(
+        [programs.METHODS.get(request.method), Effect.WRITE if is_write else None if is_hidden else Effect.READ]
+    )
 
 
 def _of_suite(suite: programs.Suite, arguments: list[str]) -> StepEffect:
