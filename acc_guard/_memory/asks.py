@@ -68,7 +68,8 @@ _ONE_PICK = lazy_regex(
 _NAME = r"(?!(?:the|an?|my|your|his|her|our|their|its|\w+'s)\b(?!-))[^\s,`]+"
 _SIDE = rf"(?:`[^`]+`|{_NAME}(?: {_NAME}){{0,3}})"
 _CHOICE = lazy_regex(
-    rf"{_POLITE}(?:we |you should )?(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
+    rf"{_POLITE}(?:(?:in th(?:is|e) (?:repo|project|codebase)\w*|here),? )?(?:we |you should )?"
+    rf"(?:(?:use|prefer) {_SIDE}(?:,? (?:and )?(?:not|never|instead of|rather than)| over"
     rf"|[,;] {_DO_NOT} use) {_SIDE}|{_DO_NOT} use {_SIDE}[,;] use {_SIDE})\W*$"
     r"|请?(?:要?用.{1,20}[,而](?:不要|别|不是)|(?:不要|别)用.{1,20},[要请改]?用)"
 )
@@ -93,7 +94,9 @@ _POINTS = lazy_regex(
     r"\b(?:this(?! (?:repo|project|codebase|workspace|team|company))|that|these|those|it|them|other|one|there|above"
     r"|below|same|previous|first one|anything)\b|这个|那个|另一|这样|那样|它"
 )
-_OF_CODE = lazy_regex(r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\bhere\b")
+_OF_CODE = re.compile(
+    r"\w\(|\b[a-z]+[A-Z]|\b[A-Z][a-z]+[A-Z][a-z]+[A-Z]|\w\.[A-Z]|\w\.([a-z]+)\b.*\w\.\1\b|^(?!.*\b[Ww]e use).*\bhere\b"
+)
 _NO_ORDER = lazy_regex(rf"\?|[吗呢]\W*$|^{_DO_NOT} (?:worry|know|think|see|understand|care|mind|bother|get|need)\b")
 
 _NEGATION = lazy_regex(
@@ -190,7 +193,7 @@ def _is_worded_to_last(sentence: str) -> bool:
     is_order = _ORDER.match(text) or _DUTY.match(text) or _FROM_NOW_IN_CHINESE.match(text)
     if always or (is_order and (is_lasting or _EACH_TIME.search(text))):
         return not _POINTS.search(" ".join(_MARKERS.sub("", text).split()[:3]))
-    # A choice between two names in the code is about the lines under review.
+    # A choice between two names in the code, or two files of one type, is about the work under review.
     return bool(_STOP.match(text) or _CHOICE.match(text)) and not (_POINTS.search(text) or _OF_CODE.search(sentence))
 
 

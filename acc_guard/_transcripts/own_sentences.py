@@ -56,6 +56,7 @@ _LEAD = lazy_regex(
     r"|(?:can you |could you |please )?(?:remember|note|write down|keep in mind|(?:add to|update) [\w.]+\.md) that )+"
 )
 _MAY_LEAD = lazy_regex(r"(?i)(?:from now on|going forward|in (?:the )?future): *")
+_CHOICE_IN_TWO = re.compile(r"(?i)(\b(?:do not|don['\u2019]?t) use(?: [^\s.]+){1,3})[.!] +use\b")
 _LABEL = lazy_regex(r"[:\uff1a](?:\s|$)|\uff1a")
 _OF_US = lazy_regex(
     r"(?i)\b(?:i|me|my|here|th(?:is|e) (?:repo\w*|project|codebase|team))\b|^(?:it|that|we use)\b|我(?!们)|这个项目"
@@ -104,7 +105,7 @@ def _unmarked(message: str, assistant_text: str) -> list[str]:
     for line in filter(str.strip, redact(message).split("\n")):
         if _STARTS_A_PASTE.search(line) or is_pasted(line, assistant_text):
             break
-        for whole in sentences(printable(_without_lead(line.strip()))):
+        for whole in sentences(_CHOICE_IN_TWO.sub(r"\1, use", printable(_without_lead(line.strip())))):
             sentence = _MAY_LEAD.sub("From now on, ", _without_lead(whole)).strip()
             bare = _CODE_OR_WORD.sub("", sentence)
             opening, *rest = _LABEL.split(bare, maxsplit=1)

@@ -51,11 +51,9 @@ def turn_of(exchange: Exchange, agent: str) -> Turn:
 def settle(repository: Repository, turn: Turn) -> Turn:
     """Store a verdict and act on it, however often it is given. Return the turn with the verdict that stands."""
     repository = _in_scope_of(repository, turn)
-    kept, is_new_verdict, _ = keep(repository, turn)
+    kept = keep(repository, turn).turn
     for name in dict.fromkeys((*kept.counted, *kept.unsettled)):
         tally.reconcile_count(repository, kept.id, name)
-    if is_new_verdict and kept.status == CORRECTION:
-        tally.advise(repository, kept)
     return get(repository, kept.id) or kept
 
 
@@ -84,7 +82,8 @@ def keep(repository: Repository, turn: Turn) -> Kept:
     kept = repository.turns.update(tables.TURNS + turn.id, change) or turn
     if before and before.status == WAITING and kept.status != WAITING:
         _dequeue(repository, kept)
-    if is_new_verdict and kept.status == CORRECTION and not kept.unsettled:
+    if is_new_verdict and kept.status == CORRECTION and kept.counted.get(kept.name):
+        # Any other gives its advice as it is counted.
         tally.advise(repository, kept)
     if kept.status != WAITING:
         return Kept(kept, is_new_verdict, 0)

@@ -44,6 +44,9 @@ def the_id(cli, *options):
         ("Don't use emoji in commit messages again.", None),
         ("Stop adding comments to every function.", None),
         ("I prefer tabs over spaces.", None),
+        ("We use pnpm here, not npm.", None),
+        ("In this repo we use tabs, not spaces.", None),
+        ("No, don't use pip. Use uv.", "Don't use pip, use uv."),
         ('Never say "delve".', None),
         ("Remember that we always run `make fmt` first.", "We always run `make fmt` first."),
         ("Never, ever touch the prod database.", None),
@@ -116,6 +119,13 @@ def test_a_preference_is_briefed_after_one_telling(cli, message, line):
 )
 def test_one_offs_and_other_peoples_words_are_never_briefed(cli, message):
     assert briefed(cli, message, message) == []
+
+
+@pytest.mark.parametrize(
+    "message", ["Use old.py, not new.py.", "Use tuples here, not lists.", "Don't use that. Use mine."]
+)
+def test_a_choice_within_the_work_at_hand_is_no_preference(cli, message):
+    assert briefed(cli, message) == []
 
 
 @pytest.mark.parametrize(
