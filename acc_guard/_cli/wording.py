@@ -60,6 +60,10 @@ def moment(stamp: str) -> str:
     return f"{stamp[:10]} {stamp[11:19]} UTC"
 
 
+def days(first: str, last: str) -> str:
+    return " to ".join(dict.fromkeys((first[:10], last[:10])))
+
+
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 

@@ -204,7 +204,7 @@ def _report_figures(context: Context) -> Json:
     from acc_guard._cli.commands.memory import MemoryStatus
     from acc_guard._cli.commands.palace import ShowPalace
     from acc_guard._cli.commands.patterns import pattern_details
-    from acc_guard._cli.report import charts
+    from acc_guard._cli.report import trend
 
     repository, now = context.repository, _clock.current.now()
     all_patterns = repository.patterns()
@@ -215,7 +215,7 @@ def _report_figures(context: Context) -> Json:
     kept_days = repository.settings.storage.episode_days
     tasks = tasks_by_day(context.places.store, repository.records, context.agent)
     episodes = filter(context.shows, repository.episodes)
-    over_time = charts.history_and_trend(episodes, all_patterns, tasks, now, kept_days)
+    over_time = trend.history_and_trend(episodes, all_patterns, tasks, now, kept_days)
     # This is a second pass over the episodes, so it is made only where the page would otherwise be silent.
     hidden = () if over_time["history"]["total"] else filterfalse(context.shows, repository.episodes)
     return {
@@ -223,7 +223,7 @@ def _report_figures(context: Context) -> Json:
         **{name: figure for name, figure in totals.items() if name not in _ONLY_IN_STATUS},
         "failures": {"total": sum(counts), "repeats": sum(count - 1 for count in counts if count)},
         **over_time,
-        "history_is_elsewhere": charts.holds_a_failure(hidden, now, kept_days),
+        "history_is_elsewhere": trend.holds_a_failure(hidden, now, kept_days),
         "top_patterns": [pattern_details(context, pattern) for pattern in active[:_TOP_IN_REPORT]],
         "blocked_deliveries": {
             "total": len(deliveries),

@@ -7,15 +7,16 @@ import base64
 import hashlib
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from importlib.resources import files
-from typing import NamedTuple, TypeAlias
+from itertools import starmap
+from typing import TypeAlias
 
+from acc_guard._cli.wording import days
 from acc_guard._failures.redact import printable
 from acc_guard._failures.untrusted import clean, shortened
-from acc_guard._records.failure import Category
+from acc_guard._records.codec import Json
 
 _VOID = ("meta",)
 _CODE = re.compile("`([^`]+)`")
@@ -58,68 +59,14 @@ def _source(content: Content) -> str:
     return "".join(map(_source, content or ()))
 
 
-# A texture goes with every colour, so that no series is told by colour alone.
-
-
-class Series(NamedTuple):
-    label: str
-    paint: str
-
-
-CLASSES = {
-    Category.SYNTAX_OR_ARGS.value: Series("Syntax or arguments", "blue"),
-    Category.AUTH_OR_CONFIG.value: Series("Auth or config", "amber"),
-    Category.NETWORK_OR_REACHABILITY.value: Series("Network", "teal"),
-    Category.UI_LOGIN_WALL.value: Series("Login wall", "pink"),
-    Category.RESOURCE_LIMIT.value: Series("Resource limit", "violet"),
-    Category.FALSE_DONE.value: Series('False "done"', "red"),
-    Category.UNKNOWN.value: Series("Unknown", "grey"),
-}
-OUTCOMES = {
-    "healed": Series("Healed", "green"),
-    "escalated": Series("Escalated", "amber"),
-    "reported": Series("Corrected or logged", "violet"),
-}
-CALLS = {"healed": OUTCOMES["healed"], "escalated": OUTCOMES["escalated"], "refused": Series("Refused", "red")}
-
-# Strokes on a tile of 6 by 6. Blue and green are plain, and never share a chart.
-_TEXTURES = {
-    "blue": "",
-    "green": "",
-    "amber": "M-1 1l2-2M0 6l6-6M5 7l2-2",
-    "teal": "M0 3h6",
-    "pink": "M3 0v6",
-    "violet": "M2.2 3h1.6M3 2.2v1.6",
-    "red": "M-1 5l2 2M0 0l6 6M5-1l2 2",
-    "grey": "M0 0l6 6M0 6l6-6",
-}
-
-
-def _textures() -> Html:
-    tiles = []
-    for paint, strokes in _TEXTURES.items():
-        drawing = tag("rect", width=6, height=6, class_=paint), tag("path", d=strokes) if strokes else None
-        tiles.append(tag("pattern", drawing, id=paint, width=6, height=6, patternUnits="userSpaceOnUse"))
-    return tag("svg", tag("defs", tiles), class_="textures", aria_hidden="true")
-
-
-def fill(series: Series) -> str:
-    return f"url(#{series.paint})"
-
-
-def swatch(series: Series) -> Html:
-    return tag("svg", tag("rect", width=12, height=12, rx=3, fill=fill(series)), class_="swatch", aria_hidden="true")
-
-
 # The frame and its parts.
 
 _SIGNS = {"good": "✓ ", "warn": "! ", "bad": "✕ "}
 _TONES = {
-    **dict.fromkeys(("applied", "verified", "healed", "better"), "good"),
-    **dict.fromkeys(("warning", "suspended", "escalated", "unknown"), "warn"),
-    **dict.fromkeys(("critical", "regression", "flagged", "revoked", "worse"), "bad"),
+    **dict.fromkeys(("applied", "verified", "worked", "better"), "good"),
+    **dict.fromkeys(("warning", "suspended", "unknown"), "warn"),
+    **dict.fromkeys(("critical", "regression", "flagged", "revoked", "failed", "worse"), "bad"),
 }
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 def document(kind: str, scope: Content, *content: Content, footer: Content) -> str:
@@ -137,7 +84,7 @@ def document(kind: str, scope: Content, *content: Content, footer: Content) -> s
         tag("style", Html(style)),
     )
     header = tag("header", tag("p", tag("b", "acc-guard"), f" {kind}"), tag("p", scope, class_="muted"))
-    body = tag("body", _textures(), header, tag("main", content), tag("footer", footer))
+    body = tag("body", header, tag("main", content), tag("footer", footer))
     page = f"<!doctype html>\n{tag('html', head, body, lang='en').source}\n"
     return page.encode("ascii", "xmlcharrefreplace").decode("ascii")
 
@@ -154,15 +101,6 @@ def lead_section(question: str, headline: str, sentence: str, *rest: Content, st
     return tag("section", answer, rest, class_="hero")
 
 
-def tiles(figures: Iterable[tuple[str, str, str]]) -> Html:
-    """Return a row of figures, each of which has a label, a value and a remark."""
-    each = (
-        tag("div", tag("dt", label), tag("dd", value, class_="value"), remark and tag("dd", remark, class_="muted"))
-        for label, value, remark in figures
-    )
-    return tag("dl", each, class_="tiles")
-
-
 def section(title: str, period: Content, *cards: Content) -> Html:
     heading = tag("div", tag("h2", title), tag("p", period, class_="muted"), class_="heading")
     return tag("section", heading, tag("div", cards, class_="cards"))
@@ -176,16 +114,16 @@ def note(text: str) -> Html:
     return tag("p", prose(text), class_="note")
 
 
+def muted(text: Content) -> Html:
+    return tag("span", text, class_="muted")
+
+
 def more(count: int, advice: str) -> Content:
     return note(f"And {count:,} more. {advice}") if count > 0 else None
 
 
 def badge(word: str) -> Html:
     return tag("span", word, class_=f"badge {_TONES.get(word, '')}".strip())
-
-
-def class_of(category: str) -> Html:
-    return tag("span", swatch(CLASSES[category]), CLASSES[category].label, class_="class")
 
 
 def example(text: str, limit: int = 240) -> Html:
@@ -198,14 +136,10 @@ def fields(*rows: tuple[str, Content]) -> Content:
     return tag("dl", shown, class_="fields") if shown else None
 
 
-def entry(count: str, unit: str, title: Content, *content: Content) -> Html:
+def entry(figure: str, unit: str, title: Content, *content: Content) -> Html:
     """Return one row of a ranking."""
-    figure = tag("p", tag("b", count), " ", tag("span", unit, class_="muted"), class_="figure")
-    return tag("li", figure, tag("div", tag("h3", title), content), class_="card")
-
-
-def entries(rows: Iterable[Html]) -> Html:
-    return tag("ol", rows, class_="entries")
+    count = tag("p", tag("b", figure), " ", muted(unit), class_="figure")
+    return tag("div", count, tag("div", tag("h3", title), content), class_="card entry")
 
 
 def percent(part: float, whole: float) -> str:
@@ -216,10 +150,57 @@ def percent(part: float, whole: float) -> str:
     return "<1%" if share == 0 < part else ">99%" if share == 100 and part < whole else f"{share}%"
 
 
-def day(stamp: str, *, year: bool = True) -> str:
-    when = date.fromisoformat(stamp[:10])
-    return f"{when.day} {_MONTHS[when.month - 1]}" + f" {when.year}" * year
+# Charts have one colour, and their widths are in percent, so they fit a phone while their text keeps its size.
 
 
-def days(first: str, last: str) -> str:
-    return day(last) if first[:10] == last[:10] else f"{day(first, year=first[:4] != last[:4])} to {day(last)}"
+def bars(rows: Iterable[tuple[Content, float, str]], full: float) -> Html:
+    """Return a bar for each row, which has a label, a value, and that value in words. ``full`` fills a bar."""
+    return _chart(
+        (label, words, tag("rect", width=f"{100 * value / (full or 1):.2f}%", height="100%"))
+        for label, value, words in rows
+    )
+
+
+def shares(counts: Mapping[str, int]) -> Html:
+    """Return a bar for each count, as a share of them all."""
+    total = sum(counts.values())
+    return bars(((label_of(name), n, f"{n:,} ({percent(n, total)})") for name, n in counts.items()), total)
+
+
+def columns(periods: Sequence[Json], by: str) -> Content:
+    """Return a row of columns over time for each count in the field ``by``, and the same figures as a table."""
+    series = {name: counts for name in periods[0][by] if any(counts := [period[by][name] for period in periods])}
+    highest, width = max(map(max, series.values())), 100 / len(periods)
+
+    def column(index: int, count: int) -> Html:
+        height = 100 * count / highest
+        place = {"x": index * width, "y": 100 - height, "width": min(0.8 * width, 8), "height": height}
+        return tag("rect", **{name: f"{value:.1f}%" for name, value in place.items()})
+
+    rows = ((label_of(name), f"{sum(row):,}", starmap(column, enumerate(row))) for name, row in series.items())
+    lines = [["Period", *map(label_of, series)]]
+    lines += ([days(each["from"], each["to"]), *(f"{each[by][name]:,}" for name in series)] for each in periods)
+    table = tag("table", (tag("tr", (tag("td" if n else "th", cell) for cell in line)) for n, line in enumerate(lines)))
+    return (
+        _chart(rows, "chart columns"),
+        tag(
+            "p",
+            muted(periods[0]["from"]),
+            muted(f"a full column is {highest:,}"),
+            muted(periods[-1]["to"]),
+            class_="ends",
+        ),
+        tag("details", tag("summary", "As a table"), tag("div", table, class_="scroll", tabindex=0)),
+    )
+
+
+def _chart(rows: Iterable[tuple[Content, str, Content]], kind: str = "chart") -> Html:
+    each = (
+        tag("li", tag("div", label), tag("b", words), tag("svg", marks, aria_hidden="true"))
+        for label, words, marks in rows
+    )
+    return tag("ul", each, class_=kind)
+
+
+def label_of(name: str) -> str:
+    return "Corrected or logged" if name == "reported" else name.replace("_", " ").capitalize()

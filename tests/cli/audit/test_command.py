@@ -116,6 +116,4 @@ def test_the_page_shortens_paths_and_the_json_keeps_them(cli, tmp_path, monkeypa
     assert (" logs/one.jsonl:3" in page, str(tmp_path) in page) == (True, False)
     assert cli.json("audit", one)["patterns"]["top"][0]["path"] == str(one)
     monkeypatch.chdir("elsewhere")
-    page = cli("audit", one).out
-    assert (" one.jsonl:3" in page, page.count(str(one))) == (True, 1)
-    assert f"{two}:3" in cli("audit", one, two).out
+    assert f"{one}:3" in cli("audit", one).out

@@ -87,15 +87,14 @@ def test_an_audit_prints_as_before_and_names_its_page(cli, tmp_path):
     assert [line for line in printed if not line.startswith("Page")] == cli("audit", SAMPLE).out.splitlines()
     assert cli.json("audit", SAMPLE, "--html", "a.html")["html"] == str(tmp_path / "a.html")
     page = Path("a.html").read_text()
-    expected = ("8 of 12 tool calls failed", "spared 3 failing calls", "BILLING_API_KEY", "transcript.jsonl:25")
+    expected = ("12, of which 8 failed", "spared 3 failing calls", "BILLING_API_KEY", "transcript.jsonl:25")
     assert [part for part in expected if part not in page] == []
 
 
-def test_a_tools_bar_is_the_share_that_its_label_states(cli):
-    page = cli("audit", SAMPLE, "--html", "-").out
-    bars = re.findall(r'<b>(\d+) of (\d+)</b><svg[^>]*><rect width="([\d.]+)%"', page)
-    assert len(bars) > 1
-    assert [width for _, _, width in bars] == [f"{100 * int(failed) / int(made):.2f}" for failed, made, _ in bars]
+def test_a_bar_is_the_share_that_its_label_states(cli, tools):
+    bars = re.findall(r'\((\d+)%\)</b><svg[^>]*><rect width="([\d.]+)%"', cli("report", "-").out)
+    assert len({share for share, _ in bars}) > 2
+    assert [round(float(width)) for _, width in bars] == [int(share) for share, _ in bars]
 
 
 def test_an_audit_without_calls(cli):

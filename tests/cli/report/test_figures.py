@@ -100,6 +100,11 @@ def test_a_quiet_day_has_its_bar(live):
     assert [(each["total"], each["repeats"]) for each in history["periods"]] == [(2, 1), (0, 0), (3, 3)]
 
 
+def test_a_column_is_as_high_as_its_count(live):
+    page = Path(live([2, 0, 4])["file"]).read_text().partition("By class")[0]
+    assert re.findall(r'<rect x=[^>]* height="([\d.]+)%"', page) == ["50.0", "0.0", "100.0"]
+
+
 def test_episodes_expire_and_counts_do_not(cli, box, live):
     figures = live([5] + [0] * 40 + [1] * 60)
     periods = figures["history"]["periods"]
@@ -148,7 +153,7 @@ def test_an_operator_is_told_how_to_see_other_agents_failures(cli, box):
     assert places_that_tell() == [False, False]
 
 
-def test_the_decay_notes_add_up_to_their_bar(cli, box):
+def test_the_page_tells_how_much_of_what_fades_is_worth_saving(cli, box):
     memory = Guard().memory
     memory.add("Decision: amounts are stored in cents, never as floats.")
     memory.evolve()
@@ -157,7 +162,7 @@ def test_the_decay_notes_add_up_to_their_bar(cli, box):
     figures = cli.json("report")
     assert figures["memory"]["bands"]["forgetting"] == 3
     text = re.sub("<.*?>", "", Path(figures["file"]).read_text())
-    assert "Forgetting: 1 to save with acc-guard memory review, and 2 of little use," in text
+    assert "1 worth saving with acc-guard memory review" in text
 
 
 def test_it_agrees_with_the_other_commands(cli, tools):

@@ -15,12 +15,11 @@ pytestmark = pytest.mark.slow
 
 PHONE = 340
 OUR_TAGS = """
-    html head meta title style body header main footer section div span p b bdi code h1 h2 h3 dl dt dd ol ul li details
-    summary table thead tbody tr th td svg defs pattern path rect line text polygon circle
+    html head meta title style body header main footer section div span p b bdi code h1 h2 h3 dl dt dd ul li details
+    summary table tbody tr th td svg rect
 """
 OUR_ATTRIBUTES = """
-    lang charset http-equiv content name class id role scope tabindex open aria-hidden aria-label width height x y x1 y1
-    x2 y2 cx cy r rx d points fill viewBox patternUnits text-anchor
+    lang charset http-equiv content name class tabindex open aria-hidden width height x y
 """
 
 
@@ -95,15 +94,14 @@ def test_each_part_is_on_the_page(cli, tools, browser):
     text = " ".join(seen["text"].split())
     expected = [
         "Too early to tell 7 failures in the last 7 days",
-        "Healed 3 33% Escalated 4 44% Refused 2 22%",
-        "First of its kind 5 62% Repeat 3 38%",
-        "Syntax or arguments 2 Auth or config 2 Resource limit 3",
+        "Healed 3 (33%) Escalated 4 (44%) Refused 2 (22%)",
+        "First of its kind 5 (62%) Repeat 3 (38%)",
+        "Syntax or args 2 Auth or config 2 Resource limit 3",
         "and retry worked",
         "rename file_path to path applied 1 win, 0 losses",
         "Ask for the key first. active",
         "1 time placeholder",
         "technical get_orders",
-        "Two floors: 7 episodes",
         "Needs review",
         "Metacognition",
     ]
