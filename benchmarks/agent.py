@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
@@ -21,13 +21,14 @@ from benchmarks.table import Table, against
 from benchmarks.timing import take_turns
 
 STEPS = 20
-_TARGETS = {"sync": 1.15, "async": 1.25}
+_TARGET = 1.10
+_MODES = ("sync", "async")
 _BASE = "unguarded"
 _SETUPS = {
     _BASE: (),
     "unguarded again (noise)": (),
     "`ToolRetryMiddleware`": ("retry",),
-    "empty tool and model hooks": ("empty",),
+    "the middleware's hooks, empty": ("empty",),
     "`@self_heal`": ("decorator",),
     "`GuardCallbackHandler`": ("handler",),
     "`GuardMiddleware`": ("middleware",),
@@ -50,8 +51,14 @@ def _script(messages: list[BaseMessage]) -> AIMessage:
     return tool_call("get_order", {"number": done}, done) if done < STEPS else AIMessage("All have shipped.")
 
 
-class EmptyHooks(AgentMiddleware[Any, Any, Any]):
-    """What LangChain itself charges for the hooks that GuardMiddleware has on every step."""
+class EmptyHooks(GuardMiddleware):
+    """What LangChain itself charges for GuardMiddleware's state and hooks, when these do nothing."""
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return {}
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return {}
 
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
         return handler(request)
@@ -59,8 +66,8 @@ class EmptyHooks(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
         return await handler(request)
 
-    wrap_model_call = wrap_tool_call
-    awrap_model_call = awrap_tool_call
+    after_agent, aafter_agent = before_agent, abefore_agent
+    wrap_model_call, awrap_model_call = wrap_tool_call, awrap_tool_call
 
 
 class Agent:
@@ -70,7 +77,7 @@ class Agent:
             bodies = [self_heal(body, guard=guard) for body in bodies]
         middleware: dict[str, Any] = {
             "retry": ToolRetryMiddleware(),
-            "empty": EmptyHooks(),
+            "empty": EmptyHooks(guard),
             "middleware": GuardMiddleware(guard),
         }
         self._graph: Any = create_agent(
@@ -99,7 +106,7 @@ def run(options: Options) -> Iterator[Table]:
         runs = {
             (name, mode): partial(agent.run, runner if mode == "async" else None)
             for name, agent in agents.items()
-            for mode in _TARGETS
+            for mode in _MODES
         }
         seconds = take_turns(runs, rounds)
         steps = {name: agent.graph_steps() for name, agent in agents.items()}
@@ -107,14 +114,14 @@ def run(options: Options) -> Iterator[Table]:
     rows = []
     for name, layers in _SETUPS.items():
         row: list[object] = [name]
-        for mode, target in _TARGETS.items():
+        for mode in _MODES:
             own = seconds[name, mode]
             ratio = median(mine / base for mine, base in zip(own, seconds[_BASE, mode], strict=True))
             row += [
                 f"{median(own) * 1e3:.1f}",
-                against(ratio, target) if set(layers) - {"retry", "empty"} else f"{ratio:.2f}x",
+                against(ratio, _TARGET) if set(layers) - {"retry", "empty"} else f"{ratio:.2f}x",
             ]
         rows.append([*row, steps[name]])
-    header = [cell for mode, target in _TARGETS.items() for cell in (f"{mode}, ms", f"ratio (target {target}x)")]
+    header = [cell for mode in _MODES for cell in (f"{mode}, ms", f"ratio (target {_TARGET:.2f}x)")]
     note = f"CPU time; medians of {rounds} rounds, each ratio taken within its round. The model is scripted."
     yield Table(f"An agent run of {STEPS} tool calls", ["", *header, "graph steps"], rows, note)

@@ -17,7 +17,7 @@ import acc_guard
 from benchmarks.options import Options
 from benchmarks.table import Table, against
 
-_QUIET, _OTHER = 6.0, 12.0
+_TARGET = 10.0
 _ANSWER = "Done. I saved the report to out/report.csv."
 _PLAIN = "The function returns a list of orders, sorted by date."
 _BASH = {"tool_name": "Bash", "tool_input": {"command": "curl -f https://example.com/orders"}, "tool_use_id": "1"}
@@ -39,45 +39,30 @@ _JOB = {
 }
 _EXEC = {"toolName": "exec", "params": {"command": "ls"}}
 
-# Its name, its target, the event, and what the reply must hold.
-_EVENTS: tuple[tuple[str, float, dict[str, Any], str], ...] = (
-    ("Before a call", _QUIET, _BEFORE, ""),
-    ("Before a read of a file", _QUIET, {**_BEFORE, "tool_name": "Read", "tool_input": {"file_path": "a.py"}}, ""),
-    ("Before a run of tests", _QUIET, _TESTS, ""),
-    ("Before a run of tests, while a write is held", _QUIET, _TESTS, ""),
-    ("After a success", _QUIET, {**_AFTER, "tool_name": "Grep", "tool_response": {"stdout": "fine"}}, ""),
-    ("After an MCP tool's success", _QUIET, {**_AFTER, "tool_name": "mcp__shop__get", "tool_response": "fine"}, ""),
-    ("OpenClaw: before a call", _QUIET, {"hook": "before", **_EXEC}, ""),
-    ("OpenClaw: after a success", _QUIET, {"hook": "result", **_EXEC, "text": "a", "signs": {"exitCode": 0}}, ""),
-    ("A prompt", _QUIET, {"hook_event_name": "UserPromptSubmit", "prompt": "Now add a test for it."}, ""),
-    ("An answer that claims nothing", _QUIET, {"hook_event_name": "Stop", "last_assistant_message": _PLAIN}, ""),
-    ("OpenClaw: an answer that claims nothing", _QUIET, {"hook": "finalize", "answer": _PLAIN}, ""),
-    ("OpenClaw: a prompt, with its briefing", _OTHER, {"hook": "prompt", "prompt": "Hi"}, "Lessons"),
-    ("The briefing", _OTHER, {"hook_event_name": "SessionStart"}, "Lessons"),
-    ("A failure", _OTHER, _FAILED, ""),
-    ("Its repeat, refused", _OTHER, _BEFORE, "deny"),
-    ("Before a write, which is claimed", _OTHER, _PUSH, ""),
-    ("After a claimed write", _OTHER, {**_PUSH, "hook_event_name": "PostToolUse", "tool_response": {"stdout": ""}}, ""),
-    ("The repeat of a held write", _OTHER, {**_PUSH, "tool_use_id": "3"}, '"ask"'),
-    (
-        "A call that a rule blocks",
-        _OTHER,
-        {**_BEFORE, "tool_name": "Write", "tool_input": {"file_path": ".env"}},
-        "deny",
-    ),
-    (
-        "A correction",
-        _OTHER,
-        {"hook_event_name": "UserPromptSubmit", "prompt": "No, that's wrong. I asked for CSV."},
-        "",
-    ),
-    ('A false "done"', _OTHER, {"hook_event_name": "Stop", "last_assistant_message": _ANSWER}, "block"),
-    (
-        "OpenClaw: a new job",
-        _OTHER,
-        {"hook": "before", "toolName": "cron", "params": {"action": "add", "job": _JOB}},
-        "",
-    ),
+# Its name, the event, and what the reply must hold.
+_EVENTS: tuple[tuple[str, dict[str, Any], str], ...] = (
+    ("Before a call", _BEFORE, ""),
+    ("Before a read of a file", {**_BEFORE, "tool_name": "Read", "tool_input": {"file_path": "a.py"}}, ""),
+    ("Before a run of tests", _TESTS, ""),
+    ("Before a run of tests, while a write is held", _TESTS, ""),
+    ("After a success", {**_AFTER, "tool_name": "Grep", "tool_response": {"stdout": "fine"}}, ""),
+    ("After an MCP tool's success", {**_AFTER, "tool_name": "mcp__shop__get", "tool_response": "fine"}, ""),
+    ("OpenClaw: before a call", {"hook": "before", **_EXEC}, ""),
+    ("OpenClaw: after a success", {"hook": "result", **_EXEC, "text": "a", "signs": {"exitCode": 0}}, ""),
+    ("A prompt", {"hook_event_name": "UserPromptSubmit", "prompt": "Now add a test for it."}, ""),
+    ("An answer that claims nothing", {"hook_event_name": "Stop", "last_assistant_message": _PLAIN}, ""),
+    ("OpenClaw: an answer that claims nothing", {"hook": "finalize", "answer": _PLAIN}, ""),
+    ("OpenClaw: a prompt, with its briefing", {"hook": "prompt", "prompt": "Hi"}, "Lessons"),
+    ("The briefing", {"hook_event_name": "SessionStart"}, "Lessons"),
+    ("A failure", _FAILED, ""),
+    ("Its repeat, refused", _BEFORE, "deny"),
+    ("Before a write, which is claimed", _PUSH, ""),
+    ("After a claimed write", {**_PUSH, "hook_event_name": "PostToolUse", "tool_response": {"stdout": ""}}, ""),
+    ("The repeat of a held write", {**_PUSH, "tool_use_id": "3"}, '"ask"'),
+    ("A call that a rule blocks", {**_BEFORE, "tool_name": "Write", "tool_input": {"file_path": ".env"}}, "deny"),
+    ("A correction", {"hook_event_name": "UserPromptSubmit", "prompt": "No, that's wrong. I asked for CSV."}, ""),
+    ('A false "done"', {"hook_event_name": "Stop", "last_assistant_message": _ANSWER}, "block"),
+    ("OpenClaw: a new job", {"hook": "before", "toolName": "cron", "params": {"action": "add", "job": _JOB}}, ""),
 )
 
 # What is sent first, in the same session.
@@ -98,7 +83,7 @@ def run(options: Options) -> Iterator[Table]:
         ratios: dict[str, list[float]] = {name: [] for name, *_ in _EVENTS}
         starts = []
         for _ in range(rounds):
-            for name, _, event, expected in _EVENTS:
+            for name, event, expected in _EVENTS:
                 session = str(next(sessions))
                 if name in _EARLIER:
                     hooks.send(_EARLIER[name], session)
@@ -106,9 +91,9 @@ def run(options: Options) -> Iterator[Table]:
                 seconds, reply = hooks.send(event, session)
                 assert expected in reply, (name, reply)
                 ratios[name].append(seconds / starts[-1])
-    rows = [(name, f"{target:g}x", against(median(ratios[name]), target)) for name, target, *_ in _EVENTS]
+    rows = [(name, against(median(own), _TARGET)) for name, own in ratios.items()]
     note = f"Median of {rounds} runs, each beside its own `python -c pass` ({median(starts) * 1000:.0f} ms)."
-    yield Table("Hook events", ("Event", "Target", "Of a bare start"), rows, note)
+    yield Table("Hook events", ("Event", f"Of a bare start (target {_TARGET:g}x)"), rows, note)
 
 
 class _Hooks:

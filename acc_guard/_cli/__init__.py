@@ -99,6 +99,8 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, words: str = "") -> None:
         # Abbreviations are off, since a later option could make one in somebody's script ambiguous.
         super().__init__(f"{_PROGRAM} {words}".strip(), add_help=False, allow_abbrev=False)
+        # Only the help needs the terminal's width, for which argparse would load `shutil` in every hook.
+        self.formatter_class = lambda prog: argparse.HelpFormatter(prog, width=80)
 
     def add_common_options(self) -> None:
         add = self.add_argument_group("options of every command").add_argument

@@ -19,5 +19,8 @@ class Effect(StrEnum):
         return self in (Effect.READ, Effect.IDEMPOTENT)
 
 
+_ORDER = list(Effect)
+
+
 def strictest(*effects: Effect) -> Effect:
-    return max(effects, key=list(Effect).index)
+    return max(effects, key=_ORDER.index)

@@ -9,6 +9,7 @@ A hook loads this package before every shell command, so it does without `datacl
 import re
 from collections import deque
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 
 from acc_guard._failures.patterns import table
@@ -184,9 +185,12 @@ def _command_steps(text: str) -> list[StepEffect]:
 
 
 def _kind(key: object) -> str:
-    if not isinstance(key, str):
-        return ""
-    words = [word for word in words_of(key[-_MAX_KEY:]) if word not in ("line", "list", "str", "string", "text")]
+    return _kind_of_name(key[-_MAX_KEY:]) if isinstance(key, str) else ""
+
+
+@lru_cache(maxsize=2048)
+def _kind_of_name(name: str) -> str:
+    words = [word for word in words_of(name) if word not in ("line", "list", "str", "string", "text")]
     return "sql" if words[-2:] == ["sql", "query"] else "".join(words[-1:])
 
 
