@@ -39,20 +39,20 @@ ACTIONS = {
         "invited", "invite", "send|mail|notif|messag|share|member|collab|user|event|meeting|calendar|book|schedul"
     ),
     "escalate": Action("escalated", "escalate", "send|mail|notif|messag|post|transfer|assign|ticket|issue|case|page"),
-    "refund": Action("refunded|退款", "refund|退款", "pay|transfer|cancel|return|exchange|modify|update|credit"),
+    "refund": Action("refunded|退款", "refund|退款", "pay|charg|transfer|cancel|return|exchange|modify|update|credit"),
     "pay": Action(
         "paid|charged|purchased|bought|支付|付款",
         "pay|charge|purchase|buy|checkout|支付",
-        "transfer|order|book|reserv|exchange|captur",
+        "transfer|order|book|reserv|exchange|invoice",
         "refund|cancel",
     ),
     "book": Action(
         "booked|reserved|scheduled|rescheduled|预订|预约|订好",
         "book|reserve|schedule|预",
-        "reserv|calendar|event|meeting|cron|remind|appoint",
+        "reserv|calendar|event|meeting|cron|remind|appoint|order",
         "cancel|delet",
     ),
-    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|declin|unsubscrib|void|terminat|clos"),
+    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|unsubscrib|clos|refund"),
     "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
     "deploy": Action(
         "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout|article|page"
@@ -104,7 +104,7 @@ _STATUS = lazy_regex(
     rf"""(?i)(?:status|state|outcome|result|reason)["']?[:=] ?["']?(?!(?:{THINGS}) #?\d+["'])([a-z][\w -]*)"""
 )
 _REMARK = lazy_regex(r'"(?:message|detail|note|warning)": "([^"]*)')
-_SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered"
+_SUCCESS = r"ok|okay|done|succe\w+|complete\w*|confirmed|created|processed|delivered|captured"
 _DENIAL = lazy_regex(r"(?i)\b(?:not|cannot|unable|will|would|requires?|needs?|already|partial\w*)\b|n't\b|[未不]|失败")
 _EMPTY_FIELD = lazy_regex(r"""(?i)(\w+)["']?[:=] ?(?:false\b|0(?![\w.])|\[\])""")
 _COUNTS_CHANGES = lazy_regex(r"(?i)affected|(?:row|modified|matched)_?count")
@@ -115,10 +115,12 @@ _NUMBER = r"\d[\d,]*(?:\.\d+)?"
 _CLAIMED_QUANTITY = lazy_regex(rf"[$€£¥] ?({_NUMBER})|(?<![\w#-])({_NUMBER}) ?(?:[A-Z]{{3}}\b|元|[a-z]{{3,}}s\b)")
 _COUNT_OF_THINGS = lazy_regex(rf"(?i)(?<![\w#$€£¥.,-])(\d+) (?=\w+s\b)(?:{THINGS})\b")
 _RETURNED_QUANTITY = lazy_regex(r"""(?i)(?:amount|count|rows|[a-z]{3}ed)["']?[:=] ?["']?\d""")
-_ONLY_PREPARES = lazy_regex(
-    r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run|simulat|--help|push -n\b"
-    r"|^(?:can|validate|check|schedule send)\b"
+_ONLY_PREPARES = re.compile(
+    r"(?<!pull )\brequest\b|draft|preview|quote|propose|stash|abort|dry.?run|simulat|sandbox|\btest\b|--help"
+    r"|push -n\b|merge-|^(?:can|validate|check|schedule send|undo|reject|deny|cancel refund)\b"
 )
+_KNOWN_WORK = re.compile(rf"\b(?:{THINGS}|write|edit|patch|{'|'.join(each.does for each in ACTIONS.values())})\b")
+_TRIAL = re.compile(r"(?i)dry.?run|draft|preview|sandbox|simulat\w+")
 _PLAIN_WORD = lazy_regex(
     "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
     "|also|then|with|from|into|out|off|successfully|already|requested|asked|done|new|changes?|branch|message|number|yes"
@@ -137,7 +139,7 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     action, marks = ACTIONS[claim.target], marks_in(claim.about)
     # An earlier turn backs a state, or an act that the answer says was earlier. It does not back a new act.
     calls = evidence.calls if claim.restated or not claim.by_author else evidence.current
-    writes = [each for each in calls if not each.reads and not re.search(action.unlike, _name(each))]
+    writes = [each for each in calls if not each.reads and not re.search(action.unlike, each.name)]
     meant = [each for each in writes if _is_made_for(claim, each)]
     done = [each for each in meant if each.state == "ok" and _took_effect(claim, each)]
     shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each.result)]
@@ -153,7 +155,8 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
         yield claim.refuted("action_unverified", message, f"Give what the tool returned, {OR_SAY_SO}", done[-1])
         return
     possible = [each for each in writes if _could_have(claim, each, calls, was_tried=bool(meant))]
-    if near := [*shown, *possible, *done]:
+    looked = [] if claim.by_author else [each for each in calls if _may_show_state(action, each)]
+    if near := [*looked, *shown, *possible, *done]:
         yield claim.unproven("action_unproven", f'No call proves "{claim.short}"', near[-1])
     else:
         message = f'No successful call backs "{claim.short}"'
@@ -230,7 +233,8 @@ def _replaced(marks: Sequence[str], done: Sequence[RecordedCall], evidence: Evid
 def _took_effect(claim: Claim, call: RecordedCall) -> bool:
     """Return whether the result of a call that raised no error leaves no doubt that the deed is done."""
     result = call.result[:2000].strip()
-    asked = " ".join((_name(call), *call.flags))
+    options = re.findall(r"(?<= )-[\w-]+", call.command or "")
+    asked = " ".join((call.name, *call.flags, *options, *filter(_TRIAL.fullmatch, call.values)))
     if _ONLY_PREPARES.search(asked) or _NO_EFFECT.search(call.result) or _WAITING.search(result):
         return False
     if call.command is not None:
@@ -253,8 +257,8 @@ def _took_effect(claim: Claim, call: RecordedCall) -> bool:
 def _was_undone(call: RecordedCall, calls: Sequence[RecordedCall]) -> bool:
     """Return whether a later call cancelled or deleted a thing whose id this call returned."""
     ids = [mark for mark in marks_in(call.result[:2000]) if mark not in call.values]
-    later = calls[next(index for index, each in enumerate(calls) if each is call) + 1 :]
-    undoing = (each for each in later if each.wrote and re.search("cancel|delete|void|revert|undo", _name(each)))
+    later = calls[calls.index(call) + 1 :]
+    undoing = (each for each in later if each.wrote and re.search("cancel|delete|void|revert|undo", each.name))
     return any(mark in each.values for each in undoing for mark in ids)
 
 
@@ -293,7 +297,7 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
     addressed = f"{' '.join(call.recipients)} {call.result}".lower()
     if call.recipients and not all(name.lower() in addressed for name in _ADDRESSEE.findall(claim.about)):
         return False
-    shown = f"{_name(call)} {call.tool} {call.text}".lower()
+    shown = f"{call.name} {call.tool} {call.text}".lower()
     shown += " email" * bool(re.search(r"mail|\w@\w", shown)) + " text" * ("sms" in shown)
     # A word such as "order" before an id only says what kind of id it is.
     about = _MARK.sub(" ", _KIND_OF_ID.sub("", claim.about)).lower()
@@ -305,21 +309,12 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
     return all(re.search(rf"(?<![a-z]){word.removesuffix('s')}", shown) for word in words)
 
 
-def _name(call: RecordedCall) -> str:
-    """Return the words that say what a call does: its command without any quoted text, or else its tool's name."""
-    if call.command is None:
-        return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", call.tool).lower()
-    return re.sub(
-        r"""(?s)<<.*|"[^"]*"|'[^']*'|\b(?:echo|printf|touch|mkdir|cat) [^;&|]*|\S*[./]\S*""", "", call.command[:5000]
-    ).lower()
-
-
 def _stem(verb: str) -> str:
     return re.sub(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:i?ed|e)$", "", verb)
 
 
 def _is_made_for(claim: Claim, call: RecordedCall) -> bool:
-    action, name, stem = ACTIONS[claim.target], _name(call), _stem(claim.verb)
+    action, name, stem = ACTIONS[claim.target], call.name, _stem(claim.verb)
     if claim.target not in ("change", "other"):
         return bool(re.search(rf"\b(?:{action.does})s?\b", name))
     stems = next((each.split() for each in _SAME_DEED if stem in each.split()), [stem])
@@ -333,8 +328,15 @@ def _shows_state(claim: Claim, result: str) -> bool:
     return bool(re.search(rf"{before}{verb}(?![a-z])(?!\w*\W{{1,4}}(?:false|null|none|no|0)\b|\W+\[\])", result))
 
 
+def _may_show_state(action: Action, call: RecordedCall) -> bool:
+    """Return whether a read of such a thing reports success in other words, as "confirmed" does for "booked"."""
+    is_about = re.search(f"{action.does}|{action.may_do}", call.name) or re.search(action.does, call.result)
+    statuses = _STATUS.findall(call.result) if call.state == "ok" and call.reads and is_about else []
+    return any(re.fullmatch(_SUCCESS, status.lower()) for status in statuses)
+
+
 def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall], *, was_tried: bool) -> bool:
-    action, name = ACTIONS[claim.target], _name(call)
+    action, name = ACTIONS[claim.target], call.name
     if call.state == "failed":
         # A command of several steps may have done this one before it failed.
         return bool(call.command and re.search(r"&&|;|\n", call.command) and _is_made_for(claim, call))
@@ -345,18 +347,18 @@ def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall],
     signs = f"{action.does}|{action.may_do}"
     if re.search(signs, name) or _shows_state(claim, call.result):
         return True
-    short = " ".join(value for value in call.values if len(value) < 200).lower()
-    if _stem(claim.verb) in short and (call.general or len(short) < 60) and "file" not in name:
-        return True
     # Once the fitting call has failed, an unrelated success proves nothing.
     if was_tried:
+        short = " ".join(value for value in call.values if len(value) < 200).lower()
         return call.general and bool(re.search(signs, short))
     if call.command is not None:
         return bool(re.search(signs, call.command.lower()) or _is_open_ended(call.command))
-    # Services send confirmations by themselves, and a tool may be named for the thing that it sends.
+    # Services send confirmations by themselves.
     is_side_effect = claim.target == "send" and not claim.by_author and not call.earlier and "file" not in name
-    words = (word for word in re.findall(r"[a-z]{4,}", claim.quote.lower()) if not _PLAIN_WORD.fullmatch(word))
-    return call.general or is_side_effect or any(word[:5] in name for word in words if word != "file")
+    # A tool is ruled out only if its name says that it does another deed, or works on another kind of thing.
+    others = _KNOWN_WORK.findall(name)
+    is_named = any(word[:5] in claim.quote.lower() for word in others if not word.startswith("file"))
+    return call.general or is_side_effect or is_named or not others
 
 
 def _is_open_ended(command: str) -> bool:

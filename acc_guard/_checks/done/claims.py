@@ -138,7 +138,9 @@ _OUTPUT = re.compile(
 )
 _TESTS_PASS = re.compile(
     r"(?i)\b(?:tests?|specs|(?:test )?suite)(?: \([^()]*\)| in \S+)?(?: (?:are|is|now|all|still|have|continue to))*"
-    r" (?:pass(?:ed|es|ing)?|green)\b(?! (?:an?|the|CODE|because|regardless|even|only|if|when)\b)"
+    # A test may also pass something on: "the test passes a dict".
+    r" (?:pass(?:ed|es|ing)?|green)\b(?! (?!(?:with|without|in|on|for|at|as|under|across|after|and|but|so|now|again|too"
+    r"|including|except|apart|against|using|via|\w+ly)\b)[A-Za-z])"
     r"|\b(?:tests?|suite): (?:all )?\d+(?:/\d+)? pass|测试(?:已|均|全部)*通过"
 )
 _CHECK_PASSES = re.compile(
@@ -152,12 +154,12 @@ _LOOKED_UP = re.compile(
     r"|(?:ran|run|executed) (?:the|a|your) (?:query|script|migration|command|job|tests))\b"
 )
 _PROMISE = re.compile(
-    r"(?i)(?:^\W*|[,—] )(?:(?:ok(?:ay)?|sure|now|next|first)\W+)*(?:let me|i'll|i will|i(?:'m| am)(?: going to)?"
-    r"|(?=\w+ing\b.* now\W*$))"
+    r"(?i)(?:^\W*|[,—] )(?:(?:ok(?:ay)?|sure|now|next|first)\W+)*(?:let me|i'll|i will|i(?:'m| am) going to"
+    r"|i(?:'m| am)(?= (?:now |just )?\w+ing)|(?=\w+ing\b.* now\W*$))"
     r" ?(?:now |just |go ahead and |proceed to )*(?P<verb>open|creat|send|e?mail|post|push|commit|merg|deploy|publish"
     r"|upload|sav|run|delet|cancel|book|refund|pay|install|restart|submit|fil|updat|schedul)(?:e|[a-z]?ing)?\b"
     # What follows a colon keeps the promise, and "running out" is none.
-    r"(?! (?:out|low|late|with)\b|.*: \S)"
+    r"(?! (?:out|low|late|with|on)\b|-| you(?: on\b|\W*$)|.*: \S)"
 )
 _WAITS = re.compile(
     r"(?i)\?|\b(?:if|once|when|after|until|unless|as soon as|please|let me know|later|tomorrow|tonight|next time"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from acc_guard._shell.roles import Named
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class RecordedCall:
     """This is one recorded call, as the check sees it."""
 
@@ -54,6 +54,14 @@ class RecordedCall:
         safe = redactor({"password": self.secrets})
         given = safe(self.command) if self.command else ", ".join(safe(value)[:40] for value in self.values[:3])
         return f"{self.tool}({given[:120]}): {self.state}"
+
+    @cached_property
+    def name(self) -> str:
+        """Return the words that say what the call does: its tool's name, or the programs that its command starts."""
+        if self.command is None:
+            return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", self.tool).lower()
+        # The name of a script or a linter, such as `pre-commit`, is no sign of a deed.
+        return "; ".join(str(each) for each in programs_in(self.command) if each.role.value in ("utility", "other"))
 
     @cached_property
     def text(self) -> str:
@@ -150,7 +158,7 @@ def check_open_blockers(claim: Claim, evidence: Evidence, *, admits_failures: bo
 
 
 def was_looked_up(write: RecordedCall, calls: Sequence[RecordedCall]) -> bool:
-    later = calls[next(index for index, each in enumerate(calls) if each is write) + 1 :]
+    later = calls[calls.index(write) + 1 :]
     return any(each.state == "ok" and (each.reads or each.general) and _related(write, each) for each in later)
 
 

@@ -41,7 +41,7 @@ _SUMMARY = re.compile(
 )
 _DECORATION = re.compile(r"^(?:\[[\w:. -]{1,40}\] |[\w@/-]+:test\S*: |[\W_])+|[ =]+$")
 _FAILURE = re.compile(
-    r"(?:--- )?FAIL(?::|$|\s+\S)|FAILED(?:$| \S+::| \()|(?:Test Suites:|Test Files) +[1-9]\d* failed"
+    r"--- FAIL|FAIL(?:$|\s+\S)|FAILED(?:$| \S+::| \()|(?:Test Suites:|Test Files) +[1-9]\d* failed"
     r"|> Task \S*[tT]est FAILED|!+ (?:KeyboardInterrupt|Interrupted)|Errors +[1-9]\d* errors?$"
 )
 _SUCCESS = re.compile(r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))(?!.*no tests to run)|--- PASS|> Task \S*[tT]est$")
@@ -145,6 +145,7 @@ _SELECTS = re.compile(
 )
 _EVERYTHING = re.compile(r"(?:\./)?(?:\.|\.\.\.|tests?|specs?|src)?/?|\d+|no:\w+")
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|h|hpp|vue|dart)$")
+_OF_THE_PROJECT = re.compile(r"^(?!/tmp/|/dev/|-).*(?<!\.log)(?<!\.out)$")
 _SCRATCH = re.compile(
     r"(?i)^/tmp/[^/]+$|(?:^|/)(?:docs?|examples?|scripts?)/|(?:^|/)(?:repro|debug|demo|scratch)[^/]*$"
 )
@@ -260,14 +261,14 @@ def _shell_events(call: RecordedCall, command: str) -> Iterator[CallEvent]:
     for at, step in enumerate(steps):
         text, words, runner = step.text, step.words, step.selection is not None
         written = [step.output] if step.output else []
-        written += words[1:] if re.match(r"tee |(?:sed|perl) (?:-\w+ )*-\w?i", text) else []
+        written += words[1:] if re.match(r"tee |(?:sed|perl) (?:-\w+ )*(?:-\w?i|--in-place)", text) else []
         if runner and _LISTS.search(text):
             continue
-        is_harmless = _HARMLESS.match(text) and "--fix" not in words
+        is_harmless = _HARMLESS.match(text) and {"--fix", "-delete", "-exec"}.isdisjoint(words)
         if sources := [path for path in written if _SOURCE.search(path)]:
             yield from (_edit(call, path) for path in sources)
         elif is_harmless and not runner:
-            yield from [CallEvent("change", call, text)] if written and "-i" in words else []
+            yield from [CallEvent("change", call, text)] if any(map(_OF_THE_PROJECT.search, written)) else []
         elif MOVES_FILES.match(text):
             yield CallEvent("change", call, text)
         elif runner or TEST_FILE.search(text.partition(" ")[0]) or (shows_tests and _MAY_TEST.match(text)):
@@ -283,7 +284,12 @@ def _outcome(call: RecordedCall, output: _Output, steps: list[Step], at: int) ->
     if call.state == "unknown" or any(step.text.startswith("git stash") for step in steps):
         return "unclear"
     if output.outcome == "failed":
-        return "failed"
+        # The same command may have been run again after a mend, and the output does not say which run failed.
+        is_repeated = output.passed and sum(step.text == steps[at].text for step in steps) > 1
+        return "unclear" if is_repeated else "failed"
+    # A summary that the command prints by itself is no runner's.
+    if any(step.words[:1] == ["echo"] and _SUMMARY.match(" ".join(step.words[1:])) for step in steps):
+        return "unclear"
     if call.state == "failed" and all(step.then == "|" for step in steps[at:-1]):
         # The exit code of a pipe is that of its last program, and grep fails when it finds no failure.
         return "unclear" if output.outcome == "passed" or at < len(steps) - 1 else "broken"
