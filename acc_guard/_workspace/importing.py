@@ -21,13 +21,12 @@ from typing import NamedTuple
 from acc_guard import _clock, _dates
 from acc_guard._config.places import Places
 from acc_guard._failures.redact import redact
-from acc_guard._memory import tables, tombstones
+from acc_guard._memory import tombstones
 from acc_guard._memory.imports import NO_TIME, ImportBatch, Receipt, Skip, import_batch
 from acc_guard._memory.repository import Repository
-from acc_guard._records.codec import OWNER, Json, dump
+from acc_guard._records.codec import OWNER
 from acc_guard._records.episode import Episode, episode_id
 from acc_guard._records.errors import InputError
-from acc_guard._records.pattern import Pattern, pattern_id
 from acc_guard._text import decode, decode_prose, encoding_of
 from acc_guard._transcripts import openclaw_files
 from acc_guard._workspace import (
@@ -116,7 +115,7 @@ def _children(folder: Path) -> list[Path]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}; nothing was imported") from None
+        raise InputError(f"{folder}: {error.strerror}") from None
 
 
 # Telling a file's kind, by its content first and its name second.
@@ -320,16 +319,14 @@ def store_source(source: Source, repository: Repository, *, dry_run: bool, intak
     if batch.cues or batch.mined_until:
         return mining_files.take_in(batch, repository, dry_run=dry_run)
     batch = replace(batch, episodes=[_under_undated_id(episode, repository) for episode in batch.episodes])
-    known = _written_from_here(batch, repository) | _forgotten(batch, repository)
+    known = write_backs.known_here(batch.episodes, repository)
     episodes = [episode for episode in batch.episodes if episode.id not in known]
-    patterns = (
-        write_backs.patterns_of(episodes) if known else [_under_stored_id(each, repository) for each in batch.patterns]
-    )
+    patterns = write_backs.patterns_of(episodes) if known else batch.patterns
+    patterns = [learnings.under_stored_id(pattern, repository.records) for pattern in patterns]
     receipt = import_batch(replace(batch, patterns=patterns, episodes=episodes), repository, dry_run=dry_run)
     receipt.outcomes["unchanged", "episode"] += len(known)
-    if not dry_run:
-        for pattern in patterns:
-            _withdraw_advice(pattern, repository)
+    for pattern in () if dry_run else patterns:
+        learnings.withdraw_advice(pattern, repository.records)
     return receipt
 
 
@@ -340,49 +337,6 @@ def _under_undated_id(episode: Episode, repository: Repository) -> Episode:
     undated = replace(episode, id=episode_id(NO_TIME, episode.id.partition("-")[2]))
     is_known = repository.episodes.get(undated.id) or repository.records.get(tombstones.item_key(OWNER, undated.id))
     return undated if is_known else episode
-
-
-def _written_from_here(batch: ImportBatch, repository: Repository) -> set[str]:
-    """Return the ids of the entries that ``sync`` wrote from this store, which knows them better or has let them go."""
-    ours = {e.id for e in batch.episodes if e.source == write_backs.SOURCE and write_backs.MARKED in e.data}
-    if not ours:
-        return ours
-    held = {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and write_backs.MARKED not in stored.data}
-    notes = repository.records.scan(logs.NOTED)
-    return held | ours.intersection(id_ for _, note in notes for id_ in note.get("ids", ()))
-
-
-def _forgotten(batch: ImportBatch, repository: Repository) -> set[str]:
-    """Return the ids of a self-heal log's forgotten entries, whose words must not come back in its patterns."""
-    cycles = (episode for episode in batch.episodes if episode.source == write_backs.SOURCE)
-    return {cycle.id for cycle in cycles if tombstones.was_forgotten(repository.records, dump(cycle))}
-
-
-def _entries(pattern: Pattern) -> list[Json]:
-    return pattern.carried["entries"] if pattern.source == learnings.SOURCE else []
-
-
-def _under_stored_id(pattern: Pattern, repository: Repository) -> Pattern:
-    """Return the pattern under the id that its entry was imported with before it got a Pattern-Key."""
-    if not _entries(pattern) or repository.records.get(tables.PATTERNS + pattern.id):
-        return pattern
-    for entry in _entries(pattern):
-        if repository.records.get(tables.PATTERNS + (id_ := pattern_id(None, entry["name"]))):
-            return replace(pattern, id=id_, signature=entry["name"])
-    return pattern
-
-
-def _withdraw_advice(pattern: Pattern, repository: Repository) -> None:
-    """Remove the stored fix of an entry that has been superseded since its last import. Merging erases nothing."""
-    if pattern.mitigation:
-        return
-    withheld = [entry["withheld"] for entry in _entries(pattern) if "withheld" in entry]
-
-    def change(stored: Json | None) -> Json | None:
-        return stored | {"mitigation": None} if stored and stored.get("mitigation") in withheld else stored
-
-    if withheld:
-        repository.records.update(tables.PATTERNS + pattern.id, change)
 
 
 @dataclass

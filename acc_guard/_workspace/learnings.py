@@ -7,6 +7,7 @@ marked as resolved reopens its pattern without a regression, unless a person or 
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from acc_guard import _dates
 from acc_guard._dates import time_in
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.redact import redact
+from acc_guard._memory import tables
 from acc_guard._memory.imports import ImportBatch, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.failure import Category
-from acc_guard._records.pattern import RECENT, Pattern, Severity, pattern_id, severity_rank, signature_of_name
+from acc_guard._records.pattern import RECENT, Pattern, Severity, pattern_id, signature_of_name
+from acc_guard._store.base import Store
 from acc_guard._workspace import learnings_entries
 from acc_guard._workspace.learnings_entries import Entry
 from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
@@ -26,14 +29,40 @@ from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
 SOURCE = "learnings"
 MAX_ENTRY = 100_000
 _MAX_NAME = 80
+_HEAD = 200_000
+_RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTILINE)
 _CLOCK = re.compile(r"\d[T ](?!00:00)(\d\d?):(\d\d)")
+# Agents call most things high, so only their "critical" is ours.
+_PRIORITIES = {
+    Severity.CRITICAL: re.compile(r"\W*(?:critical\b|p0\b|紧急|严重|致命)", re.IGNORECASE),
+    Severity.WARNING: re.compile(r"\W*(?:high\b|p1\b|高)", re.IGNORECASE),
+}
+_RESOLVED = re.compile(
+    r"\W*(?:(?:resolved|fixed|solved|done|closed|completed?)(?![a-z])|已?(?:解决|修复|完成)(?!中))|✅\W*$",
+    re.IGNORECASE,
+)
+_WITHDRAWN = re.compile(
+    r"super[sc]eded|won\W?t[\W_]?fix|(?:will[\W_]|^\W*)not[\W_]fix\b|已被?(?:取代|替代)|废弃|作废|不予?修复"
+    r"|^\W*(?:obsolete|outdated|deprecated|invalid|incorrect|wrong|rejected|retracted|withdrawn|duplicate|dismissed)",
+    re.IGNORECASE,
+)
+_WITHDRAWN_TITLE = re.compile(r"SUPERSEDED|[(\[（]\s*(?i:superseded|obsolete|retracted|已?废弃)|^~~.*~~$")
 
 _Named = tuple[str, Entry]
 
 
-def _add_entries(batch: ImportBatch, entries: Sequence[Entry]) -> None:
+def recognises(text: str) -> bool:
+    """Return whether the text has an entry's id, or a stock title with something more under it."""
+    found = sections(plain(text[:_HEAD]))
+    if any(learnings_entries.STOCK_ID.match(section.title) for section in found):
+        return True
+    title = next((section.title for section in found if section.level == 1), "")
+    return bool(learnings_entries.kind_of_file(title) and (len(found) > 2 or _RULE_OR_ROW.search(text)))
+
+
+def read(text: str, file: str, batch: ImportBatch) -> None:
     groups: dict[str, list[_Named]] = {}
-    for name, entry in _named(entries, batch.skipped):
+    for name, entry in _named(learnings_entries.entries_of(plain(text), file, batch.skipped), batch.skipped):
         if entry.kind in ("request", "note"):
             batch.episodes.append(_episode(name, entry, batch))
         else:
@@ -97,7 +126,8 @@ def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
     mitigation = next(filter(None, map(_advice, reversed(standing))), None)
     contexts = [text for entry in standing or entries for text in _contexts(entry) if text not in (example, mitigation)]
     contexts = list(dict.fromkeys(contexts))[-RECENT:]
-    severities = (learnings_entries.severity_of(entry.first("priority")) for entry in standing if not _is_sweep(entry))
+    priorities = [entry.first("priority") for entry in standing if not _is_sweep(entry)]
+    severities = (severity for severity, shape in _PRIORITIES.items() if any(map(shape.match, priorities)))
     resolved = time_in(latest.first("resolved")) or time_in(latest.first("status"))
     shown = {example, mitigation, *contexts} if len(group) == 1 else set()
     return Pattern(
@@ -114,7 +144,7 @@ def _pattern(signature: str, group: list[_Named], now: datetime) -> Pattern:
         contexts=tuple(contexts),
         mitigation=mitigation,
         closed_at=max(filter(None, (resolved, *times))) if not standing or _is_resolved(latest) else None,
-        min_severity=max(severities, key=severity_rank, default=Severity.NORMAL),
+        min_severity=next(severities, Severity.NORMAL),
         source=SOURCE,
         carried={"entries": [_carried(name, entry, shown) for name, entry in group]},
     )
@@ -177,12 +207,41 @@ def _is_sweep(entry: Entry) -> bool:
 
 def _is_resolved(entry: Entry) -> bool:
     status = next((field.text for field in entry.fields if field.role == "status"), "")
-    return bool(learnings_entries.RESOLVED.match(status) if status else time_in(entry.first("resolved")))
+    return bool(_RESOLVED.match(status) if status else time_in(entry.first("resolved")))
 
 
 def _is_withdrawn(entry: Entry) -> bool:
-    by_status = any(map(learnings_entries.WITHDRAWN.search, entry.all("status")))
-    return by_status or bool(entry.first("replaced") or learnings_entries.WITHDRAWN_TITLE.search(entry.title))
+    by_status = any(map(_WITHDRAWN.search, entry.all("status")))
+    return by_status or bool(entry.first("replaced") or _WITHDRAWN_TITLE.search(entry.title))
+
+
+# Entries that have been imported before.
+
+
+def _entries(pattern: Pattern) -> list[Json]:
+    return pattern.carried.get("entries", []) if pattern.source == SOURCE else []
+
+
+def _withheld(pattern: Pattern) -> list[str]:
+    return [entry["withheld"] for entry in _entries(pattern) if "withheld" in entry]
+
+
+def under_stored_id(pattern: Pattern, records: Store) -> Pattern:
+    """Return the pattern under the id that its entry was imported with before it got a Pattern-Key."""
+    for name in (pattern.signature, *(entry["name"] for entry in _entries(pattern))) if _entries(pattern) else ():
+        if records.get(tables.PATTERNS + (id_ := pattern_id(None, name))):
+            return replace(pattern, id=id_, signature=name)
+    return pattern
+
+
+def withdraw_advice(pattern: Pattern, records: Store) -> None:
+    """Remove the stored fix of an entry that has been superseded since its last import. Merging erases nothing."""
+
+    def change(stored: Json | None) -> Json | None:
+        return stored | {"mitigation": None} if stored and stored.get("mitigation") in _withheld(pattern) else stored
+
+    if _withheld(pattern) and not pattern.mitigation:
+        records.update(tables.PATTERNS + pattern.id, change)
 
 
 # The entries that become notes too: those of high priority, and those that were seen three times.
@@ -200,8 +259,7 @@ def is_withdrawn(pattern: Pattern) -> bool:
 
 def has_lost_advice(before: Episode, pattern: Pattern) -> bool:
     """Return whether a stored note repeats the advice of an entry that has been superseded since."""
-    withheld = (entry["withheld"] for entry in pattern.carried["entries"] if "withheld" in entry)
-    return any(advice != pattern.mitigation and advice in before.text for advice in withheld)
+    return any(advice != pattern.mitigation and advice in before.text for advice in _withheld(pattern))
 
 
 def names_in(pattern: Pattern, batch: ImportBatch) -> list[str]:
@@ -226,20 +284,3 @@ def episode_of(pattern: Pattern, batch: ImportBatch) -> Episode:
         source=SOURCE,
         data={"promoted": True, "entries": names},
     )
-
-
-_HEAD = 200_000
-_RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTILINE)
-
-
-def recognises(text: str) -> bool:
-    """Return whether the text has an entry's id, or a stock title with something more under it."""
-    found = sections(plain(text[:_HEAD]))
-    if any(learnings_entries.STOCK_ID.match(section.title) for section in found):
-        return True
-    title = next((section.title for section in found if section.level == 1), "")
-    return bool(learnings_entries.kind_of_file(title) and (len(found) > 2 or _RULE_OR_ROW.search(text)))
-
-
-def read(text: str, name: str, batch: ImportBatch) -> None:
-    _add_entries(batch, learnings_entries.entries_of(plain(text), name, batch.skipped))

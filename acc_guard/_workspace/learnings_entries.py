@@ -12,7 +12,7 @@ from typing import Literal
 from acc_guard._dates import in_name, time_in
 from acc_guard._memory.imports import Skip
 from acc_guard._records.errors import InputError
-from acc_guard._records.pattern import Severity, signature_of_name
+from acc_guard._records.pattern import signature_of_name
 from acc_guard._workspace.markdown import (
     Field,
     Section,
@@ -89,20 +89,6 @@ _FILES: dict[Kind, re.Pattern[str]] = {
     "error": re.compile(r"errors?(?:$|_md|_(?:learning_)?log|_\d|_archive|_错误)|错误(?:记录|日志)"),
     "learning": re.compile(r"(?:learnings|corrections)(?:_|$)|learning_log|学习(?:记录|日志)|经验教训"),
 }
-_PRIORITIES = {
-    Severity.CRITICAL: re.compile(r"\W*(?:critical\b|p0\b|紧急|严重|致命)", re.IGNORECASE),
-    Severity.WARNING: re.compile(r"\W*(?:high\b|p1\b|高)", re.IGNORECASE),
-}
-RESOLVED = re.compile(
-    r"\W*(?:(?:resolved|fixed|solved|done|closed|completed?)(?![a-z])|已?(?:解决|修复|完成)(?!中))|✅\W*$",
-    re.IGNORECASE,
-)
-WITHDRAWN = re.compile(
-    r"super[sc]eded|won\W?t[\W_]?fix|(?:will[\W_]|^\W*)not[\W_]fix\b|已被?(?:取代|替代)|废弃|作废|不予?修复"
-    r"|^\W*(?:obsolete|outdated|deprecated|invalid|incorrect|wrong|rejected|retracted|withdrawn|duplicate|dismissed)",
-    re.IGNORECASE,
-)
-WITHDRAWN_TITLE = re.compile(r"SUPERSEDED|[(\[（]\s*(?i:superseded|obsolete|retracted|已?废弃)|^~~.*~~$")
 _NO_ANSWER = re.compile(
     r"[\W_]*(?:|n/?a|none(?: yet| needed)?|tbd|todo|unknown|pending|not yet|无|暂无|待定|未知|待补充"
     r"|if identifiable, what might resolve this|specific fix or improvement to make)[\W_]*",
@@ -120,11 +106,6 @@ def kind_of_file(title: str) -> Kind | None:
     """Return the kind of entries that a file's title or name announces."""
     name = signature_of_name(title[:200])
     return next((kind for kind, shape in _FILES.items() if shape.match(name)), None)
-
-
-def severity_of(priority: str) -> Severity:
-    """Return the severity of a priority. Agents call most things high, so only their "critical" is ours."""
-    return next((severity for severity, shape in _PRIORITIES.items() if shape.match(priority)), Severity.NORMAL)
 
 
 # One entry, and its fields from the sections under its heading.

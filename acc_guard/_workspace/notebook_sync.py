@@ -60,7 +60,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
     """Check a notebook, and report what is no entry. ``take_in`` stores the entries."""
     document = parse(text)
     if document.faults:
-        raise InputError(f"{name}: {document.faults[0]}; nothing was imported")
+        raise InputError(f"{name}: {document.faults[0]}")
     for entry in document.entries:
         if (date := _dates.find(entry.values["notes"].get("Date as written", ""))) and date.doubt and not entry.marker:
             batch.skipped.append(Skip(f"line {entry.line}", date.doubt))

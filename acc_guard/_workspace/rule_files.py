@@ -73,7 +73,7 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
         inside = lines.text[start + 1 : stop - 1] if stop > start else []
         found = [text for line in inside if (text := line.strip()) and not _is_frame(text)]
         foreign = [line for line in found if digest(line) not in mine]
-        theirs = _inherited(inside, foreign, writing.noted(repository, _INHERITED) if is_known else None)
+        theirs = _inherited(inside, foreign, writing.note_lines(repository, _INHERITED) if is_known else None)
         writing.note_lines(repository, _INHERITED, theirs)
         notes = []
         own = prompt_size(lines.spliced(start, stop))

@@ -13,11 +13,15 @@ from datetime import datetime
 from acc_guard import _dates
 from acc_guard._failures.redact import redact
 from acc_guard._failures.signature import VERSION
+from acc_guard._memory import tombstones
 from acc_guard._memory.imports import ImportBatch, Skip
+from acc_guard._memory.repository import Repository
+from acc_guard._records.codec import dump
 from acc_guard._records.episode import Attempt, Episode
 from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import RECENT, Pattern, pattern_id, signature_of_name
+from acc_guard._workspace.logs import NOTED
 from acc_guard._workspace.markdown import (
     EPISODE_MARK_LINE,
     Field,
@@ -129,7 +133,7 @@ def _of_row(cells: dict[str, str]) -> Field | None:
 # From cycles to patterns.
 
 SOURCE = "self-heal"
-MARKED = "written_by"
+_MARKED = "written_by"
 """This key is in the data of an episode whose entry ``sync`` wrote."""
 _LAST_ENDINGS = {"success": "healed", "blocked": "escalated"}
 
@@ -142,10 +146,20 @@ def patterns_of(episodes: Sequence[Episode]) -> list[Pattern]:
     return [_pattern(id_, group) for id_, group in groups.items()]
 
 
+def known_here(episodes: Sequence[Episode], repository: Repository) -> set[str]:
+    """Return the ids of the cycles that must not count: those that were forgotten, or that this store wrote itself."""
+    cycles = [episode for episode in episodes if episode.source == SOURCE]
+    known = {cycle.id for cycle in cycles if tombstones.was_forgotten(repository.records, dump(cycle))}
+    if ours := {cycle.id for cycle in cycles if _MARKED in cycle.data}:
+        known |= {id_ for id_ in ours if (stored := repository.episodes.get(id_)) and _MARKED not in stored.data}
+        known |= ours.intersection(id_ for _, note in repository.records.scan(NOTED) for id_ in note.get("ids", ()))
+    return known
+
+
 def _pattern(id_: str, group: list[Episode]) -> Pattern:
     first, latest = group[0], group[-1]
     # The guard's own signature is a hash, which tells a reader nothing.
-    errors = (attempt.error for attempt in first.attempts if attempt.error and MARKED in first.data)
+    errors = (attempt.error for attempt in first.attempts if attempt.error and _MARKED in first.data)
     return Pattern(
         id=id_,
         tool=first.tool,
@@ -169,7 +183,7 @@ def _pattern(id_: str, group: list[Episode]) -> Pattern:
 
 def _fix_of(episode: Episode) -> str | None:
     """Return the fix that a successful cycle proves. What the guard does by itself, such as a retry, is no advice."""
-    if episode.outcome != "success" or MARKED in episode.data:
+    if episode.outcome != "success" or _MARKED in episode.data:
         return None
     worked = [attempt.detail for attempt in episode.attempts if attempt.ok]
     return (worked[-1] if worked else episode.rule) or None
@@ -261,7 +275,7 @@ def _episode(
         "occurrences": count and int(count[1]),
         "unblock": first("unblock"),
         "fields": by_label(field for field in values if field.role in ("", "pattern", "final")),
-        MARKED: mark and "acc-guard",
+        _MARKED: mark and "acc-guard",
     }
     # Not of the whole entry, so that one which is corrected later stays the same episode.
     seen[identity := redact(f"{title}\n{signature}")] += 1

@@ -391,15 +391,10 @@ def note_written(repository: Repository, name: str) -> None:
         repository.records.update(_key(name), lambda _: {"written": True})
 
 
-def noted(repository: Repository, name: str) -> set[str]:
-    """Return the checksums that :func:`note_lines` has kept."""
-    return set((repository.records.get(_key(name)) or {}).get("lines", ()))
-
-
-def note_lines(repository: Repository, name: str, lines: Iterable[str]) -> set[str]:
+def note_lines(repository: Repository, name: str, lines: Iterable[str] = ()) -> set[str]:
     """Add the lines' checksums to those under this name, and return them all."""
-    new = set(map(digest, lines))
-    if not new <= (known := noted(repository, name)):
+    new, known = set(map(digest, lines)), set((repository.records.get(_key(name)) or {}).get("lines", ()))
+    if not new <= known:
         repository.records.update(_key(name), lambda old: {"lines": sorted(new.union((old or {}).get("lines", ())))})
     return known | new
 
