@@ -186,7 +186,7 @@ def append_events(workspace: Path, repository: Repository, agent: str | None = N
         stamp = next_stamp(repository.records)
         return "".join(f"{_line(event, stamp)}\n" for event in new)
 
-    return Written(path, changed=bool(events) and append_lines(path, missing_lines))
+    return Written(changed=bool(events) and append_lines(path, missing_lines))
 
 
 def _logged_ids(file: BinaryIO) -> set[str]:

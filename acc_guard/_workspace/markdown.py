@@ -6,7 +6,7 @@ A line in a code fence or a comment is never a heading, a label or a mark.
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -67,6 +67,13 @@ def left_open(text: str, *, comments: bool = True) -> int | None:
 
 def open_fence(text: str) -> int | None:
     return left_open(text, comments=False)
+
+
+def with_fence_closed(text: str) -> str:
+    if (start := open_fence(text)) is None:
+        return text
+    opening = text.split("\n")[start].lstrip()
+    return f"{text}\n{opening.removesuffix(opening.lstrip(opening[0]))}"
 
 
 def table_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -279,6 +286,29 @@ def _top(lines: "Lines") -> int:
     if first is not None and lines.text[first].startswith("# ") and lines.has_end(first):
         return first + 1
     return start
+
+
+# The comment that tells our own text, which may be overwritten, from one that a person has changed.
+
+_CHECKSUM_OPENING = "<!-- Written by `acc-guard sync`; do not edit. "
+
+
+def with_checksum(lines: Sequence[str]) -> list[str]:
+    """Return the lines under a first one that holds their checksum. Blank lines and outer blanks do not count."""
+    return [f"{_CHECKSUM_OPENING}{digest(_filled_lines(lines), length=8)} -->", *lines]
+
+
+def is_intact(lines: Sequence[str]) -> bool:
+    words = _filled_lines(lines)
+    return words == with_checksum(words[1:])
+
+
+def has_checksum(text: str) -> bool:
+    return text.startswith(_CHECKSUM_OPENING)
+
+
+def _filled_lines(lines: Sequence[str]) -> list[str]:
+    return [line.strip() for line in "\n".join(lines).split("\n") if line.strip()]
 
 
 # The comment that ends each of our entries in the self-heal log, and names its episode.

@@ -1,4 +1,4 @@
-"""Reads the body of a notebook entry as its fields, however a person or an agent has laid it out.
+"""Writes the fields of a notebook entry, and reads them however a person or an agent has laid them out.
 
 No text is lost: what belongs to no field is kept as a note.
 """
@@ -6,21 +6,21 @@ No text is lost: what belongs to no field is kept as a note.
 import re
 import sys
 import textwrap
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from acc_guard import _dates
 from acc_guard._failures.untrusted import JOINERS, clean
-from acc_guard._records.pattern import Severity, trimmed_whys
+from acc_guard._records.pattern import Problem, Severity, padded_whys, trimmed_whys
 from acc_guard._workspace.markdown import fenced_lines, open_fence, whole_fields
 
 # What people call the fields, and how they spell the short ones.
 
-SEVERITY_SIGNS = {Severity.CRITICAL: "🔴 High", Severity.WARNING: "🟡 Medium", Severity.NORMAL: "🟢 Low"}
-STATUS_SIGNS = {"fixed": "✅ Fixed", "pending": "⚠️ Pending", "open": "❌ Not fixed"}
+_SEVERITY_SIGNS = {Severity.CRITICAL: "🔴 High", Severity.WARNING: "🟡 Medium", Severity.NORMAL: "🟢 Low"}
+_STATUS_SIGNS = {"fixed": "✅ Fixed", "pending": "⚠️ Pending", "open": "❌ Not fixed"}
 
 _LABELS = {
     "date": "date|when|date (found|logged|noted)|(发现|发生|记录)?(日期|时间)",
@@ -84,7 +84,9 @@ def is_placeholder(text: str) -> bool:
 def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
     """Return the date, severity or status that the text gives, or None, and whether it says nothing more."""
     if field == "date":
-        return _date(text)
+        if not ((date := _dates.find(text)) and date.at):
+            return None, not text
+        return date.at, not date.doubt and not _WORD.search(text[: date.start] + text[date.end :])
     rows = _SEVERITIES if field == "severity" else _STATUSES
     for group in (rows[:3], rows[3:]):
         found = [(match, value) for value, words in group if (match := re.search(words, text, re.IGNORECASE))]
@@ -92,12 +94,6 @@ def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
         if found:
             match, value = min(found, key=lambda each: each[0].start())
             return value, not _WORD.search(text[: match.start()] + text[match.end() :])
-    return None, not text
-
-
-def _date(text: str) -> tuple[datetime | None, bool]:
-    if (found := _dates.find(text)) and found.at:
-        return found.at, not found.doubt and not _WORD.search(text[: found.start] + text[found.end :])
     return None, not text
 
 
@@ -138,13 +134,10 @@ def tidied(text: str) -> str:
 
 
 def unescape(text: str) -> str:
-    return _REFERENCE.sub(_character, text)
+    def character(match: re.Match[str]) -> str:
+        return _NAMED.get(match[2]) or (chr(int(match[1])) if int(match[1]) <= sys.maxunicode else match[0])
 
-
-def _character(match: re.Match[str]) -> str:
-    if match[2]:
-        return _NAMED[match[2]]
-    return chr(int(match[1])) if int(match[1]) <= sys.maxunicode else match[0]
+    return _REFERENCE.sub(character, text)
 
 
 # A section's lines as its items: bullets with what hangs under them, paragraphs and code fences.
@@ -162,7 +155,7 @@ class Line(NamedTuple):
 class _Item:
     number: int | None
     lines: list[Line]
-    indent: int = field(default=0, repr=False)
+    indent: int = 0
 
     @property
     def text(self) -> str:
@@ -174,13 +167,6 @@ def lines_of(text: str) -> list[Line]:
     return [
         Line(line if index in code else line.rstrip(), index in code) for index, line in enumerate(text.split("\n"))
     ]
-
-
-def with_fence_closed(text: str) -> str:
-    if (start := open_fence(text)) is None:
-        return text
-    opening = text.split("\n")[start].lstrip()
-    return f"{text}\n{opening.removesuffix(opening.lstrip(opening[0]))}"
 
 
 def _items_in(lines: Sequence[Line], *, numbered: bool = True) -> list[_Item]:
@@ -335,3 +321,78 @@ def _chain(causes: list[_Item], whys: list[_Item]) -> tuple[tuple[str, ...], str
         else:
             found += [*[""] * (place - len(found) - 1 if place <= 20 else 0), answer]
     return trimmed_whys(found), "\n".join(filter(None, (item.text for item in causes))) if whys else ""
+
+
+# Writing a field in the template's shape.
+
+# Our own marks, and a fence that would bring a quotation with it.
+_NEVER_RAW = re.compile(r"acc-guard:|\[\s*(?:/\s*)?acc-guard|>[-+*\d.) \t]*(?:```|~~~)", re.IGNORECASE)
+
+
+def render_field(problem: Problem, name: str) -> str:
+    match name:
+        case "date":
+            return f"**Date**: {problem.date.astimezone(UTC).date()}"
+        case "severity":
+            return f"**Severity**: {_SEVERITY_SIGNS[problem.severity]}"
+        case "status":
+            return "**Status**: " + (_STATUS_SIGNS.get(problem.status) or f"`{escape(problem.status)}`")
+        case "symptoms":
+            return _section("Symptoms", name, tuple(filter(None, problem.symptoms)))
+        case "whys":
+            return _section("Root Cause", name, trimmed_whys(problem.whys))
+    return _section(name.capitalize(), name, getattr(problem, name))
+
+
+def render_note(label: str, text: object) -> str:
+    return _section(_label(label), label, str(text), is_note=True)
+
+
+def _label(label: str) -> str:
+    """Return a label that reads back as a note's, whatever it says."""
+    redacted = re.sub(r"[*:：]", lambda match: reference(match[0]), escape(label))
+    if field_of(redacted) or re.match(r"(?i)[\W\d]*(?:\w\w )?(?:why|为什么)", redacted):
+        return "".join(map(reference, label))
+    return redacted
+
+
+def _section(label: str, name: str, value: str | tuple[str, ...], *, is_note: bool = False) -> str:
+    """Write a field in several lines if that reads back as it was, and otherwise with its line ends escaped."""
+    if isinstance(value, str):
+        leads, texts = [""], [value] if value else []
+    else:
+        texts = padded_whys(value) if name == "whys" else list(value)
+        leads = [f"Why {place}: " if name == "whys" else "" for place in range(1, len(texts) + 1)]
+    pairs = list(zip(leads, texts, strict=False))
+    if any("\n" in text for text in texts):
+        lines = [line for lead, text in pairs for line in _laid_out(lead, text, as_steps=isinstance(value, str))]
+        section = "\n".join([f"**{label}**:", *lines])
+        expected: object = {"notes": {name: value}} if is_note else {name: value, "notes": {}}
+        if fields_in(section + "\n\n") == expected and open_fence(section) is None and _is_escaped(section):
+            return section
+    return "\n".join([f"**{label}**:", *(f"- {lead}{_line(text)}" for lead, text in pairs)])
+
+
+def _line(text: str) -> str:
+    return (escape_first(escape(text)) if is_placeholder(text) else escape(text)) or "(open)"
+
+
+def _laid_out(lead: str, text: str, *, as_steps: bool) -> Iterable[str]:
+    """Yield a text as the lines of a list item. A closed code fence and a list's indentation stay as they are."""
+    is_plain = open_fence(text) is not None or _NEVER_RAW.search(text) or tidied(text) != text
+    lines = [Line(line) for line in text.split("\n")] if is_plain else lines_of(text)
+    for index, line in enumerate(lines):
+        body = line.text.lstrip(" ")
+        shown = line.text if line.is_code else line.text.removesuffix(body) + escape(body)
+        if not index:
+            yield f"- {lead}{shown if line.is_code else _line(line.text)}"
+        elif as_steps and not line.is_code and body == line.text:
+            yield f"- {shown}".rstrip()
+        else:
+            yield f"  {shown}" if shown else ""
+
+
+def _is_escaped(section: str) -> bool:
+    """Return whether all but code is escaped. Indenting can change what is code."""
+    prose = (line.text.lstrip(" ").replace("&", "x") for line in lines_of(section)[1:] if not line.is_code)
+    return all(text in ("-", escape(text)) for text in prose)

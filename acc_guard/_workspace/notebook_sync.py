@@ -28,8 +28,8 @@ from acc_guard._records.errors import InputError, RecordError
 from acc_guard._records.pattern import Problem
 from acc_guard._text import decode_prose, encoding_of
 from acc_guard._workspace import notebook_document
+from acc_guard._workspace.markdown import with_fence_closed
 from acc_guard._workspace.notebook_document import FIELDS, GUIDE, TITLE, Document, Entry, parse, render_entry
-from acc_guard._workspace.notebook_fields import with_fence_closed
 from acc_guard._workspace.writing import Backups, Edit, FileEncoding, Written, edit_file
 
 _HEAD = 200_000

@@ -145,7 +145,7 @@ def write_state_page(workspace: Path, repository: Repository, patterns: Sequence
     new = state_page(patterns, state_writer.totals(repository, patterns)).encode()
 
     def change(old: bytes) -> Edit:
-        is_ours = writing.has_written(repository, STATE_PAGE) and writing.is_intact(decode_prose(old).split("\n"))
+        is_ours = writing.has_written(repository, STATE_PAGE) and markdown.is_intact(decode_prose(old).split("\n"))
         if is_ours or old == new or not old.strip():
             return Edit(new)
         return Edit(new, ["It held text that this store did not write."], backs_up=True)
@@ -157,7 +157,7 @@ def write_state_page(workspace: Path, repository: Repository, patterns: Sequence
 
 def is_generated(workspace: Path) -> bool:
     try:
-        return writing.has_checksum(decode_prose(read_bytes(workspace / STATE_PAGE)))
+        return markdown.has_checksum(decode_prose(read_bytes(workspace / STATE_PAGE)))
     except (InputError, OSError):  # Writing it will name the fault.
         return False
 
@@ -178,7 +178,7 @@ def state_page(patterns: Sequence[Pattern], totals: Totals) -> str:
         f"Totals: errors {totals.errors:,}, active {active:,}, resolutions {totals.resolved:,}, "
         f"regressions {totals.regressions:,}."
     )
-    return "\n".join([*writing.with_checksum(lines), ""])
+    return "\n".join([*markdown.with_checksum(lines), ""])
 
 
 def _grouped(patterns: Sequence[Pattern]) -> list[list[Pattern]]:

@@ -54,10 +54,10 @@ _OWN, _INHERITED = "bullets/own", "bullets/inherited"
 def write(workspace: Path, repository: Repository, name: str, backups: Backups) -> Written:
     path, rules = workspace / name, repository.rule_table.all()
     if name != NAMES[0] and path.exists() and (first := workspace / NAMES[0]).exists() and path.samefile(first):
-        return Written(path, False)
+        return Written(False)
     if name != NAMES[0] and not path.exists() and (workspace / name.lower()).exists():
         # On macOS and Windows the two are one file, so a clone of the workspace would lose one of them.
-        return Written(path, False, (f"It is not made beside {name.lower()}; rename that file.",) * bool(rules))
+        return Written(False, (f"It is not made beside {name.lower()}; rename that file.",) * bool(rules))
     is_known, others = writing.has_written(repository, name), _size_of_others(workspace, name)
     # Every bullet that this store has ever had, or a forgotten rule would pass for another store's.
     mine = writing.note_lines(repository, _OWN, map(_bullet, rules))
@@ -100,14 +100,14 @@ def write(workspace: Path, repository: Repository, name: str, backups: Backups) 
 
 
 def _is_frame(line: str) -> bool:
-    return line == _TITLE or writing.has_checksum(line) or (line.startswith("- (") and line.endswith(_MORE))
+    return line == _TITLE or markdown.has_checksum(line) or (line.startswith("- (") and line.endswith(_MORE))
 
 
 def _inherited(block: list[str], foreign: list[str], seen: Container[str] | None) -> list[str]:
     """Return another store's bullets. Once we have written a block, a person's edit may drop some, but add none."""
-    if not any(writing.has_checksum(line.strip()) for line in block):
+    if not any(markdown.has_checksum(line.strip()) for line in block):
         seen = seen or ()
-    elif writing.is_intact(block):
+    elif markdown.is_intact(block):
         seen = None
     return [line for line in foreign if line.startswith("- ") and (seen is None or digest(line) in seen)]
 
@@ -143,7 +143,7 @@ def _block(
         every = [*(order if theirs else ()), *bullets.values()]
         shown = dict.fromkeys(bullet for bullet in every if bullet in chosen or bullet in kept)
         more = [f"- ({left_out:,}{_MORE}"] if left_out else []
-        return "\n".join([markdown.BEGIN, *writing.with_checksum([_TITLE, *shown, *more]), markdown.END, ""])
+        return "\n".join([markdown.BEGIN, *markdown.with_checksum([_TITLE, *shown, *more]), markdown.END, ""])
 
     chosen = set(bullets.values())
     if size(framed(chosen, 0)) > room:

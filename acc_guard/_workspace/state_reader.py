@@ -3,17 +3,15 @@
 A value that cannot be used is reported as skipped, and unknown fields are carried along for ``state_writer``.
 """
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from acc_guard import _dates
 from acc_guard._failures import escape, signature
 from acc_guard._failures.redact import printable, redact
 from acc_guard._failures.untrusted import clean
@@ -23,7 +21,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import RECENT, Pattern, Severity, Totals, pattern_id, severity_rank, signature_of_name
 from acc_guard._workspace import values
-from acc_guard._workspace.values import MARKER, object_in
+from acc_guard._workspace.values import MARKER, Fields, as_flag, as_integer, as_number, as_text, as_texts, object_in
 
 # What reading and writing the file must agree on.
 
@@ -83,12 +81,8 @@ def escaped(value: Any) -> Any:
     return [escaped(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-# Values as the scripts write them, and as people and agents type them.
+# The values that only this file has.
 
-T = TypeVar("T")
-
-_NUMBER = re.compile(r"\s*\d{1,15}(?:\.\d{1,15})?\s*")
-_MAX_NUMBER = 10**15
 _FILLERS = frozenset(
     {"", "be_more_careful", "be_careful", "learned_to_avoid", "learned_to_avoid_this"}
     | {"unknown", "none", "null", "n_a", "tbd", "todo"}
@@ -100,84 +94,9 @@ _SEVERITIES = {
 }
 
 
-class _Fields:
-    """Represents one object of the file. Each value is taken out of it, so that the unknown ones are left."""
-
-    def __init__(self, given: Json, place: str, skipped: list[Skip]) -> None:
-        self.rest = dict(given)
-        self._place = place
-        self._skipped = skipped
-
-    def take(self, convert: Callable[[Any], T | None], *keys: str) -> T | None:
-        """Remove these spellings of one field, and return the first usable value among them."""
-        found = None
-        for key in keys:
-            value = self.rest.pop(key, None)
-            if value is None or value == "":
-                continue
-            try:
-                converted = convert(value)
-            except ValueError as error:
-                self._skipped.append(Skip(f"{self._place}.{key}", f"{error}; the value is passed over"))
-            else:
-                found = converted if found is None else found
-        return found
-
-    def time(self, *keys: str) -> datetime | None:
-        """Take a time, and report one that had to be guessed."""
-        for key in keys:
-            if (found := _dates.find(str(self.rest.get(key)))) and _dates.is_guess(found.doubt):
-                self._skipped.append(Skip(f"{self._place}.{key}", found.doubt))
-        return self.take(_as_time, *keys)
-
-    def inner(self, key: str) -> "_Fields":
-        """Remove a lesson and return its fields. It may be an object, or only its text."""
-        value = self.rest.pop(key, None)
-        given = value if isinstance(value, dict) else {"mitigation": value}
-        return _Fields(given, f"{self._place}.{key}", self._skipped)
-
-
-def _as_number(value: Any) -> float:
-    value = float(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < _MAX_NUMBER:
-        raise ValueError("not a number of 0 or more")
-    return int(value) if value == int(value) else float(value)
-
-
-def _as_integer(value: Any) -> int:
-    if not isinstance(result := _as_number(value), int):
-        raise ValueError("not a whole number")
-    return result
-
-
-def _as_flag(value: Any) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "1", "false", "no", "0"):
-        raise ValueError("not true or false")
-    return word in ("true", "yes", "1")
-
-
-def _as_time(value: Any) -> datetime:
-    if found := _dates.time_in(value):
-        return found
-    raise ValueError("not a time such as 2026-01-31T09:00:00Z")
-
-
-def _as_text(value: Any) -> str | None:
-    if isinstance(value, list):
-        return "\n".join(_as_texts(value)) or None
-    if isinstance(value, bool) or value in (None, {}):
-        return None
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
-
-
-def _as_texts(value: Any) -> list[str]:
-    return [said for item in (value if isinstance(value, list) else [value]) if (said := _as_text(item))]
-
-
 def _as_advice(value: Any) -> str | None:
     """Return a text, or None for the stock words that the scripts put where nobody gave any advice."""
-    said = _as_text(value)
+    said = as_text(value)
     return None if said is None or (len(said) < 40 and signature_of_name(said) in _FILLERS) else said
 
 
@@ -189,8 +108,8 @@ def _as_severity(value: Any) -> Severity:
 
 def thresholds(config: Any, skipped: list[Skip] | None = None) -> Json:
     """Return the file's thresholds by the names of our settings."""
-    fields = _Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
-    return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(_as_number, theirs))}
+    fields = Fields(config if isinstance(config, dict) else {}, "config", [] if skipped is None else skipped)
+    return {ours: limit for ours, theirs in THRESHOLDS.items() if (limit := fields.take(as_number, theirs))}
 
 
 # From the file's entries to patterns.
@@ -214,20 +133,20 @@ def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | No
     if not isinstance(given := entry.given, dict):
         batch.skipped.append(Skip(place, "not an object with the pattern's fields"))
         return None
-    fields = _Fields(
+    fields = Fields(
         {key: entry.written[key] for key in _IDENTITY if key in entry.written} | given, place, batch.skipped
     )
     tool, mark, version = _identity(fields, name)
     if not mark:
         batch.skipped.append(Skip(place, "the name has no letter or digit"))
         return None
-    lesson, failed = fields.inner("lesson"), fields.inner("failedLesson")
+    lesson, failed = fields.inner("lesson", "mitigation"), fields.inner("failedLesson", "mitigation")
     first_seen, last_seen, closed_at = _times(fields, is_resolved, batch.now)
     before = fields.time("previouslyResolvedOn") or lesson.time("previouslyResolvedOn")
     regressions = _regressions(fields, entry, bool(before) or lesson.rest.get("resolutionType") == "regression-fixed")
     example, contexts = _texts(fields, name, is_named=not version and tool is None)
     own_limits = fields.rest.pop("thresholds", None)
-    count = fields.take(_as_integer, "count") or lesson.take(_as_integer, "totalOccurrences")
+    count = fields.take(as_integer, "count") or lesson.take(as_integer, "totalOccurrences")
     stated = fields.take(_as_severity, "severity") or lesson.take(_as_severity, "peakSeverity")
     advice = [lesson.take(_as_advice, "mitigation"), fields.take(_as_advice, "lessonLearned", "mitigation")]
     return Pattern(
@@ -235,7 +154,7 @@ def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | No
         tool=tool,
         signature=mark,
         signature_version=version,
-        category=_CATEGORIES.get(fields.take(_as_text, "category") or "", Category.UNKNOWN),
+        category=_CATEGORIES.get(fields.take(as_text, "category") or "", Category.UNKNOWN),
         example=example,
         count=count or 1,
         first_seen=first_seen,
@@ -244,7 +163,7 @@ def _pattern_of(entry: _Entry, limits: Json, batch: ImportBatch) -> Pattern | No
         contexts=contexts,
         mitigation=next(filter(None, advice if is_resolved else advice[::-1]), None)
         or lesson.take(_as_advice, "summary"),
-        last_ending=fields.take(_as_text, "lastEnding") or "",
+        last_ending=fields.take(as_text, "lastEnding") or "",
         regressions=regressions,
         resolved_before=before,
         failed_lesson=failed.take(_as_advice, "mitigation", "summary"),
@@ -288,13 +207,13 @@ def _joined(one: Pattern, other: Pattern, *, is_same_name: bool, now: datetime) 
     return replace(result, closed_at=closed) if is_same_name else result
 
 
-def _identity(fields: _Fields, name: str) -> tuple[str | None, str, int]:
+def _identity(fields: Fields, name: str) -> tuple[str | None, str, int]:
     mark = fields.rest.get("signature")
     # Other programs may use the same words for notes of their own.
     if not isinstance(mark, str) or not mark or not fields.rest.keys() & {"tool", "signatureVersion"}:
         return None, signature_of_name(name), 0
     del fields.rest["signature"]
-    tool, version = fields.rest.pop("tool", None), fields.take(_as_integer, "signatureVersion")
+    tool, version = fields.rest.pop("tool", None), fields.take(as_integer, "signatureVersion")
     return (
         redact(tool) if isinstance(tool, str) else None,
         mark if _HASH.fullmatch(mark) else redact(mark),
@@ -302,13 +221,13 @@ def _identity(fields: _Fields, name: str) -> tuple[str | None, str, int]:
     )
 
 
-def _times(fields: _Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
+def _times(fields: Fields, is_resolved: bool, now: datetime) -> tuple[datetime, datetime, datetime | None]:
     # A date that is stated and cannot be read must not count as today's.
     unknown = NO_TIME if fields.rest.get("firstSeen") or fields.rest.get("lastSeen") else now
     first, last = fields.time("firstSeen"), fields.time("lastSeen")
     closed = None
     if is_resolved:
-        closed, days = fields.time("resolvedOn", "resolvedAt"), fields.take(_as_number, "daysClear")
+        closed, days = fields.time("resolvedOn", "resolvedAt"), fields.take(as_number, "daysClear")
         with suppress(OverflowError):
             if closed and not last:
                 last = closed - timedelta(days=days or 0)
@@ -321,24 +240,24 @@ def _times(fields: _Fields, is_resolved: bool, now: datetime) -> tuple[datetime,
     return min(seen), max(seen), closed
 
 
-def _regressions(fields: _Fields, entry: _Entry, has_signs: bool) -> int:
-    is_flagged = bool(fields.take(_as_flag, "regression"))
+def _regressions(fields: Fields, entry: _Entry, has_signs: bool) -> int:
+    is_flagged = bool(fields.take(as_flag, "regression"))
     written = entry.written.get("regressions")
     # The scripts keep a flag and no number.
     known = (written if isinstance(written, int) else 0) + (is_flagged and entry.written.get("section") == RESOLVED)
-    return max(fields.take(_as_integer, "regressions") or 0, known, int(is_flagged or has_signs))
+    return max(fields.take(as_integer, "regressions") or 0, known, int(is_flagged or has_signs))
 
 
-def _texts(fields: _Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
+def _texts(fields: Fields, name: str, *, is_named: bool) -> tuple[str, tuple[str, ...]]:
     """Return the example and the contexts. An error that has no context is written as its own."""
-    latest, earlier = fields.take(_as_text, "context"), fields.take(_as_texts, "contexts") or []
-    example = fields.take(_as_text, "example") or (name if is_named else latest or name)
+    latest, earlier = fields.take(as_text, "context"), fields.take(as_texts, "contexts") or []
+    example = fields.take(as_text, "example") or (name if is_named else latest or name)
     if latest and (is_named or printable(latest) != printable(example)):
         earlier = [*(text for text in earlier if text != latest), latest]
     return example, tuple(earlier[-RECENT:])
 
 
-def _remarks(key: str, lesson: _Fields) -> Json:
+def _remarks(key: str, lesson: Fields) -> Json:
     """Return what a lesson says beyond its text, and beyond what is computed again on writing."""
     rest = {name: value for name, value in lesson.rest.items() if name not in _DERIVED}
     if key == "lesson" and rest.get("resolutionType") in RESOLUTION_TYPES:
@@ -414,8 +333,8 @@ def _is_state(document: Json) -> bool:
 def _totals(document: Json, config: object, listed: dict[str, int], batch: ImportBatch) -> Totals:
     if not isinstance(document.get("stats"), dict | None):
         batch.skipped.append(Skip("stats", "not an object; the value is passed over"))
-    stats = _Fields(object_in(document, "stats"), "stats", batch.skipped)
-    beyond = {ours: max((stats.take(_as_integer, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
+    stats = Fields(object_in(document, "stats"), "stats", batch.skipped)
+    beyond = {ours: max((stats.take(as_integer, theirs) or 0) - listed[ours], 0) for ours, theirs in STATS.items()}
     carried = {key: value for key, value in document.items() if key not in _KNOWN}
     if others := {key: value for key, value in stats.rest.items() if value not in (0, "0", None)}:
         carried["stats"] = others

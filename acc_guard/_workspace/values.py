@@ -5,10 +5,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeVar
 
+from acc_guard import _dates
 from acc_guard._failures import escape
 from acc_guard._failures.redact import redact
+from acc_guard._memory.imports import Skip
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
 
@@ -97,3 +100,85 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise ValueError(f"{escape.quoted(redact(name), 60)} is given twice in one object; keep one")
     return fields
+
+
+# Values as scripts write them, and as people and agents type them.
+
+T = TypeVar("T")
+
+_NUMBER = re.compile(r"\s*\d{1,15}(?:\.\d{1,15})?\s*")
+_MAX_NUMBER = 10**15
+
+
+class Fields:
+    """Represents one object of the file. Each value is taken out of it, so that the unknown ones are left."""
+
+    def __init__(self, given: Json, place: str, skipped: list[Skip]) -> None:
+        self.rest = dict(given)
+        self._place = place
+        self._skipped = skipped
+
+    def take(self, convert: Callable[[Any], T | None], *keys: str) -> T | None:
+        """Remove these spellings of one field, and return the first usable value among them."""
+        found = None
+        for key in keys:
+            value = self.rest.pop(key, None)
+            if value is None or value == "":
+                continue
+            try:
+                converted = convert(value)
+            except ValueError as error:
+                self._skipped.append(Skip(f"{self._place}.{key}", f"{error}; the value is passed over"))
+            else:
+                found = converted if found is None else found
+        return found
+
+    def time(self, *keys: str) -> datetime | None:
+        """Take a time, and report one that had to be guessed."""
+        for key in keys:
+            if (found := _dates.find(str(self.rest.get(key)))) and _dates.is_guess(found.doubt):
+                self._skipped.append(Skip(f"{self._place}.{key}", found.doubt))
+        return self.take(_as_time, *keys)
+
+    def inner(self, key: str, plain: str) -> "Fields":
+        """Remove an object and return its fields. Any other value there counts as its field ``plain``."""
+        value = self.rest.pop(key, None)
+        return Fields(value if isinstance(value, dict) else {plain: value}, f"{self._place}.{key}", self._skipped)
+
+
+def as_number(value: Any) -> float:
+    value = float(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < _MAX_NUMBER:
+        raise ValueError("not a number of 0 or more")
+    return int(value) if value == int(value) else float(value)
+
+
+def as_integer(value: Any) -> int:
+    if not isinstance(result := as_number(value), int):
+        raise ValueError("not a whole number")
+    return result
+
+
+def as_flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise ValueError("not true or false")
+    return word in ("true", "yes", "1")
+
+
+def _as_time(value: Any) -> datetime:
+    if found := _dates.time_in(value):
+        return found
+    raise ValueError("not a time such as 2026-01-31T09:00:00Z")
+
+
+def as_text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return "\n".join(as_texts(value)) or None
+    if isinstance(value, bool) or value in (None, {}):
+        return None
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
+
+
+def as_texts(value: Any) -> list[str]:
+    return [said for item in (value if isinstance(value, list) else [value]) if (said := as_text(item))]

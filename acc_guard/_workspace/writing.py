@@ -36,7 +36,6 @@ _HEAD = 65_536
 
 @dataclass(frozen=True)
 class Written:
-    path: Path
     changed: bool
     notes: tuple[str, ...] = ()
     """Sentences for the person, such as where a backup went."""
@@ -314,7 +313,7 @@ def edit_file(
     for _ in range(_TRIES):
         edit = change(before := read_bytes(path, limit))
         if edit.data == before:
-            return Written(path, False, tuple(edit.notes))
+            return Written(False, tuple(edit.notes))
         if len(edit.data) > limit:  # No later sync could read it.
             raise InputError(f"{path}: it would grow past {limit:,} bytes; shorten it, or forget old records")
         backup = backups.keep(path, before, beside=edit.beside) if edit.backs_up else None
@@ -323,7 +322,7 @@ def edit_file(
             if (lost := _swap(path, before, edit.data, appendable, limit)) is not None:
                 backup = backups.keep(path, lost)
                 notes.append(f"Two programs changed it at once. The version that lost is in {backup}.")
-            return Written(path, True, tuple(notes), backup)
+            return Written(True, tuple(notes), backup)
     raise InputError(f"{path}: another program keeps changing it; try again later")
 
 
@@ -362,23 +361,7 @@ def _swap(path: Path, before: bytes, after: bytes, appendable: bool, limit: int)
             old.unlink()
 
 
-# Telling text that may be overwritten from text that a person, or another store, has put there.
-
-_CHECKSUM_OPENING = "<!-- Written by `acc-guard sync`; do not edit. "
-
-
-def with_checksum(lines: Sequence[str]) -> list[str]:
-    """Return the lines under a first one that holds their checksum. Blank lines and outer blanks do not count."""
-    return [f"{_CHECKSUM_OPENING}{digest(_filled_lines(lines), length=8)} -->", *lines]
-
-
-def is_intact(lines: Sequence[str]) -> bool:
-    words = _filled_lines(lines)
-    return words == with_checksum(words[1:])
-
-
-def has_checksum(text: str) -> bool:
-    return text.startswith(_CHECKSUM_OPENING)
+# What this store has written, as against a person or another store.
 
 
 def has_written(repository: Repository, name: str) -> bool:
@@ -401,7 +384,3 @@ def note_lines(repository: Repository, name: str, lines: Iterable[str] = ()) -> 
 
 def _key(name: str) -> str:
     return f"{tables.LOCAL}synced/{name}"
-
-
-def _filled_lines(lines: Sequence[str]) -> list[str]:
-    return [line.strip() for line in "\n".join(lines).split("\n") if line.strip()]

@@ -142,11 +142,12 @@ class AddEvent(Command):
         data = {key: _field_value(key, given) for key in given}
         event = context.repository.episodes.add_event(name, data, agent=context.places.agent)
         try:
-            written = logs.append_events(context.places.workspace, context.repository.within(OWNER), context.agent)
+            logs.append_events(context.places.workspace, context.repository.within(OWNER), context.agent)
         except OSError as error:
             later = "the event is stored, and the next `acc-guard sync` appends it"
             raise InputError(f"{error.filename}: {error.strerror}; {later}") from None
-        return {"id": event.id, "at": to_json(event.at), "event": name, "data": data, "path": str(written.path)}
+        path = str(context.places.workspace / logs.EVENT_LOG)
+        return {"id": event.id, "at": to_json(event.at), "event": name, "data": data, "path": path}
 
     def show(self, screen: Screen, result: Json) -> None:
         screen.say(f"Appended {result['event']} to {result['path']}.")
