@@ -301,7 +301,7 @@ def _spell_out(match: re.Match[str]) -> str:
     coded = not _CODE_WORDS.isdisjoint(parts) and parts[0] not in _NAME_STARTS
     if coded and setting and not {"invalid", "missing", "no", "bad", "expired", "err", "error"} & set(parts):
         # ReadTimeout is an error; read_timeout and READ_TIMEOUT are settings.
-        coded = name[0].isupper() and "_" not in name
+        coded = (name[0].isupper() and "_" not in name) or "invocation" in parts
     if coded or name == "StopIteration":
         return " ".join(parts)
     if parts[-2:] == ["api", "key"] or parts[-2:] in (["access", "token"], ["client", "secret"], ["rate", "limit"]):

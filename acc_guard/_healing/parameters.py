@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from acc_guard._cached import cached_property
 from acc_guard._failures.redact import printable, redact
@@ -330,21 +330,26 @@ def conversions(value: object) -> Iterator[Any]:
     """Yield the same value in other JSON types."""
     if isinstance(value, str):
         if (read := parsed(value)) is not None:
-            yield read
-            if type(read) is int and float(read) == read:
+            # The schema takes 5.0 for an integer, and Python does not.
+            yield int(read) if _is_whole(read) else read
+            if _is_whole(read) or (type(read) is int and float(read) == read):
                 yield float(read)
-        # "a, b" may mean two items, and '["a' is a list that was cut off.
-        if not re.search(r"[,;\n]|^\s*(\[|\{|$)", value):
+        # "a, b" may mean two items, "null" may mean none, and '["a' is a list that was cut off.
+        if not re.search(r"[,;\n]|^\s*(\[|\{|(null|None)?$)", value):
             yield [value]
     elif type(value) in (int, float):
         # How a fraction was written is lost: 3.10 has become 3.1, which is another version.
         if type(value) is int:
             yield str(value)
         yield [value]
-        if isinstance(value, float) and value.is_integer() and abs(value) <= _MAX_EXACT:
+        if _is_whole(value):
             yield int(value)
     elif type(value) is dict:
         yield [value]
+
+
+def _is_whole(value: object) -> TypeGuard[float]:
+    return type(value) is float and value.is_integer() and abs(value) <= _MAX_EXACT
 
 
 def fold(name: str) -> str:

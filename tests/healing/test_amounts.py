@@ -38,6 +38,7 @@ def taught(guard, wrong, right, value, **options):
         (list[str], 3.10, []),
         (list[str], "[3.10]", []),
         (list[str], "3.10", [["3.10"]]),
+        (list[str], "null", []),
         (Literal["5", "10"], "-5", []),
         (Literal["v11-0", "v2-0"], "V1-10", []),
         (Literal["v11-0", "v2-0"], "V2_0", ["v2-0"]),
@@ -53,6 +54,14 @@ def test_a_repair_keeps_a_number_as_it_was_written(kind, sent, expected):
 
     Setup("middleware").run([call("deploy", version=sent)], deploy)
     assert got == expected
+
+
+def test_a_whole_number_in_a_text_reaches_the_tool_as_an_integer(box):
+    @self_heal(effect="read")
+    def pages(count: int):
+        return list(range(count))
+
+    assert pages("2.0") == [0, 1]
 
 
 def test_a_conversion_that_was_learned_on_an_integer_leaves_a_fraction_alone(box):

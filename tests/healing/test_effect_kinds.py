@@ -9,7 +9,8 @@ NAMES = {
         mcp__slack__post_message mcp__slack__slack_post_message chat.postMessage refunds.create place_order order_pizza
         create_pull_request send_email_with_attachment gmail_send_email transfer_funds charge_card create_order
         process_payment reply_to_thread add_issue_comment send_password_reset send_status_update schedule_meeting
-        create_payment_intent send_slack_message refund_order send_file_to_user
+        create_payment_intent send_slack_message refund_order send_file_to_user capture_payment initiate_transfer
+        stripe_trigger_payout apply_refund execute_trade debit_account issue_credit
     """,
     Kind.GESTURE: """
         click browser_click mcp__playwright__browser_type browser_press_key send_keys scroll_down navigate type_text
@@ -24,7 +25,7 @@ NAMES = {
         cancel_order approve_refund update_book add_book sort_order git_checkout checkout_branch send_request
         transfer_to_human_agents mcp__github__create_or_update_file drive__create_folder create_email_draft
         open_email book_details refund_policy order_total email_validator charge_battery sessions_spawn
-        create_press_kit upload_file transfer_to_booking order_update invite_delete
+        create_press_kit upload_file transfer_to_booking order_update invite_delete apply_label cancel_issue_refund
     """,
 }
 

@@ -253,9 +253,15 @@ def test_a_shell_command_decides(heal, command, runs):
     assert len(script) == runs
 
 
-def test_a_rejection_late_in_a_script_does_not_rerun_its_start(heal):
-    script = Script("curl: (22) The requested URL returned error: 429", ...)
-    escalation_of(heal(lambda command: script(), name="run_shell"), "./charge.sh && curl -f http://localhost/done")
+@pytest.mark.parametrize("effect", [None, "atomic"])
+@pytest.mark.parametrize(
+    "reply",
+    ["curl: (22) The requested URL returned error: 429", {"exit_code": 7, "stderr": "curl: (7) Connection refused"}],
+)
+def test_a_rejection_late_in_a_script_does_not_rerun_its_start(heal, reply, effect):
+    script = Script(reply, ...)
+    shell = heal(lambda command: script(), name="run_shell", effect=effect)
+    assert escalation_of(shell, "./charge.sh && curl -f http://localhost/done").failure.reach == "other"
     assert len(script) == 1
 
 

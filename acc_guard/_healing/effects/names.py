@@ -280,6 +280,12 @@ _MADE = table("""
     refund release reminder reply request reservation review shipment sms subscription ticket transaction transfer tweet
     user
 """)
+# These verbs pay only with such an object: `apply_refund`, but not `apply_label`.
+_PAYS = (
+    r"(?:\w+ )?(?:apply|capture|execute|grant|initiate|issue|place|request|trigger)"
+    r" (?:bid|charge|credit|payment|payout|refund|trade|transfer|withdrawal)s?"
+    r"|(?:bill|credit|debit) (?:account|customer|user)|add (?:credits?|funds)"
+)
 _NOT_OUTSIDE = table("""
     action api command data details graphql heartbeat history http info input key keys period ping query rate raw
     request rpc sessions signal status stub typing
@@ -362,6 +368,8 @@ def _is_about_files(words: list[str]) -> bool:
 
 
 def _creates(words: list[str], has_action: bool) -> bool:
+    if re.fullmatch(_PAYS, " ".join(words)) and words[0] not in _UNDOES:
+        return True
     verbs = [at for at, word in enumerate(words) if word in _SENDS or word in _SENDS_OR_NOUNS or word in _MAKES]
     if not verbs or (has_action and verbs[0] > 0) or _OTHER_VERBS.intersection(words[: verbs[0]]):
         return False
