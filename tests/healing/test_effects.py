@@ -256,7 +256,7 @@ def test_a_shell_command_decides(heal, command, runs):
 @pytest.mark.parametrize("effect", [None, "atomic"])
 @pytest.mark.parametrize(
     "reply",
-    ["curl: (22) The requested URL returned error: 429", {"exit_code": 7, "stderr": "curl: (7) Connection refused"}],
+    ["curl: (22) The requested URL returned error: 429", "curl: (7) Connection refused"],
 )
 def test_a_rejection_late_in_a_script_does_not_rerun_its_start(heal, reply, effect):
     script = Script(reply, ...)
