@@ -20,6 +20,8 @@ _DATE = (
     r"(?P<ymd>^\d{4}\.\d\d?\.\d\d?|\d{4}(?:[-/_]\d\d?[-/_]\d\d?|\.[ \d]\d\d?\.[ \d]\d\d?"
     r"| ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日号號일]?))"
     rf"|(?P<dmy>\d\d?(?P<gap>[-/_.])\d\d?(?P=gap){_YEAR})"
+    # These are a date only where they open a text as a word of their own, and the day exists.
+    r"|^(?P<short>20\d\d[01]\d[0-3]\d|\d\d?/\d\d?/\d\d)(?![^\s:,)\]])"
     rf"|(?P<named>(?:{_DAY}{_GAP}{_MONTH}|(?<![^\W\d_]){_MONTH}{_GAP}{_DAY}){_GAP}(?<!\d){_YEAR}"
     rf"|{_YEAR}[-_ ]{_ENGLISH_MONTH}[-_ ]\d\d?)"
     rf"|(?P<yearless>(?<![a-z]){_ENGLISH_MONTH}\.?[-_ ]{_DAY}(?![\w:])|{_DAY}[-_ ]{_ENGLISH_MONTH}(?![a-z])"
@@ -111,7 +113,7 @@ def find(
         if (not found["date"] and not clocks) or (found["yearless"] and not now):
             continue
         date, doubt = _date(found, now) if found["date"] else (day, "")
-        if not date and (found["named"] or (found["ymd"] and not re.match(_YEAR, found["ymd"]))):
+        if not date and (found["named"] or found["short"] or (found["ymd"] and not re.match(_YEAR, found["ymd"]))):
             continue  # It is some other word between two numbers, or a code such as 4012-88-88.
         at = None
         with suppress(ValueError, OverflowError):
@@ -132,11 +134,12 @@ def _date(found: re.Match[str], now: datetime | None) -> tuple[datetime | None, 
     if found["named"] or found["yearless"]:
         date = _by_name(text, now.replace(tzinfo=None) if now and guessed else None)
     else:
-        year, month, day = map(int, re.findall(r"\d+", text))
-        if found["dmy"]:
-            year, day = day, year
-            guessed = found["gap"] != "." and day != month and max(day, month) <= 12
-            if month > 12 or (guessed and found["gap"] == "/"):
+        year, month, day = map(int, re.findall(r"\d+", _COMPACT.sub(r"\1-\2-\3", text)))
+        if found["dmy"] or (found["short"] and "/" in text):
+            year, day = day if found["dmy"] else 2000 + day, year
+            is_ambiguous = found["gap"] != "." and day != month and max(day, month) <= 12
+            guessed = is_ambiguous or not found["dmy"]
+            if month > 12 or (is_ambiguous and "/" in text):
                 day, month = month, day
         with suppress(ValueError):
             date = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}")

@@ -69,8 +69,28 @@ def test_a_guess_is_reported(cli, date, taken):
     assert stored(cli, "episode")[0]["at"][4:10] == taken
 
 
+@pytest.mark.parametrize("place", [place for place in PLACES if place != "remark"])
+@pytest.mark.parametrize("date", ["20200125", "2020.1.25"])
+def test_what_could_be_a_number_is_a_date_where_it_comes_first(cli, place, date):
+    assert cli.json("import", PLACES[place](date))["passed_over"] == []
+    assert times(cli) == {"2020-01-25T00:00"}
+
+
+@pytest.mark.parametrize("place", ["heading", "line", "front matter", "learning", "self-heal", "notebook"])
+def test_a_year_of_two_digits_is_a_guess_and_never_today(cli, place):
+    (skip,) = cli.json("import", PLACES[place]("1/25/20"))["passed_over"]
+    assert "taken for 2020-01-25" in skip["reason"]
+    assert times(cli) == {"2020-01-25T00:00"}
+
+
+@pytest.mark.parametrize("line", ["50/30/20 is the budget's split.", "20201399 is the order's number."])
+def test_a_number_that_opens_an_entry_does_not_cost_the_entry(cli, line):
+    assert cli.json("import", write("MEMORY.md", line))["passed_over"] == []
+    assert [fact["text"] for fact in stored(cli, "fact")] == [line]
+
+
 @pytest.mark.parametrize(
-    "title", ["Shipped 12 orders 2019", "Upgrade to 2020.3.24", "Marketing 5", "Ports 80-81-2000x"]
+    "title", ["Shipped 12 orders 2019", "Upgrade to 2020.3.24", "Marketing 5", "Ports 80-81-2000x", "20200125_a.sql"]
 )
 def test_other_numbers_are_no_date(cli, title):
     assert cli.json("import", write("memory/2020-01-25.md", f"## {title}\nDone well.\n"))["passed_over"] == []

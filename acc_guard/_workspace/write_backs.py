@@ -224,7 +224,7 @@ def read(text: str, name: str, batch: ImportBatch) -> None:
         if cycle[-1] is found[-1] and not _has_end(cycle, values):
             raise InputError(f"{name}: line {head.line}: the last cycle has no outcome, {_CUT_OFF}")
         stated = [_dates.stated(field.text) for field in values if field.role == "date" and field.text]
-        dates = [*filter(None, [_dates.find(head.title), *stated])]
+        dates = [*filter(None, [_dates.find(_after_label(head.title) or head.title), *stated])]
         batch.skipped += [Skip(f"line {head.line}", date.doubt) for date in dates[:1] if date.doubt]
         if not (at := next((date.at for date in dates if date.at), None if dates else batch.now)):
             continue
@@ -306,10 +306,12 @@ def _as_ours(episode: Episode, id_: str) -> Episode:
     return replace(episode, id=id_)
 
 
+def _after_label(title: str) -> str:
+    return title[entry.end() :].lstrip(" [") if (entry := _ENTRY.match(title)) else ""
+
+
 def _objective(title: str) -> str:
-    entry = _ENTRY.match(title)
-    rest = title[entry.end() :].lstrip(" [") if entry else ""
-    when = _dates.find(rest)
+    when = _dates.find(rest := _after_label(title))
     return rest[when.end if when and not when.start else 0 :].lstrip("]-–— ")
 
 
