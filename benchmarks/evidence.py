@@ -13,7 +13,8 @@ from acc_guard import Guard
 from acc_guard._config.settings import Settings
 from acc_guard._failures.classify import classify_failure
 from acc_guard._memory.search_index import files_of
-from acc_guard._workspace.evidence import best_quotation, refresh
+from acc_guard._workspace.passages import refresh
+from acc_guard._workspace.quotations import best_quotation
 from benchmarks.jsonl import read_rows
 from benchmarks.options import Options
 from benchmarks.table import Table

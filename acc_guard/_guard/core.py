@@ -66,6 +66,6 @@ def _best_quotation(repository: Repository, places: Places, failure: Failure, sc
     if not (places.store / "index").exists():
         return None
     from acc_guard._memory.agent_records import AgentRecords
-    from acc_guard._workspace.evidence import best_quotation
+    from acc_guard._workspace.quotations import best_quotation
 
     return best_quotation(AgentRecords.at(repository.within(scope), places), failure)

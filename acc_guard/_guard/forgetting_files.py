@@ -22,17 +22,17 @@ from acc_guard._store.database import TASKS
 from acc_guard._store.locks import locked, locked_file
 from acc_guard._store.shared.outbox import FILE_TOMBSTONES
 from acc_guard._workspace import (
-    evidence,
-    evidence_files,
     logs,
     notebook_sync,
     pages,
+    passages,
     rule_files,
+    searched_files,
     state_reader,
     state_writer,
     writing,
 )
-from acc_guard._workspace.evidence_files import Roots, read_tail
+from acc_guard._workspace.searched_files import Roots, read_tail
 from acc_guard._workspace.writing import Backups, Lines, read_bytes, replace_file
 
 FAULTS = (StoreError, InputError, OSError)
@@ -209,7 +209,7 @@ def search_files(memory: AgentRecords, phrases: Phrases, spoken: Phrases, source
         lines = text.split("\n")
         if places := phrases.places(lines):
             found.append(f"{file.name}:{first + places[0]}")
-            evidence_files.forget_lines(
+            searched_files.forget_lines(
                 memory.repository.records, file.name, (lines[at] for at in spoken.places(lines))
             )
     return found
@@ -217,5 +217,5 @@ def search_files(memory: AgentRecords, phrases: Phrases, spoken: Phrases, source
 
 def refresh_evidence(memory: AgentRecords) -> None:
     """Where the workspace has been indexed, read its changed files again."""
-    if evidence.is_indexed(memory.places.workspace, memory.store):
-        evidence.refresh(memory.places.workspace, memory.store, memory.settings)
+    if passages.is_indexed(memory.places.workspace, memory.store):
+        passages.refresh(memory.places.workspace, memory.store, memory.settings)

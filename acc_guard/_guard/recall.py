@@ -12,6 +12,7 @@ from acc_guard._failures.signature import signature_of
 from acc_guard._guard.views import lessons_and_fixes
 from acc_guard._healing.fixes import as_shown
 from acc_guard._memory import notes, search
+from acc_guard._memory.advice import ERROR
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.earning import count_activity
 from acc_guard._memory.search_index import MAX_QUERY, query_words
@@ -22,8 +23,7 @@ from acc_guard._records.fix import with_shared_revocations
 from acc_guard._records.pattern import pattern_id
 from acc_guard._store.index import WRITE_SECONDS
 from acc_guard._words import stem, terms
-from acc_guard._workspace import evidence
-from acc_guard._workspace.evidence_passages import ERROR
+from acc_guard._workspace import passages, quotations
 
 FIX = "fix"
 _MOST = 0.6
@@ -50,7 +50,7 @@ def find(
     found = [Found(replace(hit, score=top * hit.score)) for hit in _learned(memory, query[:MAX_QUERY])]
     if is_error or ERROR.search(query[:MAX_QUERY]):
         for place, (quotation, hit) in enumerate(
-            evidence.earlier_fixes(memory, classify_failure(query), WRITE_SECONDS)
+            quotations.earlier_fixes(memory, classify_failure(query), WRITE_SECONDS)
         ):
             # An imported note stands in for its lines, since it can be refreshed and forgotten.
             same = next((each for each in hits.values() if _holds(each, quotation)), hit)
@@ -88,7 +88,7 @@ def _learned(memory: AgentRecords, query: str) -> Iterator[Hit]:
 
 def recall(memory: AgentRecords, text: str, limit: int) -> Json:
     """Read the workspace's changed files, and return what is known of an error or a question. Raises StoreError."""
-    refreshed = evidence.refresh(memory.places.workspace, memory.store, memory.settings)
+    refreshed = passages.refresh(memory.places.workspace, memory.store, memory.settings)
     memory.repository.catch_up()
     known = lessons_and_fixes(classify_failure(text), memory.repository, limit)
     listed = {fix["id"] for fix in known["fixes"]}

@@ -151,7 +151,7 @@ def collection_of(memory: AgentRecords) -> Collection:
 
 
 def files_of(workspace: Path, store: Path) -> Collection:
-    """Return the collection of a workspace's passages, which ``_workspace.evidence`` fills."""
+    """Return the collection of a workspace's passages, which ``_workspace.passages`` fills."""
     folder, real_store = Path(os.path.realpath(workspace)), Path(os.path.realpath(store))
     # A workspace that holds its store keeps its index when it is moved, or mounted elsewhere.
     place = real_store.relative_to(folder) if real_store.is_relative_to(folder) else folder

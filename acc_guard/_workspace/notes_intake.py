@@ -26,8 +26,8 @@ from acc_guard._memory.imports import ImportBatch, NoteSection, Receipt, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id, is_archived
 from acc_guard._words import STOP_WORDS
-from acc_guard._workspace.evidence_files import forgotten_lines_of, is_forgotten
 from acc_guard._workspace.notes_reader import HEADING, with_text
+from acc_guard._workspace.searched_files import forgotten_lines_of, is_forgotten
 
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _ENOUGH = 0.5

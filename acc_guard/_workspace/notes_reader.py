@@ -23,9 +23,9 @@ from acc_guard._records.call import MARK
 from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
-from acc_guard._workspace.evidence_files import ESCALATION, redact_keeping_lines
 from acc_guard._workspace.markdown import Section, front_matter, lines_within, listed, parser_without, plain, sections
 from acc_guard._workspace.notes_entries import ITEM, OWN_LINE, Block, entries, packed
+from acc_guard._workspace.searched_files import ESCALATION, redact_keeping_lines
 
 # Taking out of a file what nobody wrote down as a note. Every line keeps its number.
 

@@ -18,7 +18,15 @@ from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError, RecordError, StoreError
 from acc_guard._store.locks import locked
 from acc_guard._transcripts import mining
-from acc_guard._workspace import evidence, logs, notebook_sync, pages, rule_files, state_reader, state_writer
+from acc_guard._workspace import (
+    logs,
+    notebook_sync,
+    pages,
+    passages,
+    rule_files,
+    state_reader,
+    state_writer,
+)
 from acc_guard._workspace.importing import ImportReader, files_in, store_source
 from acc_guard._workspace.notes_watch import NotesUpdater
 from acc_guard._workspace.writing import Backups, Written, remove_scratch_files, replace_file
@@ -88,7 +96,7 @@ def sync(places: Places, repository: Repository, *, cycles_of: str | None) -> li
         except (StoreError, RecordError) as error:
             outcomes[places.store] = Outcome(places.store, error=f"the instructions were not read again: {error}")
         try:
-            evidence.refresh(workspace, places.store, repository.settings)
+            passages.refresh(workspace, places.store, repository.settings)
             search.catch_up(memory)
         except StoreError as error:
             outcomes[places.store] = Outcome(places.store, error=f"the search index was not refreshed: {error}")

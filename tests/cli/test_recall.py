@@ -110,3 +110,15 @@ def test_a_fix_in_the_store_is_shown_until_it_is_revoked(cli):
     assert cli.json("recall", ERROR)["fixes"] == []
     cli.json("fixes", "revoke", fix["id"])
     assert cli.json("recall", error)["fixes"] == []
+
+
+def test_a_healed_cycle_is_one_hit_and_not_its_copy_in_the_log(cli, tmp_path):
+    @self_heal(guard=(guard := Guard(workspace=tmp_path)), effect="read", fallback=lambda: "rows")
+    def export():
+        raise ConnectionRefusedError("Connection refused by the ledger server")
+
+    with guard.task("Export", scope="owner"):
+        export()
+    cli("sync")
+    hits = guard.memory.search("export: connection refused by the ledger server")
+    assert [hit.kind for hit in hits if hit.kind != "fix"] == ["healing"]

@@ -72,7 +72,7 @@ _SOURCES = {
     "Text for an embedder": "_memory.embeddings:_MAX_CHARS",
     "Error on the standard input of `recall`": "_cli.commands.overview:_MAX_ERROR_BYTES",
     "File searched for evidence": "_config.settings:Evidence.max_file_bytes",
-    "Files searched for evidence": "_workspace.evidence_files:MAX_FILES,_MAX_BYTES",
+    "Files searched for evidence": "_workspace.searched_files:MAX_FILES,_MAX_BYTES",
     "Transcript's line or message": "_transcripts.entries:MAX_RECORD,MAX_VALUES",
     "Text in an exchange": "_transcripts.pairing:MAX_TEXT",
     "Message judged for a correction": "_transcripts.corrections.cues:_READ,_KEPT",

@@ -203,7 +203,7 @@ def test_a_large_rule_file_is_left_alone(cli):
 
 
 def test_evidence_skips_a_huge_file_and_those_past_the_count(cli, monkeypatch):
-    monkeypatch.setattr("acc_guard._workspace.evidence_files.MAX_FILES", 2)
+    monkeypatch.setattr("acc_guard._workspace.searched_files.MAX_FILES", 2)
     sparse("memory/a.md", 2_000_000_001)
     sparse("memory/b.md", 2)
     assert [skip["reason"] for skip in cli.json("recall", "timed out")["passed_over"]] == [

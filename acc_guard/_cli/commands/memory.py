@@ -159,13 +159,13 @@ class Search(Command):
     def run(self, context: Context, arguments: Namespace) -> Json:
         from acc_guard._guard.memory import MAX_HITS
         from acc_guard._guard.recall import find
-        from acc_guard._workspace import evidence
+        from acc_guard._workspace import passages
 
         records, query, limit = context.memory, " ".join(arguments.query), min(arguments.limit, MAX_HITS)
         if not query.strip():
             raise InputError("QUERY: empty; give the words to look for")
         with suppress(StoreError):  # The memory is still searched when the index cannot be written.
-            evidence.refresh(records.places.workspace, records.store, records.settings)
+            passages.refresh(records.places.workspace, records.store, records.settings)
         shown = []
         for hit, _ in find(records, query, limit, archived=arguments.archived):
             item = records.readable(hit.id) if hit.kind in _KINDS else None

@@ -6,7 +6,7 @@ from acc_guard import Guard, classify
 from acc_guard._config.settings import Settings
 from acc_guard._guard.recall import recall
 from acc_guard._records.codec import OWNER, scope_of_conversation
-from acc_guard._workspace import evidence
+from acc_guard._workspace import passages, quotations
 
 ERROR = "OperationalError: database is locked"
 NOTE = f"{ERROR}. Fix: use WAL."
@@ -32,10 +32,10 @@ def test_who_is_quoted_what(tmp_path, name, text, is_note):
     (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)
     places, failure = (tmp_path, tmp_path / ".acc-guard"), classify(ERROR)
-    evidence.refresh(*places, Settings())
+    passages.refresh(*places, Settings())
     owner = Guard(workspace=tmp_path).memory._records()
     for scope, may_read in ((OWNER, True), (scope_of_conversation("a"), is_note), ("alice", False)):
-        assert bool(evidence.best_quotation(owner.within(scope), failure)) is may_read, scope
+        assert bool(quotations.best_quotation(owner.within(scope), failure)) is may_read, scope
         assert bool(recall(owner.within(scope), ERROR, 5)["hits"]) is may_read, scope
 
 
@@ -46,4 +46,4 @@ def test_a_note_is_quoted_in_its_own_scope_alone(tmp_path):
         guard.memory.search("locked")
     owner = guard.memory._records()
     for scope in ("alice", "bob", OWNER, scope_of_conversation("a")):
-        assert bool(evidence.best_quotation(owner.within(scope), classify(ERROR))) is (scope == "alice"), scope
+        assert bool(quotations.best_quotation(owner.within(scope), classify(ERROR))) is (scope == "alice"), scope

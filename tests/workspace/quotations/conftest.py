@@ -3,7 +3,7 @@ import pytest
 from acc_guard import Guard
 from acc_guard._config.settings import Evidence, Settings
 from acc_guard._failures.classify import classify_failure
-from acc_guard._workspace import evidence
+from acc_guard._workspace import passages, quotations
 
 
 class Workspace:
@@ -17,10 +17,12 @@ class Workspace:
         return path
 
     def refresh(self, **settings):
-        return evidence.refresh(self.path, self.store, Settings(evidence=Evidence(**settings)))
+        return passages.refresh(self.path, self.store, Settings(evidence=Evidence(**settings)))
 
     def look_up(self, error, tool=None):
-        return evidence.best_quotation(Guard(workspace=self.path).memory._records(), classify_failure(error, tool=tool))
+        return quotations.best_quotation(
+            Guard(workspace=self.path).memory._records(), classify_failure(error, tool=tool)
+        )
 
     def quote(self, error, tool=None, **settings):
         self.refresh(**settings)

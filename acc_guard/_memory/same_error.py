@@ -4,14 +4,63 @@ A shared word is not enough: the fix for one service's 429 is no fix for another
 """
 
 import re
+from functools import cache
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.signature import mask_values
+from acc_guard._memory.advice import ADVICE, ERROR, LABEL, STATED_FIX, Fix, Passage, Sentence
 from acc_guard._records.failure import Failure
-from acc_guard._workspace import evidence_passages
-from acc_guard._workspace.evidence_passages import Fix, Passage, Sentence, distinctive_words, weight, words
+from acc_guard._words import STOP_WORDS, stem, terms
+
+# The words of an error, and how much each says about which error it is.
+
+_FILLER = """
+    error errors exception err fatal failed fail failure please try again later line column char url http https
+    traceback most recent call last errno winerror code message type caused object client server info warning
+    bash sh zsh max retries httpconnectionpool httpsconnectionpool host port redacted can see more information
+    错误 失败 报错
+"""
+_COMMON = """
+    access address after all api argument available bad before command connect connection could data default denied
+    directory down exceeded exist exit file forbidden found gateway get got input internal invalid key limit many
+    missing must name new no non not now one only open operation out path permission process rate read refused
+    request required reset response result returned run service set status such time timeout too tool unable
+    unauthorized unavailable unexpected unknown up use user valid value work write zero exec shell fetch send
+    econnrefused etimedout econnreset enotfound enoent eacces eperm 连接 超时 请求 服务
+"""
+_SPELLINGS = re.compile(
+    r"(?i)\b(?:(?P<timeout>tim(?:ed?|es|ing)[ -]out)|(?P<cannot>can['’]t|can not|could ?n['’o]t))\b"
+)
+_PLURAL_STATUS = re.compile(r"(?<=^[45]\d\d)s$")
+
+
+def words(text: str) -> list[str]:
+    """Return the stems of the text's words, in their order and without stop words."""
+    plain = _SPELLINGS.sub(lambda match: match.lastgroup or "", text)
+    return [stem(_PLURAL_STATUS.sub("", term)) for term in terms(plain) if term not in STOP_WORDS]
+
+
+@cache
+def _weights() -> dict[str, float]:
+    """Return the weights of the common words. They are stemmed at first use, so that importing loads no stemmer."""
+    return dict.fromkeys(words(_COMMON), 0.5) | dict.fromkeys(words(_FILLER), 0.1)
+
+
+def weight(word: str) -> float:
+    """Return how much a word says about which error it is, up to 1 for a word that few errors have."""
+    if word in _weights():
+        return _weights()[word]
+    if word.isdecimal():
+        return 0.5 if len(word) == 3 else 0.1
+    # Notes often leave out the class of an exception, whose stem is "except". A Chinese word is in two pairs.
+    return 0.3 if word.endswith(("error", "except")) else 1.0 if word.isascii() else 0.6
+
+
+def distinctive_words(text: str) -> set[str]:
+    return {word for word in words(text) if weight(word) > 0.5 and len(word) > 1}
+
 
 # An error taken apart: what it says, and what it is about.
 
@@ -66,7 +115,7 @@ def _codes_in(text: str) -> tuple[set[str], ...]:
 
 def _is_name(text: str) -> bool:
     """Return whether a quoted word names something. Errors also quote their own terms: "validating 'required'"."""
-    return distinctive_words(text) != set() if text.isalpha() and len(text) > 1 else bool(text.strip("-_@"))
+    return bool(distinctive_words(text) if text.isalpha() and len(text) > 1 else text.strip("-_@"))
 
 
 class Question:
@@ -89,7 +138,7 @@ class Question:
         self.service = {word for label in labels for word in distinctive_words(label)} - set(words(_OF_ANY_HOST))
         self.tool = distinctive_words(failure.tool or "")
         named = (match[match.lastindex or 0] for match in _NAMES.finditer("" if is_general else text))
-        self.names = [name for name in dict.fromkeys(named) if _is_name(name) and name.lower() not in self.hosts]
+        self.names = [name for name in dict.fromkeys(named) if _is_name(name)]
         """The module, command, variable, key or file that the error is about."""
         for value in (*self.names, *self.hosts):
             text = re.sub(rf"(?<![\w/.-]){re.escape(value)}(?![\w-])", " ", text)
@@ -98,16 +147,7 @@ class Question:
         self.words = [word for clause in self.clauses for word in clause]
         self.wording = " ".join(words(failure.message))
         self.all_words = set(self.wording.split())
-
-    @property
-    def is_commonplace(self) -> bool:
-        """Return whether any tool could fail in these words, as with "Request timed out"."""
-        return all(weight(word) <= 0.5 for word in self.words)
-
-    @property
-    def query(self) -> str:
-        failure = self.failure
-        return " ".join(
+        self.query = " ".join(
             [*self.names, *self.hosts, *self.ports, failure.signature, failure.tool or "", mask_values(failure.message)]
         )
 
@@ -171,10 +211,8 @@ def _error_in(sentence: Sentence) -> str:
     """Return the part of a sentence that states the error: the fix "--add safe.directory" says nothing of that."""
     if not sentence.fix:
         return sentence.text
-    if re.match(r"(?i)\W*(?:reusable rule\W*)?(?:if|when|for|on)\b", sentence.text):
-        return sentence.text
-    error = evidence_passages.ERROR.search(sentence.text)
-    cue = evidence_passages.STATED_FIX.search(sentence.text) or evidence_passages.ADVICE.search(sentence.text)
+    error = ERROR.search(sentence.text)
+    cue = STATED_FIX.search(sentence.text) or ADVICE.search(sentence.text)
     if error and (not cue or cue.start() < error.start()):
         return sentence.text
     return sentence.text[: cue.start()] if cue else ""
@@ -185,7 +223,7 @@ def fixes_in(question: Question, passage: Passage, anchor: Sentence) -> list[Sen
     found, last = [], passage.sentences.index(anchor)
     start = last
     shared = set(question.words).intersection(words(anchor.text))
-    is_stated = evidence_passages.ERROR.search(anchor.text) or sum(map(weight, shared)) > _DISTINCTIVE_CLAUSE
+    is_stated = ERROR.search(anchor.text) or sum(map(weight, shared)) > _DISTINCTIVE_CLAUSE
     for place, sentence in enumerate(passage.sentences):
         follows = is_stated and start <= place <= last + _ADVICE_REACH
         if (sentence.fix == Fix.STATED or (sentence.fix and follows)) and not _repeats_the_error(question, sentence):
@@ -195,9 +233,9 @@ def fixes_in(question: Question, passage: Passage, anchor: Sentence) -> list[Sen
 
 
 def _repeats_the_error(question: Question, sentence: Sentence) -> bool:
-    if (label := evidence_passages.LABEL.match(sentence.text)) and label["fix"]:
+    if (label := LABEL.match(sentence.text)) and label["fix"]:
         return False
-    cue = evidence_passages.STATED_FIX.search(sentence.text) or evidence_passages.ADVICE.search(sentence.text)
+    cue = STATED_FIX.search(sentence.text) or ADVICE.search(sentence.text)
     advice = words(sentence.text[cue.start() if cue else 0 :])[:_COMPARED_WORDS]
     return bool(advice) and " ".join(advice) in question.wording
 
@@ -239,12 +277,12 @@ def _subject(question: Question, text: str, near: str, found: set[str]) -> bool 
         return False
     if has_tool:
         return True
-    return False if question.is_commonplace and (question.failure.tool or question.ports) else None
+    # Any tool could fail in words such as "Request timed out".
+    is_commonplace = all(weight(word) <= 0.5 for word in question.words)
+    return False if is_commonplace and (question.failure.tool or question.ports) else None
 
 
 def _same_cause(question: Question, anchor: Sentence) -> bool | None:
     """Return whether the classifier gives both the same cause, or None when it cannot tell."""
-    if _VAGUE_CAUSES.fullmatch(question.failure.cause):
-        return None
-    cause = classify_failure(anchor.text).cause
-    return None if _VAGUE_CAUSES.fullmatch(cause) else cause == question.failure.cause
+    causes = {question.failure.cause, classify_failure(anchor.text).cause}
+    return None if any(map(_VAGUE_CAUSES.fullmatch, causes)) else len(causes) == 1

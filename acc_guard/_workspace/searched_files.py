@@ -1,6 +1,6 @@
-"""Reads the files that are searched for an earlier fix: it finds them, redacts them and cuts them into blocks.
+"""Finds the workspace's files that are searched, and reads them without their secrets.
 
-What acc-guard wrote itself and what a user has had forgotten is left out, and every other line keeps its number.
+What a user has had forgotten is left out, and every other line keeps its number.
 """
 
 import glob
@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._failures.untrusted import clean
@@ -22,68 +22,9 @@ from acc_guard._records.codec import Json, digest, words_in
 from acc_guard._store.base import FILES, Store
 from acc_guard._store.disk import DiskStore
 from acc_guard._text import decode_prose, encoding_of
-from acc_guard._workspace.markdown import tokens_of
 
-# A file as its paragraphs, list items, table rows, code and log lines.
-
-_BlockKind = Literal["heading", "prose", "code", "header", "row", "log", "cycle_end"]
-
-_KINDS: dict[str, _BlockKind] = {
-    "heading_open": "heading",
-    "paragraph_open": "prose",
-    "fence": "code",
-    "code_block": "code",
-}
-# A block whose end was lost runs to the end of the file: all of it may be ours.
-_GENERATED = re.compile(
-    r"(?ms)^[ \t]*<!-- ?acc-guard:begin\b.*?(?:<!-- ?acc-guard:end ?-->|\Z)"
-    r"|^[ \t]*<!-- ?openclaw:dreaming:\w{1,20}:start.*?(?:openclaw:dreaming:\w{1,20}:end ?-->|\Z)"
-)
 # An escalation that reached a log holds advice of ours, and perhaps an earlier quotation.
 ESCALATION = re.compile(rf"(?m)^[^\n]*?{re.escape(MARK)}[^\n]*+(?:(?:\n[^\n]*+){{0,6}}?\n\W{{0,9}}Next action:[^\n]*)?")
-
-
-class Block(NamedTuple):
-    kind: _BlockKind
-    line: int
-    lines: list[str]
-    depth: int = 0
-    """A heading's level, or for any other block the number of lists around it."""
-    is_item: bool = False
-    """Whether it opens a list item."""
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.lines)
-
-
-def markdown_blocks(text: str, first_line: int) -> Iterator[Block]:
-    tokens, lines = tokens_of(text), text.split("\n")
-    depth = 0
-    for index, token in enumerate(tokens):
-        depth += {"list_item_open": 1, "list_item_close": -1}.get(token.type, 0)
-        if token.map is None:
-            continue
-        start, end = token.map
-        line, before, kind = first_line + start, tokens[index - 1].type, _KINDS.get(token.type)
-        if kind == "heading":
-            yield Block(kind, line, [tokens[index + 1].content], len(token.markup))
-        elif kind == "prose":
-            yield Block(kind, line, tokens[index + 1].content.split("\n"), depth, before == "list_item_open")
-        elif kind == "code":
-            yield Block(kind, line + (token.type == "fence"), token.content.split("\n"), depth)
-        elif token.type == "tr_open":
-            yield Block("header" if before == "thead_open" else "row", line, lines[start:end])
-        elif token.type == "html_block" and token.content.lstrip().startswith("<!-- acc-guard:episode "):
-            yield Block("cycle_end", line, [])
-        elif token.type == "html_block" and not token.content.lstrip().startswith("<!--"):
-            yield Block("prose", line, lines[start:end], depth)
-
-
-def without_ours(text: str) -> str:
-    for pattern in (_GENERATED, ESCALATION) if MARK in text else (_GENERATED,):
-        text = pattern.sub(lambda match: "\n" * match[0].count("\n"), text)
-    return text
 
 
 # The lines of a user's own files that hold forgotten words. The files stay as they are, and the lines are not read.
