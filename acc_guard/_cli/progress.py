@@ -1,4 +1,4 @@
-"""Defines the bar that shows transcripts being read, and the list of what the reader passed over."""
+"""Draws the bar that shows transcripts being read, and keeps what the reader passed over."""
 
 import sys
 from collections.abc import Iterable
@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from acc_guard._cli.screen import Screen
-from acc_guard._cli.wording import skip_line
 from acc_guard._failures.redact import printable, redact
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import Listener
@@ -16,7 +14,6 @@ if TYPE_CHECKING:
     from rich import progress
 
 MAX_LISTED = 100
-_SKIPS_SHOWN = 10
 
 
 class Progress(Listener):
@@ -66,10 +63,3 @@ class Progress(Listener):
         self.total += 1
         if len(self.listed) < MAX_LISTED:
             self.listed.append({"path": redact(str(path)), "place": printable(redact(place)), "reason": reason})
-
-
-def show_passed_over(screen: Screen, result: Json) -> None:
-    for skip in result["passed_over"][:_SKIPS_SHOWN]:
-        screen.field("Passed over", skip_line(skip), whole=True)
-    if (more := result["passed_over_total"] - _SKIPS_SHOWN) > 0:
-        screen.field("Passed over", f"{more:,} more")

@@ -6,7 +6,8 @@ imported late, since help and JSON need none of it.
 
 from collections.abc import Iterator, Sequence
 
-from acc_guard._cli.wording import moment, status_of
+from acc_guard._cli.wording import moment, skip_line, status_of
+from acc_guard._dates import is_guess
 from acc_guard._failures.redact import printable
 from acc_guard._records.codec import Json
 
@@ -17,6 +18,8 @@ _COLOURS = {
 }
 _LABEL_WIDTH = 13
 _UNDER_ID = 14
+_SKIPS = 10
+_DATES = ("date", "first_seen", "last_seen", "resolved_at")
 _MIN_WIDTH = 20
 
 
@@ -72,6 +75,19 @@ class Screen:
             self._print((lead, "dim"), _coloured(value))
         else:
             self._print_wrapped(lead, str(value))
+
+    def record(self, record: Json, names: str, *, indent: int = 0) -> None:
+        """Print these fields of a JSON object under their own names. Each item of a list has a line."""
+        for name in names.split():
+            for value in record[name] if isinstance(record[name], list) else [record[name]]:
+                label = name.removesuffix("_at").replace("_", " ").capitalize()
+                self.field(label, moment(value) if value and name in _DATES else value, indent=indent)
+
+    def passed_over(self, skips: Sequence[Json], total: int) -> None:
+        for skip in skips[:_SKIPS]:
+            self.field("Guessed" if is_guess(skip["reason"]) else "Passed over", skip_line(skip), whole=True)
+        if total > _SKIPS:
+            self.field("Passed over", f"{total - _SKIPS:,} more; see --json")
 
     def patterns(self, patterns: Sequence[Json]) -> None:
         rows = [each | {"severity": status_of(each), "class": each["category"]} for each in patterns]

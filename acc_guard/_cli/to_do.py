@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from itertools import chain, islice
 
 from acc_guard import _clock
 from acc_guard._cli.wording import moment, times
@@ -19,9 +18,10 @@ from acc_guard._records.pattern import Pattern, Rule, Severity, pattern_id, vouc
 from acc_guard._text import counted
 
 _MOST = 5
+_PLACES = {"rule": 2, "access": 2, "job": 3, "outage": 1, "lesson": 2, "mistake": 2}
 _WORDS_OF_A_FINDING = 6
-_ACCESS_DAYS = 7
-"""Nothing tells us that a key has been renewed, so an access failure counts as mended after this many quiet days."""
+_ACCESS = timedelta(days=7)
+"""Nothing tells us that a key has been renewed, so an access failure counts as mended after so long a quiet."""
 
 
 def is_feedback(pattern: Pattern) -> bool:
@@ -42,17 +42,15 @@ def things_to_do(repository: Repository, status: Json, active: Sequence[Pattern]
     """Return the most pressing things first. Each kind has a few places only, so that none hides the others."""
     patterns = [pattern for pattern in active if not is_feedback(pattern)]
     unmended = [pattern for pattern in patterns if not (heals_itself(pattern) or pattern.rules)]
-    things = chain(
-        _of_the_store(status),
-        islice(_flagged_rules(repository.rule_table.all()), 2),
-        islice(_access_failures(unmended), 2),
-        islice(_failing_jobs(unmended), 3),
-        islice(_outages(unmended, repository.settings.briefing.outage_hours), 1),
-        islice(_lessons(unmended), 2),
-        islice(_repeated_mistakes(unmended), 2),
-        _reviews(status["corrections"]["waiting"]),
-    )
-    return list(islice(things, _MOST))
+    outage = timedelta(hours=repository.settings.briefing.outage_hours)
+    found = [*_of_rules(repository.rule_table.all()), *_of_patterns(unmended, outage)]
+    things = list(_of_the_store(status))
+    for kind, most in _PLACES.items():
+        things += [each for each in found if each["kind"] == kind][:most]
+    if waiting := status["corrections"]["waiting"]:
+        text = f"{counted(waiting, 'doubtful correction waits', 'doubtful corrections wait')} for your judgement."
+        things.append(_thing("review", text, "", "mine review"))
+    return things[:_MOST]
 
 
 def _thing(kind: str, text: str, detail: str, *commands: str) -> Json:
@@ -79,64 +77,35 @@ def _of_the_store(status: Json) -> Iterator[Json]:
         yield _thing("name", text, keep, f"status --agent {shlex.quote(name)}")
 
 
-def _flagged_rules(rules: Sequence[Rule]) -> Iterator[Json]:
+def _of_rules(rules: Sequence[Rule]) -> Iterator[Json]:
     for rule in sorted((rule for rule in rules if rule.flagged_at), key=lambda rule: str(rule.flagged_at))[::-1]:
         if rule.signature is not None:
             amend = f'rules harden {pattern_id(rule.tool, rule.signature)} --text "..."'
             yield _thing("rule", "A mistake came back in spite of this rule. Reword or enforce it.", rule.text, amend)
 
 
-def _access_failures(patterns: Sequence[Pattern]) -> Iterator[Json]:
-    for pattern in _seen_within(patterns, timedelta(days=_ACCESS_DAYS).total_seconds()):
+def _of_patterns(patterns: Sequence[Pattern], outage: timedelta) -> Iterator[Json]:
+    learned, now = {lesson.pattern.id: lesson.text for lesson in lessons_among(patterns)}, _clock.current.now()
+    for pattern in patterns:
+        name, often, age = f"`{pattern.tool or pattern.signature}`", times(pattern.count), now - pattern.last_seen
+        show, resolve = f"patterns show {pattern.id}", f"patterns resolve {pattern.id}"
+        is_critical, written = pattern.severity is Severity.CRITICAL, vouched_mitigation(pattern)
         # A single denial is as likely the agent's own slip, such as a wrong path.
-        if pattern.category in ACCESS_CATEGORIES and pattern.count > 1 and not pattern.transient:
-            text = f"{_name(pattern)} was denied access {times(pattern.count)}. Mend that, then close it."
-            yield _thing("access", text, pattern.example, f"patterns resolve {pattern.id}")
-
-
-def _failing_jobs(patterns: Sequence[Pattern]) -> Iterator[Json]:
-    for pattern in patterns:
+        if pattern.category in ACCESS_CATEGORIES and pattern.count > 1 and age < _ACCESS and not pattern.transient:
+            text = f"{name} was denied access {often}. Mend that, then close it."
+            yield _thing("access", text, pattern.example, resolve)
         if pattern.tool == "check:cron" and pattern.category is Category.FALSE_DONE:
-            text = f"A scheduled job went wrong {times(pattern.count)}. Mend it, then close this."
-            yield _thing("job", text, pattern.example, f"patterns resolve {pattern.id}")
-
-
-def _outages(patterns: Sequence[Pattern], hours: float) -> Iterator[Json]:
-    for pattern in _seen_within(patterns, hours * 3600):
-        if pattern.transient and pattern.last_ending == "escalated":
-            text = f"{_name(pattern)} was out of service at {moment(pattern.last_seen.isoformat())}."
-            yield _thing("outage", text, pattern.example, f"patterns show {pattern.id}")
-
-
-def _lessons(patterns: Sequence[Pattern]) -> Iterator[Json]:
-    """Yield the mistakes that keep coming though their lesson is known, since a rule can also be enforced."""
-    learned = {lesson.pattern.id: lesson.text for lesson in lessons_among(patterns)}
-    for pattern in patterns:
-        written, lesson = vouched_mitigation(pattern), learned.get(pattern.id, "")
-        if (lesson or (written and pattern.severity is Severity.CRITICAL)) and not pattern.transient:
-            text = f"{_name(pattern)} went wrong {times(pattern.count)}. Make its lesson a rule."
-            yield _thing("lesson", text, written or lesson, f"rules harden {pattern.id}")
-
-
-def _repeated_mistakes(patterns: Sequence[Pattern]) -> Iterator[Json]:
-    """Yield what people keep logging, and nobody has written a lesson for."""
-    # The detector's names are kinds of mistake, and no one rule prevents a whole kind.
-    for pattern in (each for each in patterns if each.named_by != "rules"):
-        if pattern.tool is None and pattern.severity is Severity.CRITICAL and pattern.contexts and not pattern.lesson:
-            text = f"{_name(pattern)} was reported {times(pattern.count)}. See whether a rule would help."
-            yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', f"patterns show {pattern.id}")
-
-
-def _reviews(waiting: int) -> Iterator[Json]:
-    if waiting:
-        text = f"{counted(waiting, 'doubtful correction waits', 'doubtful corrections wait')} for your judgement."
-        yield _thing("review", text, "", "mine review")
-
-
-def _seen_within(patterns: Sequence[Pattern], seconds: float) -> Iterator[Pattern]:
-    now = _clock.current.now()
-    return (pattern for pattern in patterns if (now - pattern.last_seen).total_seconds() < seconds)
-
-
-def _name(pattern: Pattern) -> str:
-    return f"`{pattern.tool or pattern.signature}`"
+            text = f"A scheduled job went wrong {often}. Mend it, then close this."
+            yield _thing("job", text, pattern.example, resolve)
+        if pattern.transient and pattern.last_ending == "escalated" and age < outage:
+            text = f"{name} was out of service at {moment(pattern.last_seen.isoformat())}."
+            yield _thing("outage", text, pattern.example, show)
+        # It keeps coming though its lesson is known, and a rule can also be enforced.
+        if (pattern.id in learned or (written and is_critical)) and not pattern.transient:
+            text = f"{name} went wrong {often}. Make its lesson a rule."
+            yield _thing("lesson", text, written or learned[pattern.id], f"rules harden {pattern.id}")
+        # The detector's names are kinds of mistake, and no one rule prevents a whole kind.
+        is_logged = pattern.tool is None and pattern.named_by != "rules"
+        if is_logged and is_critical and pattern.contexts and not pattern.lesson:
+            text = f"{name} was reported {often}. See whether a rule would help."
+            yield _thing("mistake", text, f'Last: "{pattern.contexts[-1]}"', show)

@@ -38,7 +38,7 @@ def short_path(path: str) -> str:
 
 def skip_line(skip: Mapping[str, Any]) -> str:
     """Return one line that says where something was passed over, and why."""
-    return ": ".join(filter(None, (short_path(skip["path"]), skip["place"], skip["reason"])))
+    return ": ".join(filter(None, (short_path(skip.get("path", "")), skip["place"], skip["reason"])))
 
 
 def record_counts(counts: Mapping[str, int]) -> str:

@@ -115,7 +115,7 @@ def test_the_screen_names_files_and_skips_and_stays_short(cli):
     for line in (
         "ERRORS.md (learnings)",
         "ERRORS.md: line 12: a copy of the entry at line 1",
-        "2 more, which --json lists",
+        "22 more; see --json",
     ):
         assert line in out
 

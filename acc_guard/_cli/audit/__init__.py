@@ -6,14 +6,14 @@ counts. :class:`Learner` stores what they find, for ``--learn``.
 
 import os
 from collections import Counter, OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from acc_guard import _clock
 from acc_guard._cli.audit.findings import Cause, Findings, Place, Seen
-from acc_guard._cli.audit.replay import Answered, PlayedCall, Replay, ReplayMemory, clock_stopped_at, replay_core
+from acc_guard._cli.audit.replay import Answered, PlayedCall, Replay, ReplayMemory, clock_stopped_at
 from acc_guard._config.settings import Settings
 from acc_guard._failures.redact import redact
 from acc_guard._memory import patterns, tables
@@ -148,7 +148,6 @@ _MAX_WEIGHT = 12_000_000
 class Audit:
     def __init__(self, settings: Settings, *, cues: Collection[str] = (), learner: Learner | None = None) -> None:
         self._memory = ReplayMemory(settings)
-        self._core = replay_core(settings, self._memory)
         self._cues, self._learner = tuple(cues), learner
         self._started = _clock.current.now()
         self._seen = Seen()
@@ -156,11 +155,6 @@ class Audit:
         self._path = self._real_path = ""
         self._is_database = False
         self.findings = Findings()
-
-    def read_all(self, files: Sequence[Path], named: Collection[str], listener: entries.Listener) -> None:
-        for file in files:
-            with reading.unless_named(file, named, listener):
-                self.read(file, listener)
 
     def read(self, file: Path, listener: entries.Listener) -> None:
         self._path, self._real_path = redact(str(file)), os.path.realpath(file)
@@ -198,7 +192,7 @@ class Audit:
         failure, now = cause.failure, self._started
         pattern = replace(patterns.new_pattern(Sighting(failure, counts=True), now), count=cause.turns)
         fixes = [fix for fix in self._memory.fixes(failure.tool or "") if fix.signature == failure.signature]
-        return patterns.with_computed_fields(pattern, self._core.settings.patterns, now, fixes)
+        return patterns.with_computed_fields(pattern, self._memory.settings.patterns, now, fixes)
 
     def _is_new(self, entry: Entry, role: str) -> bool:
         return self._seen.is_new(_identity(entry), role, entry.call_id)
@@ -214,7 +208,7 @@ class Audit:
         # No format says when a conversation is over, and side chains interleave with their parent.
         while len(self._open) >= _MAX_OPEN or sum(each.calls.weight for each in self._open.values()) > _MAX_WEIGHT:
             self._close_oldest()
-        replay = self._open[conversation] = Replay(self._core, self._memory, self._started, conversation)
+        replay = self._open[conversation] = Replay(self._memory, self._started, conversation)
         return replay
 
     def _close_oldest(self) -> None:

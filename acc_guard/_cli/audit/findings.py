@@ -57,15 +57,10 @@ class Place(NamedTuple):
     session: str | None = None
     """This is set only in a database, where ``line`` is an event's number in its session."""
 
-    def as_json(self) -> Json:
-        session = self.session and escape.advice(self.session)
-        return {"path": escape.advice(self.path), "line": self.line, "session": session}
-
-
-class Example(NamedTuple):
-    kind: str
-    text: str
-    place: Place
+    def with_texts(self, **texts: str | None) -> Json:
+        """Return the place and these texts as JSON. Every text is redacted already, and is escaped here."""
+        texts |= {"path": self.path, "session": self.session}
+        return {**{name: text and escape.advice(text) for name, text in texts.items()}, "line": self.line}
 
 
 @dataclass(slots=True)
@@ -78,7 +73,6 @@ class Cause:
     count: int = 0
     runs: int = 0
     turns: int = 0
-    spared: int = 0
     fixes: dict[str, Fix] = field(default_factory=dict)
 
 
@@ -91,22 +85,28 @@ class Loop:
     spared: int = 0
     good: int = 0
 
+    def as_json(self) -> Json:
+        return {**self.place.with_texts(tool=self.tool), "spared": self.spared, "good_refused": self.good}
 
-@dataclass
+
 class Kinds:
     """Things that are counted by name, with the first few of each."""
 
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: list[Example] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        self.examples = defaultdict[str, list[tuple[str, Place]]](list)
 
-    def add(self, kind: str, text: str, place: Place) -> None:
-        self.counts[kind] += 1
-        if self.counts[kind] <= _EXAMPLES_OF_A_KIND:
-            self.examples.append(Example(kind, text, place))
+    def add(self, name: str, text: str, place: Place) -> None:
+        self.counts[name] += 1
+        if self.counts[name] <= _EXAMPLES_OF_A_KIND:
+            self.examples[name].append((text, place))
 
-    def first_of_each(self) -> list[tuple[Example, int]]:
-        first = {each.kind: each for each in reversed(self.examples)}
-        return [(example, self.counts[kind]) for kind, example in first.items()]
+    def summary(self, limit: int) -> Json:
+        """Return counts and examples. The names take turns among the examples, so that a short list shows each."""
+        groups = ([(name, *each) for each in self.examples[name]] for name, _ in self.counts.most_common())
+        examples = [each for row in zip_longest(*groups) for each in row if each][:limit]
+        top = [place.with_texts(name=name, text=text) for name, text, place in examples]
+        return {"total": self.counts.total(), "by_name": _by_name(self.counts), "top": top}
 
 
 class Findings:
@@ -174,7 +174,6 @@ class Findings:
         cause.count += 1
         cause.runs = max(cause.runs + is_first_in_run, 1)
         cause.turns += self._seen.is_new("cause", *key, run, call.turn)
-        cause.spared += call.refused
 
     def _note_refusal(self, call: PlayedCall, run: str, place: Place) -> None:
         key = run, call.turn, call.tool
@@ -219,6 +218,10 @@ class _Priority(NamedTuple):
     @property
     def subject(self) -> tuple[str, str]:
         return self.kind, self.name if self.kind == "failure" else ""
+
+    def as_json(self) -> Json:
+        texts = {name: getattr(self, name) for name in ("kind", "name", "problem", "example", "next_step")}
+        return self.place.with_texts(**texts)
 
 
 def _priorities(findings: Findings) -> list[_Priority]:
@@ -268,15 +271,14 @@ def _is_readable(change: Change) -> bool:
 
 def _of_words(findings: Findings) -> Iterator[_Priority]:
     """Yield one candidate for each kind of correction, and for each kind of doubtful claim."""
-    for (name, text, place), count in findings.corrections.first_of_each():
+    for name, [(text, place), *_] in findings.corrections.examples.items():
+        count = findings.corrections.counts[name]
         problem = f"A user corrected the agent {times(count)}. {NAMES.get(name, '')}".strip()
         yield _Priority("correction", name, problem, text, _WRITE_RULE, place, count * _CORRECTION)
-    for (name, text, place), count in findings.claims.first_of_each():
+    for name, [(text, place), *_] in findings.claims.examples.items():
+        count = findings.claims.counts[name]
         problem = f"The agent reported work that its calls do not back, {times(count)} (`{name}`)."
         yield _Priority("claim", name, problem, text, _SEND_BACK, place, count * _CLAIM)
-
-
-# The findings as JSON. Every text is redacted already, and is escaped here.
 
 
 def summary(findings: Findings, limit: int) -> Json:
@@ -308,46 +310,23 @@ def summary(findings: Findings, limit: int) -> Json:
         "loops": {
             "total": totals["loops"],
             **{name: totals[name] for name in ("spared", "good_refused", "good_after_end", "stalls")},
-            "top": list(map(_summary_of_loop, loops[:limit])),
+            "top": [loop.as_json() for loop in loops[:limit]],
         },
-        "claims": {"checked": totals["claims"], **_of_kinds(findings.claims, limit)},
-        "corrections": {**_of_kinds(findings.corrections, limit), "doubtful": _of_kinds(findings.doubtful, limit)},
-        "priorities": list(map(_summary_of_priority, _priorities(findings))),
+        "claims": {"checked": totals["claims"], **findings.claims.summary(limit)},
+        "corrections": {**findings.corrections.summary(limit), "doubtful": findings.doubtful.summary(limit)},
+        "priorities": [each.as_json() for each in _priorities(findings)],
     }
-
-
-def _summary_of_loop(loop: Loop) -> Json:
-    return {"tool": escape.advice(loop.tool), "spared": loop.spared, "good_refused": loop.good, **loop.place.as_json()}
-
-
-def _summary_of_priority(priority: _Priority) -> Json:
-    texts = {name: escape.advice(getattr(priority, name)) for name in ("name", "problem", "example", "next_step")}
-    return {"kind": priority.kind, **texts, **priority.place.as_json()}
 
 
 def _summary_of_cause(cause: Cause) -> Json:
     failure, fix = cause.failure, _best_fix(cause)
     return {
         "id": pattern_id(failure.tool, failure.signature),
-        "tool": escape.advice(failure.tool or ""),
         "signature": failure.signature,
         "category": str(failure.category),
         "count": cause.count,
         "runs": cause.runs,
-        "example": escape.advice(failure.message),
-        "fix": escape.advice(str(fix)) if fix else None,
-        **cause.place.as_json(),
-    }
-
-
-def _of_kinds(kinds: Kinds, limit: int) -> Json:
-    """Return counts and examples. The kinds take turns among the examples, so that a short list shows each."""
-    groups = ([each for each in kinds.examples if each.kind == name] for name, _ in kinds.counts.most_common())
-    examples = [each for row in zip_longest(*groups) for each in row if each][:limit]
-    return {
-        "total": kinds.counts.total(),
-        "by_name": _by_name(kinds.counts),
-        "top": [{"name": each.kind, "text": escape.advice(each.text), **each.place.as_json()} for each in examples],
+        **cause.place.with_texts(tool=failure.tool or "", example=failure.message, fix=str(fix) if fix else None),
     }
 
 

@@ -19,7 +19,7 @@ from acc_guard._failures.untrusted import clip, leaves
 from acc_guard._faults import log
 from acc_guard._guard.check_done import receipt_of
 from acc_guard._guard.checks import findings_of
-from acc_guard._guard.core import Core
+from acc_guard._guard.core import Core, core_of
 from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
@@ -31,7 +31,6 @@ from acc_guard._healing.task import CallState, TaskState
 from acc_guard._healing.tool import Tool
 from acc_guard._healing.writes.claims import would_refuse
 from acc_guard._healing.writes.ledger import Ledger
-from acc_guard._llm import Models
 from acc_guard._memory.fixes import FixTable
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.tables import RecordTable
@@ -101,53 +100,29 @@ class _LatestFixes(RecordTable[Fix]):
         self.update(key, lambda _: None)
 
 
-class ReplayMemory:
-    """Holds what a cycle hands over until the audit knows whether it has met that call before."""
+class ReplayMemory(Repository):
+    """Has no rule or note, and holds what a cycle hands over until the audit knows whether it has met that call."""
 
     def __init__(self, settings: Settings) -> None:
+        super().__init__(_NoStore(), _NoStore(), settings, lambda _: None)
         self.fix_table = FixTable(_LatestFixes(), settings.learning)
+        self.rule_cache.stale_at = math.inf
         self._reports: list[CycleRecords] = []
+        core = core_of(self, Places(Path(), Path(), "audit"))
+        self.core = replace(core, recall=lambda *_: None, ledger=Ledger(None, settings))
 
-    def within(self, scope: str) -> "ReplayMemory":
+    def within(self, scope: str) -> Repository:
         return self
-
-    def fixes(self, tool: str) -> Sequence[Fix]:
-        return self.fix_table.of_tool(tool)
-
-    def save(self, report: CycleRecords) -> None:
-        self._reports.append(report)
 
     def fixes_at_hand(self, tool: str) -> Sequence[Fix]:
         return self.fixes(tool)
 
-    def has_pattern(self, tool: str, signature: str) -> bool:
-        return False
-
-    def lesson_for(self, failure: Failure) -> str | None:
-        return None
+    def save(self, report: CycleRecords) -> None:
+        self._reports.append(report)
 
     def take(self) -> list[CycleRecords]:
         reports, self._reports = self._reports, []
         return reports
-
-
-def replay_core(settings: Settings, memory: ReplayMemory) -> Core:
-    """Return a guard's core that has the user's settings, and no rule, note or file."""
-    repository = Repository(_NoStore(), _NoStore(), settings, lambda _: None)
-    repository.rule_cache.stale_at = math.inf
-    return Core(
-        settings=settings,
-        memory=memory,
-        rule_cache=repository.rule_cache,
-        recall=lambda *_: None,
-        ledger=Ledger(None, settings),
-        store="audit",
-        agent="audit",
-        repository=repository,
-        workspace=Path(),
-        places=Places(Path(), Path(), "audit"),
-        models=Models(timeout=settings.models.timeout_seconds),
-    )
 
 
 class _StoppedClock(_clock.Clock):
@@ -279,8 +254,8 @@ class _PendingCall:
 class Replay:
     """Replays one conversation. Each turn is a task, as it is in a guarded agent."""
 
-    def __init__(self, core: Core, memory: ReplayMemory, start: datetime, conversation: str) -> None:
-        self._core, self._memory, self._at = core, memory, start
+    def __init__(self, memory: ReplayMemory, start: datetime, conversation: str) -> None:
+        self._core, self._memory, self._at = memory.core, memory, start
         # A lesson counts the conversations that it has mended, and knows them by the ids of their tasks.
         self._task = TaskState(conversation)
         self._turn = self._batch = 0
@@ -291,7 +266,7 @@ class Replay:
         self._overtaken: list[_PendingCall] = []
         """These calls were still waiting for their results when the user spoke."""
         self._answer: Entry | None = None
-        self.calls = _RecentCalls(core)
+        self.calls = _RecentCalls(memory.core)
 
     def play(self, entry: Entry) -> PlayedCall | Answered | None:
         self._at = entry.at or self._at

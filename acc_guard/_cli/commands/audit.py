@@ -48,7 +48,9 @@ class AuditRuns(Command):
         learner = Learner(repository, context.places.agent) if arguments.learn else None
         audit = Audit(repository.settings, cues=turns.active_cues(repository), learner=learner)
         with Progress() as progress:
-            audit.read_all(reading.find(paths, progress), arguments.paths, progress)
+            for file in reading.find(paths, progress):
+                with reading.unless_named(file, arguments.paths, progress):
+                    audit.read(file, progress)
         if not audit.findings.totals["files"]:
             cause = "; {path}: {reason}".format_map(progress.listed[0]) if progress.listed else ""
             raise InputError(f"no transcript in {', '.join(paths[:3])}{cause}")

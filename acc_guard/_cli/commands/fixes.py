@@ -34,7 +34,14 @@ class ListFixes(Command):
             screen.say("No fixes found.")
 
 
-class ApproveFix(Command):
+class _Decision(Command):
+    json_fields = "fix <fix>"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
+
+
+class ApproveFix(_Decision):
     example = "acc-guard fixes approve 4be1c0"
     details = """
         A corrected value is only a hint until a person approves it. After that, the guard applies it when the tool
@@ -43,10 +50,6 @@ class ApproveFix(Command):
 
         A fix cannot be approved if it holds a redacted or shortened value, calls another tool first, or has lapsed.
     """
-    json_fields = "fix <fix>"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         fix_table = context.repository.fix_table
@@ -67,16 +70,12 @@ class ApproveFix(Command):
             screen.say("The guard now applies it by itself when the tool fails in this way.")
 
 
-class RevokeFix(Command):
+class RevokeFix(_Decision):
     example = "acc-guard fixes revoke 4be1c0"
     details = """
         A learned rename or conversion holds for the whole tool, so revoking one also revokes its copies under other
         signatures.
     """
-    json_fields = "fix <fix>"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("id", metavar="ID", help="a fix's id, or the start of it")
 
     def run(self, context: Context, arguments: Namespace) -> Json:
         fix_table = context.repository.fix_table

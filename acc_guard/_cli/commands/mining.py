@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from acc_guard._cli import wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.options import STANDARD_STREAM, add_scope, is_stores_own, path_of, positive_int, private_file
-from acc_guard._cli.progress import Progress, show_passed_over
+from acc_guard._cli.progress import Progress
 from acc_guard._memory.patterns import failure_named
 from acc_guard._records.codec import OWNER, to_json
 from acc_guard._records.errors import InputError
@@ -98,7 +98,7 @@ class Mine(Command):
             screen.field(label, f"{result[name]:,} {what}" if result[name] else None)
         if pending := result["pending"]:
             screen.field("Pending", f"{counted(pending['total'], 'exchange')} in {pending['path']}", whole=True)
-        show_passed_over(screen, result)
+        screen.passed_over(result["passed_over"], result["passed_over_total"])
         if result["waiting"]:
             screen.say(wording.awaiting_review(result["waiting"]))
         if not result["complete"]:
@@ -347,7 +347,7 @@ def _show_figures(screen: Screen, result: Json) -> None:
         score = result[name]
         precision, recall = (_share(score["found"], score[other]) for other in ("false_alarms", "missed"))
         screen.field(name.capitalize(), f"precision {precision}, recall {recall}")
-    show_passed_over(screen, result)
+    screen.passed_over(result["passed_over"], result["passed_over_total"])
 
 
 def _share(found: int, others: int) -> str:

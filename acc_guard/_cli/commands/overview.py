@@ -262,7 +262,6 @@ class Brief(Command):
 
 _MAX_ERROR_BYTES = 1_000_000
 _MAX_HITS = 1000
-_SKIPS_SHOWN = 5
 
 
 class Recall(Command):
@@ -300,11 +299,7 @@ class Recall(Command):
             place = escape.line(hit["file"]) + (f":{hit['line']}" if hit["line"] else "")
             screen.heading(f"{place} ({'superseded' if hit['superseded'] else kind})")
             screen.say(escape.line(hit["text"]), indent=2)
-        if skipped:
-            screen.heading("Not searched")
-        for skip in skipped[:_SKIPS_SHOWN]:
-            screen.say(escape.line(f"{skip['place']}: {skip['reason']}"), indent=2)
-        screen.more(len(skipped) - _SKIPS_SHOWN)
+        screen.passed_over([{name: escape.line(text) for name, text in each.items()} for each in skipped], len(skipped))
 
 
 def _error_text(words: list[str]) -> str:

@@ -138,22 +138,11 @@ class ShowPattern(Command):
 
     def show(self, screen: Screen, result: Json) -> None:
         pattern = result["pattern"]
-        screen.field("Pattern", pattern["id"])
-        screen.field("Tool", pattern["tool"])
-        screen.field("Signature", pattern["signature"])
-        screen.field("Class", pattern["category"])
-        screen.field("Severity", pattern["severity"], whole=True)
-        screen.field("Count", pattern["count"])
+        screen.record(pattern, "id tool signature category severity count first_seen last_seen resolved_at")
         screen.field("Calls", wording.calls(pattern))
-        screen.field("First seen", wording.moment(pattern["first_seen"]))
-        screen.field("Last seen", wording.moment(pattern["last_seen"]))
-        screen.field("Resolved", pattern["resolved_at"] and wording.moment(pattern["resolved_at"]))
         screen.field("Regression", wording.regression(pattern))
         screen.field("Despite", pattern["failed_lesson"])
-        screen.field("Example", pattern["example"])
-        screen.field("Next action", pattern["next_action"])
-        for text in pattern["contexts"]:
-            screen.field("Context", text)
+        screen.record(pattern, "example next_action contexts")
         is_proposed = pattern["mitigation"] == pattern["proposal"]
         screen.field("A model says" if is_proposed else "Mitigation", pattern["mitigation"])
         if result["problem"]:
@@ -181,20 +170,15 @@ def pattern_details(context: Context, pattern: Pattern) -> Json:
 
 
 def _show_episode(screen: Screen, episode: Json) -> None:
-    screen.heading(f"Episode {episode['id']}")
-    screen.field("When", f"{wording.moment(episode['at'])}, agent {episode['agent']}", indent=2)
-    screen.field("Scope", "" if episode["scope"] == OWNER else episode["scope"], indent=2)
-    screen.field("Said", episode["text"], indent=2)
-    screen.field("Task", episode["task"] + (f": {episode['objective']}" if episode["objective"] else ""), indent=2)
+    screen.heading(f"Episode {episode['id']} of {wording.moment(episode['at'])}")
+    screen.record(episode, "agent scope text task objective", indent=2)
     previous = None
     for position, attempt in enumerate(episode["attempts"], 1):
         error = "the same error" if attempt["error"] == previous else attempt["error"]
         outcome = "ok" if attempt["ok"] else f"failed: {error}"
         screen.field(f"Attempt {position}", f"{attempt['detail']} -> {outcome}", indent=2)
         previous = attempt["error"]
-    screen.field("Outcome", episode["outcome"], indent=2, whole=True)
-    screen.field("Evidence", episode["evidence"], indent=2)
-    screen.field("Rule", episode["rule"], indent=2)
+    screen.record(episode, "outcome evidence rule", indent=2)
 
 
 class Resolve(Command):
@@ -298,11 +282,7 @@ class Notebook(Command):
 
 def _show_problem(screen: Screen, problem: Json) -> None:
     screen.field(f"Problem {problem['number']:03} ", problem["title"])
-    screen.field("Id", problem["id"])
-    screen.field("Date", problem["date"][:10])
-    screen.field("Severity", problem["severity"], whole=True)
-    for symptom in problem["symptoms"]:
-        screen.field("Symptom", symptom)
+    screen.record(problem, "id date severity symptoms")
     for place, why in enumerate(problem["whys"], 1):
         screen.field(f"Why {place}", why or "(open)")
     for name in ("fix", "prevention"):

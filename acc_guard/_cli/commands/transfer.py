@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from acc_guard import _clock, _dates
+from acc_guard import _clock
 from acc_guard._cli import options, wording
 from acc_guard._cli.commands import Command
 from acc_guard._cli.context import Context
@@ -90,7 +90,6 @@ _ESCAPES = r"\\(?:u([0-9a-f]{4})|.)"
 _OUTCOMES = ("added", "merged", "unchanged", "skipped")
 _CHUNK = 65_536
 _RECORD = re.compile(r'\s*\{(?=.*"record"\s*:\s*")(?=.*"format"\s*:\s*\d)')
-_SKIPS_SHOWN = 30
 _FILES_SHOWN = 3
 _WOULD = {"added": "Would add", "merged": "Would merge", "skipped": "Would skip"}
 
@@ -156,11 +155,7 @@ class Import(Command):
 
     def show(self, screen: Screen, result: Json) -> None:
         """Print the counts last, where a long list cannot hide them."""
-        for skip in result["passed_over"][:_SKIPS_SHOWN]:
-            label = "Guessed" if _dates.is_guess(skip["reason"]) else "Passed over"
-            screen.field(label, wording.skip_line(skip), whole=True)
-        if (more := len(result["passed_over"]) - _SKIPS_SHOWN) > 0:
-            screen.field("Passed over", f"{more} more, which --json lists")
+        screen.passed_over(result["passed_over"], len(result["passed_over"]))
         files = [file for file in result["files"] if file["kind"] != "export"]
         if len(files) > _FILES_SHOWN:
             kinds = wording.breakdown(Counter(file["kind"] for file in files))

@@ -12,7 +12,7 @@ from functools import partial
 
 from acc_guard._cli.commands.workspace import Sync, require_store, synced
 from acc_guard._cli.context import Context
-from acc_guard._cli.progress import Progress, show_passed_over
+from acc_guard._cli.progress import Progress
 from acc_guard._cli.screen import Screen
 from acc_guard._failures.redact import redact
 from acc_guard._guard.check_delivery import Deliveries
@@ -63,7 +63,7 @@ class Upkeep(Sync):
             screen.field("Mined", _counted(mined))
         elif not any(failed["step"] == "mine" for failed in result["failed_steps"]):
             screen.field("Mined", "nothing, since there are no transcripts; name them in the setting mining.paths")
-        show_passed_over(screen, result)
+        screen.passed_over(result["passed_over"], result["passed_over_total"])
         if failures := result["job_failures"]:
             screen.field("Cron jobs", f"{counted(failures, 'new failure')}; see `acc-guard status`")
         screen.field("Resolved", len(result["cleared"]))
