@@ -212,8 +212,12 @@ def _take_one(record: Json, own: OwnRecord | None, batch: ImportBatch, repositor
     claims, said = before.get("claims", {}), record
     if all(before.get(name) == value for name, value in taken.items()) and (stored or own or not batch.revives):
         return "unchanged"
+    taken["lesson"] = digest(record.get("mitigation"))
     if stored:
         record = _with_stored_times(record, stored, now)
+        # Only a lesson that the file is known to have changed replaces one that may have been given here since.
+        if before and not own and stored.get("mitigation") and before.get("lesson") in (None, taken["lesson"]):
+            record |= {"mitigation": None}
     if own and record["record"] == "pattern":
         known = before["count"] if before.get("stamp") == taken["stamp"] else own.counted
         record = _on_top_of(stored, record, known)

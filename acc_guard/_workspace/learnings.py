@@ -29,6 +29,7 @@ from acc_guard._workspace.markdown import by_label, plain, sections, unfenced
 SOURCE = "learnings"
 MAX_ENTRY = 100_000
 _MAX_NAME = 80
+_DAY = re.compile(r"\A\d{4}_\d\d_\d\d_")
 _HEAD = 200_000
 _RULE_OR_ROW = re.compile(r"^(?:---+[ \t]*$|\| ?(?:ERR|LRN|FEAT|FR)-)", re.MULTILINE)
 _CLOCK = re.compile(r"\d[T ](?!00:00)(\d\d?):(\d\d)")
@@ -227,9 +228,12 @@ def _withheld(pattern: Pattern) -> list[str]:
 
 
 def under_stored_id(pattern: Pattern, records: Store) -> Pattern:
-    """Return the pattern under the id that its entry was imported with before it got a Pattern-Key."""
-    for name in (pattern.signature, *(entry["name"] for entry in _entries(pattern))) if _entries(pattern) else ():
-        if records.get(tables.PATTERNS + (id_ := pattern_id(None, name))):
+    """Return the pattern under the id that its entry was imported with before it had a Pattern-Key or a date."""
+    names = [entry["name"] for entry in _entries(pattern)]
+    for name in (pattern.signature, *names, *(_DAY.sub("", name) for name in names)) if names else ():
+        stored = records.get(tables.PATTERNS + (id_ := pattern_id(None, name)))
+        # A title alone may well be another entry's.
+        if stored and (name in (pattern.signature, *names) or stored.get("example") == redact(pattern.example)):
             return replace(pattern, id=id_, signature=name)
     return pattern
 

@@ -208,6 +208,25 @@ def test_a_lesson_given_here_outlives_the_withdrawal_of_its_entry(read):
     assert read(entry(status="wont_fix", Suggested_Fix="Delete the lock."))[0]["mitigation"] == "Wait for the lock."
 
 
+@pytest.mark.parametrize("is_mark_old", [False, True])
+def test_a_lesson_given_here_gives_way_only_to_a_new_one_in_the_file(cli, read, is_mark_old):
+    [pattern] = read(entry(Suggested_Fix="Retry."))
+    cli.json("patterns", "resolve", pattern["id"], "--lesson", "Pin it.")
+    if is_mark_old:  # 0.1.0 noted only a digest of the whole record.
+        records = Guard()._repository.records
+        for key, _ in list(records.scan("local/taken/")):
+            records.update(key, lambda _: {"digest": "0"})
+    assert read(entry(priority="high", Suggested_Fix="Retry."))[0]["mitigation"] == "Pin it."
+    assert read(entry(priority="high", Suggested_Fix="Use the mirror."))[0]["mitigation"] == "Use the mirror."
+
+
+def test_an_entry_that_gains_a_date_is_still_the_same_pattern(read):
+    text = "# Errors\n## {}\n### Upload\n- Error: {}\n- Fix: do this\n"
+    [before] = read(text.format("Lately", "it broke"))
+    assert [pattern["id"] for pattern in read(text.format("Jan 25, 2020", "it broke"))] == [before["id"]]
+    assert len(read(text.format("Jan 26, 2020", "it hung"))) == 2
+
+
 def test_a_sweep_gives_no_advice_until_it_is_resolved(read):
     sweep = {
         "priority": "high",
