@@ -40,9 +40,7 @@ class Parameters:
             name: spec if isinstance(spec, Mapping) else {} for name, spec in (schema.get("properties") or {}).items()
         }
         self.required = frozenset(schema.get("required") or ())
-        self.defaults = defaults or {
-            name: spec["default"] for name, spec in self.properties.items() if "default" in spec
-        }
+        self.defaults = defaults or _defaults_in(self.properties)
         self._takes_others = bool(
             schema.get("additionalProperties", not self.properties and "properties" not in schema)
         ) or any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
@@ -83,49 +81,31 @@ class Parameters:
 
     def without_defaults(self, arguments: Arguments) -> Arguments:
         """Return the arguments that differ from their defaults. Some hosts fill defaults in, and some do not."""
-        return {
-            name: self._nested_defaults(value, self.properties.get(name), _MAX_DEPTH)
-            if type(value) in (dict, list)
-            else value
-            for name, value in arguments.items()
-            if name not in self.defaults or not same_value(value, self.defaults[name])
-        }
+        return self._with(arguments, self.properties, self.defaults, _MAX_DEPTH, fill=False)
 
     def with_defaults(self, arguments: Arguments) -> Arguments:
         """Return the arguments with each plain default filled in, those of an object's fields included."""
-        given = self.without_defaults(arguments)
-        inner = {
-            name: self._nested_defaults(value, self.properties.get(name), _MAX_DEPTH, fill=True)
-            for name, value in given.items()
-        }
-        return {**{name: value for name, value in self.defaults.items() if type(value) in _PLAIN}, **inner}
+        return self._with(self.without_defaults(arguments), self.properties, self.defaults, _MAX_DEPTH, fill=True)
 
-    def _nested_defaults(self, value: Any, spec: object, depth: int, *, fill: bool = False) -> Any:
+    def _with(self, given: Arguments, specs: Arguments, defaults: Arguments, depth: int, *, fill: bool) -> Arguments:
+        filled = {name: value for name, value in defaults.items() if type(value) in _PLAIN} if fill else {}
+        return filled | {
+            name: self._inside(value, specs.get(name), depth, fill=fill) if type(value) in (dict, list) else value
+            for name, value in given.items()
+            if fill or name not in defaults or not same_value(value, defaults[name])
+        }
+
+    def _inside(self, value: Any, spec: object, depth: int, *, fill: bool) -> Any:
         """Drop the defaults from the fields of an object, or of each object in a list. With ``fill``, add them."""
         if not depth or not isinstance(spec, Mapping):
             return value
         if type(value) is list:
             options = (option for option in (spec, *spec.get("anyOf", ())) if isinstance(option, Mapping))
             items = next((option["items"] for option in options if "items" in option), None)
-            if not isinstance(items, Mapping):
-                return value
-            return [self._nested_defaults(item, items, depth - 1, fill=fill) for item in value]
+            return [self._inside(item, items, depth - 1, fill=fill) for item in value] if items else value
         if type(value) is not dict or not (model := self._object_schema(spec)):
             return value
-        fields = {name: field for name, field in model["properties"].items() if isinstance(field, Mapping)}
-        if fill:
-            defaults = {
-                name: field["default"] for name, field in fields.items() if type(field.get("default")) in _PLAIN
-            }
-            return defaults | {
-                name: self._nested_defaults(item, fields.get(name), depth - 1, fill=True)
-                for name, item in value.items()
-            }
-        return {
-            name: self._nested_defaults(item, fields.get(name), depth - 1)
-            for name, item in value.items()
-            if not ("default" in fields.get(name, ()) and same_value(item, fields[name]["default"]))
-        }
+        return self._with(value, model["properties"], _defaults_in(model["properties"]), depth - 1, fill=fill)
 
     def accepts(self, arguments: Arguments) -> bool:
         return not self.problems(arguments)
@@ -166,6 +146,12 @@ class Parameters:
             return list(islice(validator.iter_errors(value), _MAX_ERRORS))
         except Exception:  # noqa: BLE001  # A tool's schema may be broken, and a value's repr may raise.
             return []
+
+
+def _defaults_in(properties: Mapping[str, object]) -> Arguments:
+    return {
+        name: spec["default"] for name, spec in properties.items() if isinstance(spec, Mapping) and "default" in spec
+    }
 
 
 def parameters_in(schema: object) -> Parameters | None:

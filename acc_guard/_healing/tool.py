@@ -2,14 +2,14 @@
 
 import dataclasses
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
-from itertools import islice
 from typing import Any
 
 from acc_guard._config.settings import Settings, ToolSettings
+from acc_guard._failures.untrusted import leaves
 from acc_guard._healing import effects
 from acc_guard._healing.parameters import Arguments, Parameters
 from acc_guard._records.call import Call
@@ -72,21 +72,8 @@ def containers_in(arguments: Mapping[str, object]) -> dict[str, object]:
 
 def is_used_up(arguments: Mapping[str, object]) -> bool:
     """Return whether an argument is or holds a stream, which a second run would find empty."""
-    level: list[object] = list(arguments.values())
-    for _ in range(5):
-        if any(isinstance(value, Iterator | AsyncIterator) or hasattr(type(value), "seek") for value in level):
-            return True
-        level = [item for value in level for item in islice(_parts(value), 100)][:2000]
-    return False
-
-
-def _parts(value: object) -> Iterable[object]:
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, list | tuple):
-        return value
-    is_record = dataclasses.is_dataclass(value) or hasattr(type(value), "model_fields")
-    return getattr(value, "__dict__", {}).values() if is_record else ()
+    values = (value for _, value in leaves(arguments))
+    return any(isinstance(value, Iterator | AsyncIterator) or hasattr(type(value), "seek") for value in values)
 
 
 class _Hasher:

@@ -7,7 +7,6 @@ A hook loads this package before every shell command, so it does without `datacl
 """
 
 import re
-from collections import deque
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
@@ -109,20 +108,17 @@ class _Evidence:
 
     def walk(self, arguments: Mapping[str, object]) -> None:
         """Visit the arguments breadth first, so that a large payload cannot crowd out the command beside it."""
-        pending: deque[object] = deque([arguments])
-        seen: dict[int, object] = {}
-        while pending:
-            value = pending.popleft()
+        pending: list[object] = [arguments]
+        seen = set()
+        for value in pending:  # The list grows while it is read.
             if id(value) in seen:
                 continue
-            seen[id(value)] = value
-            children: list[object] = []
+            seen.add(id(value))
             if isinstance(value, Mapping):
-                for key in islice(value, self.allowance(len(value))):
-                    children.append(self.argument(_kind(key), value[key], value))
+                keys = islice(value, self.allowance(len(value)))
+                pending += [self.argument(_kind(key), value[key], value) for key in keys]
             elif isinstance(value, list | tuple):
-                children += value[: self.allowance(len(value))]
-            pending += (child for child in children if isinstance(child, Mapping | list | tuple))
+                pending += value[: self.allowance(len(value))]
 
     def allowance(self, wanted: int) -> int:
         allowed = min(wanted, self.values_left)
