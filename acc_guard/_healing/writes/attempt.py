@@ -275,11 +275,12 @@ class WriteAttempt:
         record.summary, record.words = subject.summary, name_words(self.tool.name)
         record.assumed = self.call_effect.assumed and not self.outside
         record.arguments = subject.plain if self.key else subject.digest
+        record.variants = [subject.loose]
         task, origin = self.call.task, self.call.target.origin
         if not subject.is_exact:
             # An object may have changed by the time that it is passed again.
             objects = {name: value if is_plain(value) else id(value) for name, value in self.arguments.items()}
-            record.variants = [digest(_PROCESS_KEY, task.id, fingerprint(objects), length=24)]
+            record.variants.append(digest(_PROCESS_KEY, task.id, fingerprint(objects), length=24))
         if origin:
             instance = f"{id(origin.function):x}.{id(origin.receiver):x}"
             record.origin = [digest(self._origin[:2]), _PROCESS, instance, digest(self._origin)]

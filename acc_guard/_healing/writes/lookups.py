@@ -19,7 +19,7 @@ from acc_guard._failures.untrusted import fields_of, leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
 from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, words_of
-from acc_guard._healing.parameters import Arguments
+from acc_guard._healing.parameters import Arguments, fold
 from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._healing.writes.subject import AMOUNTS, is_id, role_of, tokens_of
 from acc_guard._records.call import WriteRecord
@@ -32,8 +32,8 @@ _EDITS = table("change edit modify patch save set update upsert write")
 _FILLERS = table("a all an api curl data id item mcp my the tool v1 v2 wget")
 # These read no state that a write could have changed.
 _THINKS = table("""
-    analyse analyze calculate compare compute docs documentation estimate explain faq help policies policy summarise
-    summarize template templates think translate
+    analyse analyze calculate compare compute docs documentation eligibility estimate explain faq help policies policy
+    summarise summarize template templates think translate
 """)
 _SAME_WORD = {
     **dict.fromkeys(table("charge charged charges paid payment payments settled"), "pay"),
@@ -58,6 +58,7 @@ _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
 )
 _NOTHING = r"(?<![\w.-])0(?![\w.])|\[\]"
+_MORE = r"(?:has|is)?(?:more|truncated|next(?:page)?(?:cursor|link|marker|offset|token|ur[il])?)|lastevaluatedkey"
 _MAX_TEXT = 500_000
 
 
@@ -177,6 +178,8 @@ class _Recognizer:
             return False
         if any(self._is_another(name, value.casefold()) for name, value in read.values):
             return False
+        if any(name in ("state", "status") and value.casefold() in _FAILURES for name, value in read.values):
+            return False  # A list of what has failed leaves out what has not.
         if read.words & self.nouns or self.is_named_in(read.given):
             return True
         # `git status` names the branch only in its answer.
@@ -379,8 +382,13 @@ def _states(entry: object) -> list[str]:
 
 def _has_more(data: object) -> bool:
     """Return whether a result is one page of a longer list, which cannot show that something is missing."""
-    keys = ("has_more", "hasMore", "next", "next_cursor", "nextCursor", "next_page", "nextPageToken", "truncated")
-    return isinstance(data, dict) and any(data.get(key) for key in keys)
+    if not isinstance(data, dict):
+        return False
+    parts = (data, *(value for value in data.values() if isinstance(value, dict)))
+    fields = {fold(name.rpartition(".")[2]): value for part in parts for name, value in part.items()}
+    page, pages = fields.get("page"), fields.get("totalpages")
+    is_before_last = isinstance(page, int) and isinstance(pages, int) and page < pages
+    return is_before_last or any(value and re.fullmatch(_MORE, name) for name, value in fields.items())
 
 
 def _parsed(result: object, depth: int = 8) -> object:

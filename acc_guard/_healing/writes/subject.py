@@ -5,8 +5,10 @@ another write, while free *text* and *options* do not.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
@@ -54,7 +56,10 @@ _MAX_NODES = 200_000
 _MAX_DESCRIBED = 60
 _MAX_VALUE = 80
 _MAX_READ = 2000
+_MAX_RESPELT = 20_000
 _MAX_SUMMARY = 240
+_ADDRESS = r"[\w.+-]{1,64}+@[\w.-]++"
+_RECIPIENTS = re.compile(rf"(?:(?:{_ADDRESS}|[^<>@,;]{{0,64}}<{_ADDRESS}>)[,; ]*+)++")
 
 
 @dataclass(slots=True)
@@ -65,6 +70,8 @@ class Subject:
     """A hash that is equal for equal arguments: 5, 5.0 and "5" are one, and None is the same as nothing."""
     plain: str = ""
     """The same hash without objects such as clients, which change by themselves."""
+    loose: str = ""
+    """A hash that is equal for every spelling of the same values."""
     is_exact: bool = True
     """The digest cannot be equal for different arguments."""
     secrets: list[str] = field(default_factory=list)
@@ -89,7 +96,7 @@ def subject_of(
     name says that it is a target or an amount.
     """
     subject, shown = Subject(), []
-    whole, plain, rest = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
+    whole, plain, loose, rest = (hashlib.sha256() for _ in range(4))
     for count, (path, name, value) in enumerate(_leaves(arguments, "", "", _MAX_DEPTH, [_MAX_NODES])):
         if path in bound and _is_per_turn(name, tool):
             continue
@@ -104,6 +111,7 @@ def subject_of(
             subject.secrets.append(text)
         line = f"{path}={len(safe)}:{safe}\n".encode("utf-8", "surrogatepass")
         whole.update(line)
+        loose.update(ascii((path, _in_any_spelling(safe))).encode() if len(safe) < _MAX_RESPELT else line)
         if isinstance(value, _Opaque):
             subject.is_exact = False
         else:
@@ -126,7 +134,7 @@ def subject_of(
         elif role == "target" and safe != REDACTED:
             tail = f" #{fingerprint(' '.join(safe.split()))[:12]}" if len(safe) > _MAX_VALUE else ""
             subject.targets[path] = short[:_MAX_VALUE] + tail
-    subject.digest, subject.plain = whole.hexdigest()[:24], plain.hexdigest()[:24]
+    subject.digest, subject.plain, subject.loose = (each.hexdigest()[:24] for each in (whole, plain, loose))
     listed = ", ".join(shown)
     subject.summary = f"{tool}({listed if len(listed) <= _MAX_SUMMARY else listed[:_MAX_SUMMARY] + '…'})"
     return subject
@@ -233,14 +241,23 @@ def _targets_and_amounts(record: WriteRecord) -> set[tuple[str, str]]:
     """Return a write's targets and amounts. The order of recipients does not matter, but their number does."""
     lists: dict[str, list[str]] = {}
     for path, value in (*record.targets.items(), *record.amounts.items()):
-        lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).append(_in_any_spelling(value))
+        lists.setdefault(re.sub(r"\[\d+\]$", "", path), []).extend(_in_any_spelling(value).split("\n"))
     return {(path, "\n".join(sorted(values))) for path, values in lists.items()}
 
 
 def _in_any_spelling(value: str) -> str:
-    """Return what `USD` and `usd`, `#A-17` and `A-17`, or `$40.00` and 40 have in common."""
-    bare = value.casefold().lstrip("#$€£")
-    return _number(bare) if value[:1] in "$€£" else bare
+    """Return what the spellings of one value have in common, such as `#A-17` and `a-17`, or `$1,200.00` and 1200."""
+    if value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            value = json.dumps(json.loads(value, parse_float=_number, parse_int=str), sort_keys=True)
+    bare = " ".join(value.casefold().split()).lstrip("#$€£").rstrip("/; ")
+    if re.fullmatch(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?", bare) or value[:1] in "$€£":
+        return _number(re.sub(r",(?=\d{3})", "", bare))
+    if re.fullmatch(r"\+\d[\d ().-]{7,}", bare):  # A telephone number.
+        return re.sub(r"\D", "", bare)
+    if _RECIPIENTS.fullmatch(bare):
+        return "\n".join(sorted(re.findall(_ADDRESS, bare)))
+    return re.sub(r" (?=[(),=])|(?<=[(),=]) ", "", re.sub(r"(?<=:\d\d)\+00:00$", "z", bare))
 
 
 def are_other_functions(one: list[str], other: list[str]) -> bool:

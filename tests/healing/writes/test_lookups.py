@@ -103,6 +103,12 @@ ABOUT_SOMETHING_ELSE = [
     (REFUND, "list_refunds", {"order_id": "B-2"}, []),
     (REFUND, "get_order", {"id": "A-170"}, {"status": "paid"}),
     (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "has_more": True}),
+    (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "pageInfo": {"hasNextPage": True}}),
+    (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "@odata.nextLink": "/refunds?skip=1"}),
+    (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "NextToken": "a"}),
+    (REFUND, "list_refunds", {}, {"data": [{**MADE, "order_id": "B-2"}], "page": 1, "total_pages": 3}),
+    (REFUND, "list_refunds", {**ORDER, "status": "failed"}, []),
+    (REFUND, "check_refund_eligibility", ORDER, {"eligible": False}),
     (REFUND, "list_refunds", ORDER, "Error: 503 Service Unavailable"),
     (REFUND, "think", {"thought": "The refund of A-17 has failed."}, ""),
     (REFUND, "get_refund_policy", {}, "30 days"),
@@ -180,3 +186,27 @@ def test_another_spelling_ends_no_hold(box, change, runs):
         refund(**first)
         refund(**first | change)
     assert len(script) == runs
+
+
+INSERT = "INSERT INTO payments (customer, invoice, cents, currency) VALUES ('Acme', 'INV-9', 4000, 'usd')"
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "respelt", "other"),
+    [
+        ("sql", INSERT, INSERT.replace(", ", ",").replace("VALUES", "values") + ";", INSERT.replace("4000", "400")),
+        ("data", '{"order":"A17","cents":5}', '{"cents": 5, "order": "A17"}', '{"order":"A17","cents":6}'),
+        ("url", "https://shop.example/refunds", "https://shop.example/refunds/", "https://shop.example/refund"),
+        ("to", "+1 555 010 2000", "+15550102000", "+1 555 010 2001"),
+        ("to", "Ann <ann@example.com>, bob@example.com", ["bob@example.com", "ann@example.com"], "bob@example.com"),
+        ("amount", "1,200.00", 1200, "1,20"),
+        ("at", "2027-01-02T10:00:00Z", "2027-01-02T10:00:00+00:00", "2027-01-02T10:00:00+01:00"),
+    ],
+)
+def test_a_value_is_the_same_in_any_spelling(box, name, first, respelt, other):
+    script = Script(TIMEOUT)
+    submit = self_heal(script, name="submit", on_failure="return")
+    with box.guard.task():
+        for value, runs in [(first, 1), (respelt, 1), (other, 2)]:
+            submit(**{name: value})
+            assert len(script) == runs
