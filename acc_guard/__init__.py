@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from acc_guard._failures.classify import classify
     from acc_guard._guard.check_decorators import guard_cron, guard_delivery
     from acc_guard._guard.decorator import self_heal
-    from acc_guard._guard.guard import Guard, Task
+    from acc_guard._guard.guard import Guard
     from acc_guard._guard.memory import Memory
     from acc_guard._guard.own_loops import Reply
+    from acc_guard._guard.tasks import Task
     from acc_guard._healing.writes.claims import idempotency_key
     from acc_guard._records.call import NOT_FOUND, Call, Escalation, Event, Write
     from acc_guard._records.episode import Episode, Hit
@@ -78,7 +79,7 @@ _HOMES = {
     "Reply": "_guard.own_loops",
     "Rule": "_records.pattern",
     "StoreError": "_records.errors",
-    "Task": "_guard.guard",
+    "Task": "_guard.tasks",
     "Text": "_records.verdict",
     "Verdict": "_records.verdict",
     "Write": "_records.call",

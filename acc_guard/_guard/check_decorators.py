@@ -24,10 +24,11 @@ from acc_guard._guard.check_cron import check_cron, checked_options, job_in_call
 from acc_guard._guard.check_delivery import CheckedSend, ModelAudit
 from acc_guard._guard.checks import failure_of, findings_of, record_verdict
 from acc_guard._guard.core import Core
-from acc_guard._guard.decorator import Guardable, Proxy, decorate
+from acc_guard._guard.decorator import Guardable
 from acc_guard._guard.decorator_options import Binding, binds, kind_of, name_of
 from acc_guard._guard.default import check_guard, core_for
 from acc_guard._guard.guard import Guard
+from acc_guard._guard.proxies import Proxy, decorate
 from acc_guard._healing import task
 from acc_guard._healing.drivers import Flow, Invoke, adrive, drive, use_store
 from acc_guard._healing.target import CallResult, Outcome

@@ -1,34 +1,34 @@
 """Defines ``@self_heal``, and the wrappers that it puts on functions, coroutines, generators and LangChain tools.
 
-Each kind has its own wrapper, since a sync one never sees a coroutine's or a generator's errors. A wrapped function
-stays what it was: it keeps its signature, and it can be copied and pickled with its guard.
+Each kind has its own wrapper, since a sync one never sees a coroutine's or a generator's errors.
 """
 
-import copy
-import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import aclosing, closing
 from dataclasses import dataclass, replace
-from types import CellType, CodeType
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-import wrapt
-
+from acc_guard import _clock
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._failures.returned import is_failure
+from acc_guard._guard import langchain_runs
 from acc_guard._guard.decorator_options import Options, checked, kind_of
-from acc_guard._guard.default import SendersDefault
+from acc_guard._guard.default import core_for
 from acc_guard._guard.function_calls import Guarded
 from acc_guard._guard.guard import Guard
-from acc_guard._guard.langchain_tools import bodies_of, is_tool
-from acc_guard._healing import task
+from acc_guard._guard.proxies import Proxy, decorate
+from acc_guard._healing import effects, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.cycle import heal
 from acc_guard._healing.drivers import adrive, drive
+from acc_guard._healing.effects import names
 from acc_guard._healing.target import CallResult, Outcome
+from acc_guard._healing.task import Frame, Healer
+from acc_guard._healing.tool import Tool
 from acc_guard._records.call import Call
-from acc_guard._records.errors import ConfigError
+from acc_guard._records.effect import Effect
 from acc_guard._records.fix import Fix
 
 if TYPE_CHECKING:
@@ -112,10 +112,46 @@ def _decorate(function: Any, options: Options) -> Any:
 
 # Functions and coroutines.
 
-_enter, _leave = task.current.set, task.current.reset
+_around, _enter, _leave = task.current.get, task.current.set, task.current.reset
+_current_config, _new, _modules = langchain_runs.current_config, object.__new__, sys.modules
 
 
 class _GuardedFunction(Guarded):
+    def __init__(self, function: Any, options: Options) -> None:
+        super().__init__(function, options)
+        self._own_core = core_for(options.guard, None) if options.guard else None
+        named = None if effects.is_general(self.tool.name) else names.of_name(self.tool.name)
+        declared = options.effect or (Effect.WRITE if options.key or options.verify else None)
+        self._reads = (declared or named) is Effect.READ
+        self._needs_cycle = bool(options.key) or (declared is not None and not declared.repeatable)
+
+    def quick_frame(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
+        """Return a frame if the call has nothing to check first and nothing to note on success, and else None."""
+        # This runs on every call, so it avoids function calls where it can.
+        around, core, task_state = _around(), self._own_core, None
+        if around is not None:
+            task_state = around.known_task
+            if task_state is None or task_state.has_failed or around.tool is not None or around.parent is not None:
+                return None
+            # Within a task, whatever may write is claimed.
+            if not self._reads:
+                return None
+        if "langchain_core.runnables.config" in _modules and _current_config() is not None:
+            return None
+        if core is None:
+            core = core_for(None, around)
+        tool = self.tool
+        if self._needs_cycle or ((stated := core.settings.tools) and tool.name in stated and _writes(tool, core)):
+            return None
+        cache = core.rule_cache
+        if tool.name in cache.tools or _clock.current.monotonic() >= cache.stale_at:
+            return None
+        frame = _new(Frame)
+        frame.healer, frame.parent, frame.tool = core, around, tool.name
+        frame.known_task, frame.implicit = task_state, task_state is None
+        frame.started, frame.ended = monotonic(), False
+        return frame
+
     def call(self, function: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         frame = self.quick_frame(args, kwargs)
         if frame is None:
@@ -165,6 +201,11 @@ class _GuardedFunction(Guarded):
             frame.ended = True
         call = self.open(function, instance, (args, kwargs), ran_in=frame, failed=outcome if failed else None)
         return self.conclude(call, await adrive(heal(call, (outcome, frame))))
+
+
+def _writes(tool: Tool, core: Healer) -> bool:
+    declared = tool.declarations(core.settings)
+    return bool(declared.key) or (declared.effect is not None and not declared.effect.repeatable)
 
 
 def _wrap(function: Any, options: Options) -> Any:
@@ -281,118 +322,3 @@ class _GuardedStream(Guarded):
                     broken = self._broken_off(call)
                     call_result = await adrive(heal(broken, (Outcome(error=error), None)))
                     item = self._started(broken, call_result, _aforward).first[0]
-
-
-# Wrapping, copying and pickling.
-
-
-def decorate(function: Any, decorator: str, wrap: Callable[[Any, str | None], Any]) -> Any:
-    """Apply ``wrap`` to a function, or to each body of a LangChain tool. It also gets the tool's name, or None."""
-    if is_tool(function):
-        # A wrapper around the tool object would never run: agents call its methods.
-        return function.model_copy(update={key: wrap(body, function.name) for key, body in bodies_of(function).items()})
-    if isinstance(function, type) or not (callable(function) or isinstance(function, classmethod)):
-        raise ConfigError(
-            f"{decorator} decorates a function or a LangChain tool, not a {type(function).__name__}. "
-            "Pass options by keyword, and put it below any other framework's tool decorator."
-        )
-    return wrap(function, None)
-
-
-class _BoundProxy(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
-    """Represents a guarded method. It is copied and pickled as a method is: its owner, then its name."""
-
-    __code__ = property(lambda self: self._self_parent.__code__)
-    __closure__ = property(lambda self: self._self_parent.__closure__)
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        owner = getattr(self.__wrapped__, "__self__", None)
-        return (
-            (getattr, (owner, self.__name__)) if owner is not None else (_named, (self.__module__, self.__qualname__))
-        )
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        owner = getattr(self.__wrapped__, "__self__", None)
-        return self if owner is None else getattr(copy.deepcopy(owner, memo), self.__name__)
-
-
-class Proxy(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """Represents a wrapped function that can be copied and pickled, which wrapt's own wrapper refuses."""
-
-    __bound_function_wrapper__ = _BoundProxy
-
-    def __init__(self, function: Any, wrapper: Any, recipe: tuple[Callable[[Any, Any], Any], object]) -> None:
-        """``recipe`` is a function and its options, with which another process can wrap ``function`` again."""
-        super().__init__(function, wrapper)
-        self._self_recipe = recipe
-        self._self_forwarder = _forwarder(function, _Packed(function, recipe))
-
-    # cloudpickle takes a proxy for its function, and copies these two. The bare function's would run without a guard.
-    @property
-    def __code__(self) -> CodeType:
-        if not inspect.isfunction(self.__wrapped__):
-            raise AttributeError("__code__")
-        return self._self_forwarder.__code__
-
-    @property
-    def __closure__(self) -> tuple[CellType, ...] | None:
-        return self._self_forwarder.__closure__
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
-        if _named(module, name) is self:
-            return name
-        # Not used as a decorator, so the name still stands for the bare function.
-        wrap, options = self._self_recipe
-        return wrap, (self.__wrapped__, _for_a_worker(options))
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self
-
-
-class _Packed:
-    """Stands in a pickle for the guarded function, and turns into it when it is unpickled."""
-
-    def __init__(self, function: Any, recipe: tuple[Callable[[Any, Any], Any], object]) -> None:
-        self._function, self._recipe = function, recipe
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._recipe[0], (self._function, _for_a_worker(self._recipe[1]))
-
-
-def _for_a_worker(options: Any) -> Any:
-    """Give the options the sender's default guard. The worker's own would have none of its rules and holds."""
-    return options if options.guard else replace(options, guard=SendersDefault())
-
-
-def _forwarder(function: Any, guarded: Any) -> Callable[..., Any]:
-    """Return a function of the same kind that only calls ``guarded``."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return guarded(*args, **kwargs)
-
-    async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await guarded(*args, **kwargs)
-
-    def generate(*args: Any, **kwargs: Any) -> Any:
-        return (yield from guarded(*args, **kwargs))
-
-    async def agenerate(*args: Any, **kwargs: Any) -> Any:
-        async for item in guarded(*args, **kwargs):
-            yield item
-
-    kinds = {"function": call, "coroutine": acall, "generator": generate, "async generator": agenerate}
-    return kinds[kind_of(function)]
-
-
-def _named(module: str, qualified_name: str) -> Any:
-    found: Any = sys.modules.get(module) or (module and __import__(module, fromlist=["_"]))
-    for part in qualified_name.split("."):
-        found = getattr(found, part, None)
-    return found

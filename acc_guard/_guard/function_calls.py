@@ -3,13 +3,10 @@
 Plain code gets the result or the original exception. Inside a LangChain run, a model gets a tool message.
 """
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
-from acc_guard import _clock
 from acc_guard._cached import cached_property
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.control_flow import is_control_flow
@@ -21,16 +18,14 @@ from acc_guard._guard.default import core_for
 from acc_guard._guard.langchain_messages import error_message, with_notes
 from acc_guard._guard.langchain_runs import Config, messages_of
 from acc_guard._guard.langchain_tools import GraphCall, is_tool, requested_call
-from acc_guard._healing import effects, task
+from acc_guard._healing import task
 from acc_guard._healing.call import GuardedCall
-from acc_guard._healing.effects import names
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import CallResult, Origin, Outcome, RawFailure, Target, secret_named
-from acc_guard._healing.task import Frame, Healer
+from acc_guard._healing.task import Frame
 from acc_guard._healing.tool import Fallback, Tool
 from acc_guard._healing.writes.conversation import Past
-from acc_guard._records.effect import Effect
 
 if TYPE_CHECKING:
     from langchain_core.messages import ToolMessage
@@ -289,12 +284,6 @@ def _answers_the_model(name: str, call_id: str, around: Frame | None, messages: 
     return asked is None or asked["name"] == name
 
 
-_around = task.current.get
-_current_config = langchain_runs.current_config
-_new = object.__new__
-_modules = sys.modules
-
-
 class Guarded:
     """Represents a function with its ``@self_heal`` options.
 
@@ -307,40 +296,8 @@ class Guarded:
         self.kind = kind_of(function)
         self.is_async = self.kind in ("coroutine", "async generator")
         self.tool = tool_for(self.function, options, _tool_of)
-        self._own_core = core_for(options.guard, None) if options.guard else None
-        named = None if effects.is_general(self.tool.name) else names.of_name(self.tool.name)
-        declared = options.effect or (Effect.WRITE if options.key or options.verify else None)
-        self._reads = (declared or named) is Effect.READ
-        self._needs_cycle = bool(options.key) or (declared is not None and not declared.repeatable)
         self._bindings: dict[bool, tuple[Binding, Tool]] = {}
         langchain_messages.watch_streams()
-
-    def quick_frame(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
-        """Return a frame if the call has nothing to check first and nothing to note on success, and else None."""
-        # This runs on every call, so it avoids function calls where it can.
-        around, core, task_state = _around(), self._own_core, None
-        if around is not None:
-            task_state = around.known_task
-            if task_state is None or task_state.has_failed or around.tool is not None or around.parent is not None:
-                return None
-            # Within a task, whatever may write is claimed.
-            if not self._reads:
-                return None
-        if "langchain_core.runnables.config" in _modules and _current_config() is not None:
-            return None
-        if core is None:
-            core = core_for(None, around)
-        tool = self.tool
-        if self._needs_cycle or ((stated := core.settings.tools) and tool.name in stated and _writes(tool, core)):
-            return None
-        cache = core.rule_cache
-        if tool.name in cache.tools or _clock.current.monotonic() >= cache.stale_at:
-            return None
-        frame = _new(Frame)
-        frame.healer, frame.parent, frame.tool = core, around, tool.name
-        frame.known_task, frame.implicit = task_state, task_state is None
-        frame.started, frame.ended = monotonic(), False
-        return frame
 
     @cached_property
     def _unbound(self) -> Binding:
@@ -377,7 +334,7 @@ class Guarded:
             call = GuardedCall(_HostedTarget(*given).adopting(outer.target), outer.healer, outer.task, around)
             call.take_over(outer)
             return call
-        if ran_in is None and (config := _current_config()) is not None:
+        if ran_in is None and (config := langchain_runs.current_config()) is not None:
             with fail_open("reading the LangChain run"):
                 host = None if start else langchain_tools.calling_tool(self.function, instance)
                 return _GraphTarget(*given, start).open(config, host, around)
@@ -414,11 +371,6 @@ def guarded_of(function: Any) -> Guarded | None:
         if isinstance(owner, Guarded):
             return owner
     return None
-
-
-def _writes(tool: Tool, core: Healer) -> bool:
-    declared = tool.declarations(core.settings)
-    return bool(declared.key) or (declared.effect is not None and not declared.effect.repeatable)
 
 
 def _tool_of(function: Any) -> Tool | None:

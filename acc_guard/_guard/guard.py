@@ -1,4 +1,4 @@
-"""Defines the public ``Guard``, which owns the settings and the store, and the ``Task`` that groups its calls."""
+"""Defines the public ``Guard``, which owns the settings and the store."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -7,19 +7,18 @@ from datetime import datetime
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from acc_guard._config.places import Places, locate
 from acc_guard._config.settings import load_settings
 from acc_guard._failures.classify import classify_failure
 from acc_guard._faults import log
-from acc_guard._guard import langchain_runs, scopes
-from acc_guard._guard.core import Core, core_of
-from acc_guard._healing import drivers, finish, task, threads
-from acc_guard._healing.drivers import Flow, adrive
+from acc_guard._guard import scopes
+from acc_guard._guard.core import core_of
+from acc_guard._guard.tasks import Task
+from acc_guard._healing import drivers, task, threads
 from acc_guard._healing.observing import would_brief
-from acc_guard._healing.task import Frame, TaskState, new_id
+from acc_guard._healing.task import TaskState, new_id
 from acc_guard._llm import DEFAULT, chat_models_in
 from acc_guard._memory.opening import open_for_tools
 from acc_guard._memory.patterns import failure_named, one_line, redacted_text
@@ -34,7 +33,7 @@ from acc_guard._records.codec import (
 )
 from acc_guard._records.errors import ConfigError, InputError, StoreError
 from acc_guard._records.failure import Failure
-from acc_guard._records.pattern import WHOLE_RUN, Pattern
+from acc_guard._records.pattern import Pattern
 from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -42,7 +41,6 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from acc_guard._guard.memory import Memory
-    from acc_guard._guard.own_loops import AsyncTools, Tools
     from acc_guard._memory.repository import Repository
     from acc_guard._records.call import Event
     from acc_guard._records.turn import MiningResult
@@ -113,7 +111,7 @@ class Guard:
         scope: str | None = None,
         expects: Any = (),
         require_checklist: bool = False,
-    ) -> "Task":
+    ) -> Task:
         """Return a ``with`` or ``async with`` block whose calls share one retry budget, and teach each other.
 
         Args:
@@ -364,75 +362,6 @@ class Guard:
         places = self._places
         reopen = partial(Guard, agent=places.name, workspace=places.workspace, config=self._config)
         return reopen, (places.server or places.store,)
-
-
-class Task:
-    """Represents one user turn or job, with its one retry budget. Made by :meth:`Guard.task`."""
-
-    def __init__(self, core: Core, state: TaskState, conversation: str | None = None) -> None:
-        self._core = core
-        self._state = state
-        self._conversation = conversation
-
-    @property
-    def id(self) -> str:
-        return self._state.id
-
-    @property
-    def objective(self) -> str:
-        return self._state.objective
-
-    def wrap(self, functions: Mapping[str, Callable[..., Any]], *, messages: list[Any] | None = None) -> "Tools":
-        """Return ``call(name, arguments, id=None)``, which runs a model's call of one of these functions in this task.
-
-        Args:
-            functions: The tools, by the names that the model knows.
-            messages: The loop's own list, in OpenAI's or Anthropic's format, ending with the user's message. It is only
-                read, and shows the guard the user's words, the earlier turns and which calls came in one reply.
-
-        Raises:
-            ConfigError: An argument is wrong, or a function is async.
-        """
-        from acc_guard._guard.own_loops import Tools
-
-        return Tools(self._core, self._frame(), functions, messages)
-
-    def awrap(self, functions: Mapping[str, Callable[..., Any]], *, messages: list[Any] | None = None) -> "AsyncTools":
-        """Return what ``wrap`` does, but with calls that are awaited. The functions may be async or not."""
-        from acc_guard._guard.own_loops import AsyncTools
-
-        return AsyncTools(self._core, self._frame(), functions, messages)
-
-    def _frame(self) -> Frame:
-        frame = Frame(self._core, self._state, task.around())
-        frame.thread = self._conversation
-        return frame
-
-    def __enter__(self) -> Self:
-        frame = self._frame()
-        frame.is_in_graph = langchain_runs.current_config() is not None
-        task.current.set(frame)
-        threads.note_task(self._core, self._state)
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        drivers.drive_without_blocking(self._leave(passed=kind is None))
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        await adrive(self._leave(passed=kind is None))
-
-    def _leave(self, *, passed: bool) -> Flow[None]:
-        # No token: the block may be entered by many threads at once, or left in another context.
-        inside = task.current.get()
-        if inside is not None and inside.tool is None and inside.task is self._state:
-            task.current.set(inside.parent)
-        if passed and finish.is_pass_awaited(self._core, WHOLE_RUN):
-            yield from finish.note_pass(self._core, self._state, WHOLE_RUN)
 
 
 def guard_at(places: Places, config: dict[str, Any] | None = None) -> Guard:

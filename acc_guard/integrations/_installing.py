@@ -48,10 +48,6 @@ def shell_line(argv: Sequence[str]) -> str:
     return " ".join(["&", *("'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'" for word in argv)])
 
 
-def hook_command(host: str, places: Places) -> list[str]:
-    return command_for(places, "hook", host)
-
-
 MAX_BYTES = 5_000_000
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from acc_guard._config.places import Places
 from acc_guard._records.codec import Json
-from acc_guard.integrations._installing import Edit, SettingsFile, branch, hook_command, prune
+from acc_guard.integrations._installing import Edit, SettingsFile, branch, command_for, prune
 from acc_guard.integrations.claude_code._hook import HANDLERS
 
 # Claude Code would wait ten minutes.
@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 20
 
 def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     settings = file.content()
-    command = None if remove else _fields_for(hook_command("claude-code", places))
+    command = None if remove else _fields_for(command_for(places, "hook", "claude-code"))
     for event in HANDLERS:
         groups: list[Any] = branch(settings, ("hooks", event), list, file)
         running = [hook for group in groups for hook in _hooks_in(group) if _runs_us(hook)]

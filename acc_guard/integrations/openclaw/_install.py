@@ -7,7 +7,7 @@ from pathlib import Path
 from acc_guard._config.places import COMMAND_FILE, PLUGIN_FOLDER, SKILL, Places, as_path
 from acc_guard._records.codec import Json
 from acc_guard._records.errors import InputError
-from acc_guard.integrations._installing import Edit, SettingsFile, branch, command_for, hook_command, prune, shell_line
+from acc_guard.integrations._installing import Edit, SettingsFile, branch, command_for, prune, shell_line
 
 _ID = "acc-guard"
 _HERE = Path(__file__).parent
@@ -23,7 +23,7 @@ def edits(places: Places, file: SettingsFile, *, remove: bool) -> list[Edit]:
     """Return the edits in order. The settings come last, or first to remove, since a gateway reloads as they change."""
     folder = file.path.parent / PLUGIN_FOLDER
     texts = {folder / name: (_HERE / "plugin" / name).read_text("utf-8") for name in _PLUGIN_FILES}
-    texts[folder / COMMAND_FILE] = json.dumps({"command": hook_command("openclaw", places)}, indent=2) + "\n"
+    texts[folder / COMMAND_FILE] = json.dumps({"command": command_for(places, "hook", "openclaw")}, indent=2) + "\n"
     skill = (_HERE / "SKILL.md").read_text("utf-8").replace("{command}", shell_line(command_for(places)))
     texts[places.workspace / SKILL] = skill
     files = [Edit.of(path, None if remove else text.encode()) for path, text in texts.items()]

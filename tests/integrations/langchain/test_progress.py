@@ -14,7 +14,7 @@ def play():
 
 def search_docs(query: str) -> str:
     """Search."""
-    return "Nothing found."
+    return "Refunds: see page 4." if query.startswith("refund policy") else "Nothing found."
 
 
 def read_page(path: str, lines: int = 0) -> str:
@@ -60,6 +60,7 @@ def get_plan(user_id: str) -> str:
     [
         [call("get_plan", user_id=f"u{n}") for n in range(40)],
         [call("search_docs", query=f"user{n}@example.org") for n in range(40)],
+        [call("search_docs", query=f"question {n}") for n in range(40)],
     ],
 )
 def test_a_batch_goes_on_although_each_item_gets_the_same_answer(play, steps):
