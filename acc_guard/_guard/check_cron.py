@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from acc_guard import _clock
 from acc_guard._checks.cron.documents import one_job
@@ -22,17 +22,6 @@ from acc_guard._records.errors import ConfigError
 from acc_guard._records.verdict import Finding, Verdict, error
 
 _OF_THE_CALL = ("action", "job", "patch", "gatewayUrl", "gatewayToken", "timeoutMs", "contextMessages")
-
-
-class Inspection(NamedTuple):
-    """Holds what the check has found in one job of a file."""
-
-    verdict: Verdict
-    job: Job | None = None
-    """It is None when the entry is no job at all."""
-    corrected: Mapping[str, Any] | None = None
-    remaining: tuple[Finding, ...] = ()
-    """These are the findings that are left once every correction is made."""
 
 
 def check_cron(
@@ -86,7 +75,7 @@ def inspect_jobs(
     now: datetime | None,
     runs: Sequence[Run],
     previews: Mapping[str, Any],
-) -> Iterator[Inspection]:
+) -> Iterator[Review]:
     """Judge each job's history as well as its definition. A code counts once for all of them."""
     named, instant, task = checked_options(strict, generation), _instant(now), TaskState()
     read = [_read(entry, instant, strict, named) for entry in entries]
@@ -95,13 +84,13 @@ def inspect_jobs(
         by_job.setdefault(str(run.get("jobId", "")), []).append(run)
     for job in read:
         if isinstance(job, Finding):
-            inspection = Inspection(Verdict("cron", findings_of([job].copy)))
+            inspection = Review(findings_of([job].copy))
         else:
             # Without an id on one side, a lone job and the log of a lone job belong together.
             paired = len(read) == len(by_job) == 1 and (not job.id or "" in by_job)
             own = runs if paired else by_job.get(job.id, []) if job.id else []
             inspection = _inspect(job, own, previews.get(job.id))
-        record_verdict(core, inspection.verdict, task)
+        record_verdict(core, Verdict("cron", inspection.findings), task)
         yield inspection
 
 
@@ -114,8 +103,8 @@ def checked_options(strict: object, generation: object) -> Generation | None:
     raise ConfigError(f"generation must be one of {', '.join(GENERATIONS)}, not {generation!r}")
 
 
-def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Inspection:
-    reviewed, past = Review(()), list[Finding]()
+def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Review:
+    reviewed, past = Review((), job), list[Finding]()
 
     def find() -> Iterator[Finding]:
         nonlocal reviewed
@@ -124,8 +113,8 @@ def _inspect(job: Job, runs: Sequence[Run], preview: object) -> Inspection:
         past.extend(findings_in_history(job, runs, str(preview.get("detail")) if isinstance(preview, dict) else ""))
         yield from past
 
-    verdict = Verdict("cron", findings_of(find))
-    return Inspection(verdict, job, reviewed.corrected, (*reviewed.remaining, *past))
+    findings = findings_of(find)
+    return Review(findings, job, reviewed.corrected, (*reviewed.remaining, *past))
 
 
 def _read(

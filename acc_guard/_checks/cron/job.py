@@ -218,6 +218,29 @@ class Job:
         implied = (kind for key, kind in _TIMINGS.items() if self.schedule.get(key) is not None)
         return self.named_kind("schedule") or next(implied, "")
 
+    @property
+    def croner(self) -> int:
+        """Return the major version of croner, the scheduler, that the job's generation uses."""
+        return 9 if self.generation == "g1" else 10
+
+    @property
+    def expression(self) -> Expression:
+        return parse_expression(stripped_text(self.schedule.get("expr")), croner=self.croner)
+
+    @property
+    def moment(self) -> datetime | None:
+        """Return the time at which a one-shot job fires."""
+        return instant_of(self.schedule.get("at") or self.schedule.get("atMs"), lenient=self.generation != "g3")
+
+    @property
+    def interval(self) -> float | None:
+        """Return the interval in milliseconds, if it is valid."""
+        value = self.schedule.get("everyMs")
+        with suppress(ValueError, OverflowError):
+            if isinstance(value, str | int | float) and not isinstance(value, bool) and 1 <= float(value) <= _MAX_MS:
+                return float(value) // 1
+        return None
+
     @cached_property
     def payload_kind(self) -> str:
         holder = self.payload or self.given
@@ -295,11 +318,11 @@ def next_times(job: Job, count: int = 3) -> list[datetime]:
 def due_by(job: Job, last: datetime) -> datetime | None:
     """Return the latest time at which a recurring job fires again after ``last``."""
     with suppress(ValueError, OverflowError):
-        if job.schedule_kind == "every" and (interval := interval_of(job)):
+        if job.schedule_kind == "every" and (interval := job.interval):
             return last + timedelta(milliseconds=interval)
         if job.schedule_kind != "cron":
             return None
-        expression, name = expression_of(job), job.schedule.get("tz")
+        expression, name = job.expression, job.schedule.get("tz")
         # Without `tz` the gateway's zone is unknown: it may be any, and its clocks may go back an hour.
         zones = filter(None, [zone_of(name)]) if name else _OFFSETS
         slack = timedelta(hours=not name and len(expression.hours) < 24)
@@ -308,29 +331,6 @@ def due_by(job: Job, last: datetime) -> datetime | None:
         times = [next(firing_times(expression, zone, last, skips_gap=job.generation == "g3"), None) for zone in zones]
         if times and all(times):
             return max(in_utc(each) for each in times if each) + slack
-    return None
-
-
-def croner_version(job: Job) -> int:
-    """Return the major version of croner, the scheduler, that the job's generation uses."""
-    return 9 if job.generation == "g1" else 10
-
-
-def expression_of(job: Job) -> Expression:
-    return parse_expression(stripped_text(job.schedule.get("expr")), croner=croner_version(job))
-
-
-def moment_of(job: Job) -> datetime | None:
-    """Return the time at which a one-shot job fires."""
-    return instant_of(job.schedule.get("at") or job.schedule.get("atMs"), lenient=job.generation != "g3")
-
-
-def interval_of(job: Job) -> float | None:
-    """Return the job's interval in milliseconds, if it is valid."""
-    value = job.schedule.get("everyMs")
-    with suppress(ValueError, OverflowError):
-        if isinstance(value, str | int | float) and not isinstance(value, bool) and 1 <= float(value) <= _MAX_MS:
-            return float(value) // 1
     return None
 
 
@@ -355,11 +355,11 @@ def _times(job: Job) -> Iterator[datetime]:
     if job.schedule_kind == "cron":
         name = job.schedule.get("tz")
         if zone := zone_of(name) if name else UTC:
-            yield from firing_times(expression_of(job), zone, job.now, skips_gap=job.generation == "g3")
+            yield from firing_times(job.expression, zone, job.now, skips_gap=job.generation == "g3")
     elif job.schedule_kind == "at":
-        if (moment := moment_of(job)) and in_utc(moment) > job.now:
+        if (moment := job.moment) and in_utc(moment) > job.now:
             yield in_utc(moment)
-    elif job.schedule_kind == "every" and (interval := interval_of(job)):
+    elif job.schedule_kind == "every" and (interval := job.interval):
         step = timedelta(milliseconds=interval)
         # OpenClaw counts from the last run when that was late, and only the state shows it.
         anchors = (job.part("state").get("nextRunAtMs"), job.schedule.get("anchorMs"), job.given.get("createdAtMs"))

@@ -20,7 +20,6 @@ from acc_guard._checks.cron.job import (
     Place,
     Problem,
     known_keys,
-    moment_of,
     place_name,
     quoted,
     stripped_text,
@@ -44,7 +43,7 @@ def check_first_generation(job: Job) -> Iterator[Problem]:
     if not job.stored and not stripped_text(job.given.get("name")):
         message = f"{RELEASES['g1']} rejects a job without a name."
         yield Problem("error", "missing_name", message, "Add a `name`.", {("", "name"): "Scheduled job"})
-    if job.stored and job.schedule_kind == "at" and "atMs" not in job.schedule and (moment := moment_of(job)):
+    if job.stored and job.schedule_kind == "at" and "atMs" not in job.schedule and (moment := job.moment):
         epoch = round(in_utc(moment).timestamp() * 1000)
         edits = {("schedule", "at"): None, ("schedule", "atMs"): epoch}
         message = f"{RELEASES['g1']} reads only `atMs` in its store."
@@ -62,7 +61,7 @@ def check_retired_keys(job: Job) -> Iterator[Problem]:
         keys = ", ".join(f"`{place_name(place)}`" for place in places)
         remedy = f'Replace {keys} with "delivery": {quoted(delivery)}.' if delivery else f"Remove {keys}."
         yield Problem(level, "legacy_delivery", f"Delivery by {keys} is retired: {_REJECTED}", remedy, edits)
-    if "atMs" in job.schedule and (moment := moment_of(job)):
+    if "atMs" in job.schedule and (moment := job.moment):
         at = job.schedule.get("at") or iso_text(in_utc(moment))
         edits = {("schedule", "atMs"): None, ("schedule", "at"): at}
         remedy = f'Replace it with "at": {quoted(at)}.'

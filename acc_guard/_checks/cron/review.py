@@ -41,6 +41,8 @@ _MAX_ROUNDS = 16
 @dataclass(frozen=True, slots=True)
 class Review:
     findings: tuple[Finding, ...]
+    job: Job | None = None
+    """It is None for an entry that is no job at all."""
     corrected: Mapping[str, Any] | None = None
     """This is the mended job, or None when nothing could be mended or an error would remain."""
     remaining: tuple[Finding, ...] = ()
@@ -54,7 +56,7 @@ def review(job: Job) -> Review:
     left = {(problem.code, problem.message) for problem in remaining}
     fixed = [mended.given if each.edits and (each.code, each.message) not in left else None for each in problems]
     corrected = mended.given if mended is not job and all(each.level != "error" for each in remaining) else None
-    return Review(tuple(map(Problem.finding, problems, fixed)), corrected, tuple(map(Problem.finding, remaining)))
+    return Review(tuple(map(Problem.finding, problems, fixed)), job, corrected, tuple(map(Problem.finding, remaining)))
 
 
 def problems_of(job: Job) -> list[Problem]:

@@ -7,19 +7,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from acc_guard._checks.cron.job import (
-    Edits,
-    Job,
-    Problem,
-    croner_version,
-    expression_of,
-    firing_times,
-    interval_of,
-    moment_of,
-    place_name,
-    quoted,
-    stripped_text,
-)
+from acc_guard._checks.cron.job import Edits, Job, Problem, firing_times, place_name, quoted, stripped_text
 from acc_guard._checks.cron.key_rules import ZONE_PLACES
 from acc_guard._checks.cron.times import (
     Expression,
@@ -44,7 +32,7 @@ def check_misplaced_zone(job: Job) -> Iterator[Problem]:
     for place in ZONE_PLACES:
         if place[1] not in job.part(place[0]):
             continue
-        zone, moment = job.part(place[0])[place[1]], moment_of(job)
+        zone, moment = job.part(place[0])[place[1]], job.moment
         edits: Edits = {place: None}
         remedy = "Remove it."
         if job.schedule_kind in ("cron", "") and not job.schedule.get("tz"):
@@ -70,9 +58,9 @@ def _check_cron(job: Job) -> Iterator[Problem]:
         yield Problem("error", "missing_expr", "The schedule has no `expr`, so it never fires.", remedy, edits)
         return
     try:
-        expression = expression_of(job)
+        expression = job.expression
     except ValueError as reason:
-        better = in_croner_dialect(text, croner=croner_version(job))
+        better = in_croner_dialect(text, croner=job.croner)
         remedy = f'Write "{better}".' if better else 'Write minute, hour, day, month and weekday, as in "0 9 * * 1-5".'
         message = f"OpenClaw cannot read {quoted(text)}: {reason}."
         yield Problem("error", "invalid_expr", message, remedy, {_EXPR: better} if better else None)
@@ -139,13 +127,13 @@ def _check_zone(job: Job) -> Iterator[Problem]:
     if name is None or (isinstance(name, str) and not name.strip()) or zone_of(name):
         return
     meant = zone_meant_by(stripped_text(name))
-    message = f"{quoted(name)} is no time zone."
+    message = f"{quoted(name)} is no IANA time zone."
     remedy = f'Write "{meant}".' if meant else 'Use an IANA name, such as "Europe/Berlin" or "Asia/Shanghai".'
     yield Problem("error", "invalid_timezone", message, remedy, {_TZ: meant} if meant else None)
 
 
 def _check_at(job: Job) -> Iterator[Problem]:
-    given, moment = job.schedule.get("at"), moment_of(job)
+    given, moment = job.schedule.get("at"), job.moment
     if moment is None or not isinstance(given, str | None):
         meant = instant_of(given, lenient=True)
         remedy = f'Write an ISO time with an offset, such as "at": "{iso_text(meant or job.now)}".'
@@ -175,7 +163,7 @@ def _check_distance(job: Job, moment: datetime) -> Iterator[Problem]:
 
 
 def _check_every(job: Job) -> Iterator[Problem]:
-    interval, given = interval_of(job), job.schedule.get("everyMs")
+    interval, given = job.interval, job.schedule.get("everyMs")
     remedy = "Give `schedule.everyMs` as a whole number of milliseconds; an hour is 3600000."
     if interval is None:
         yield Problem("error", "invalid_interval", f"`schedule.everyMs` is {quoted(given)}.", remedy)

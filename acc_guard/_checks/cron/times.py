@@ -222,34 +222,15 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OFFSET = re.compile(r"([+-])([01]\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
 
+# Node knows more such names, but reads most of them as nobody means them: BST is Dhaka, and ART is Cairo.
 _ABBREVIATIONS = {
-    "act": "Australia/Darwin",
-    "aet": "Australia/Sydney",
-    "agt": "America/Argentina/Buenos_Aires",
-    "art": "Africa/Cairo",
-    "ast": "America/Anchorage",
-    "bet": "America/Sao_Paulo",
-    "bst": "Asia/Dhaka",
     "cat": "Africa/Maputo",
-    "cnt": "America/St_Johns",
     "cst": "America/Chicago",
-    "ctt": "Asia/Shanghai",
     "eat": "Africa/Nairobi",
-    "ect": "Europe/Paris",
-    "iet": "America/Indiana/Indianapolis",
     "ist": "Asia/Kolkata",
     "jst": "Asia/Tokyo",
-    "mit": "Pacific/Apia",
-    "net": "Asia/Yerevan",
-    "nst": "Pacific/Auckland",
-    "plt": "Asia/Karachi",
-    "pnt": "America/Phoenix",
-    "prt": "America/Puerto_Rico",
     "pst": "America/Los_Angeles",
-    "sst": "Pacific/Guadalcanal",
-    "vst": "Asia/Ho_Chi_Minh",
 }
-"""Node knows these names besides those of IANA."""
 
 
 def zone_of(name: object) -> tzinfo | None:

@@ -10,9 +10,10 @@ identifiers are ignored.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import partial
 from typing import NamedTuple
 
 from acc_guard._checks.delivery.artifact import BOLD, Block, Document
@@ -74,6 +75,9 @@ class _Mention(NamedTuple):
     readings: tuple[date, ...]
     """The one nearest to today comes first."""
     has_year: bool
+
+
+_Reader = Callable[[str], list[_Mention]]
 
 
 def _dates_in(text: str, today: date, zone: tzinfo | None) -> list[_Mention]:
@@ -171,22 +175,23 @@ def check_age(name: str, modified: float, policy: Policy, now: datetime) -> Iter
 
 def check_dates(name: str, document: Document, policy: Policy, now: datetime, *, in_memory: bool) -> Iterator[Finding]:
     today = policy.day_of(now)
+    read = partial(_dates_in, today=today, zone=policy.timezone)
+    dates_in = partial(_own_dates, today=today, read=read)
     earliest = policy.day_of(now - policy.fresh) if isinstance(policy.fresh, timedelta) else today
 
-    def dates_in(text: str) -> list[_Mention]:
-        return _own_dates(text, today, policy)
+    def has_current(found: list[_Mention]) -> bool:
+        return any(earliest <= day <= today for each in found for day in each.readings)
 
     def all_old(found: list[_Mention]) -> bool:
-        return bool(found) and all(_is_old(mention, earliest, today) for mention in found)
+        return bool(found) and not has_current(found) and all(each.readings[0] < earliest for each in found)
 
     stated = " | ".join(value[:_MAX_LABEL] for key, value in document.fields[:200] if _DATE_KEY.fullmatch(key))
-    lines = "" if document.format in _DATED_BY_FIELDS else " | ".join(_datelines(document, today, policy))
+    lines = "" if document.format in _DATED_BY_FIELDS else " | ".join(_datelines(document, read))
     labels = [("title", title[:_MAX_LABEL]) for title in _titles(document)] + [("date field", stated)]
     dated = [(place, found) for place, text in labels if (found := dates_in(text))]
-    says_today = any(earliest <= day <= today for each in dates_in(stated) + dates_in(lines) for day in each.readings)
     if not dated and document.format not in _DATED_BY_FIELDS:
         found = dates_in(lines)
-        if heading := _date_heading(document.blocks, today, policy):
+        if heading := _date_heading(document.blocks, read):
             # A log by day is current if any of its days is.
             later = [block.text[:_MAX_LABEL] for block in document.blocks if block.role == "heading"]
             found = dates_in(" | ".join(later)[-_MAX_BODY:]) + found + dates_in(heading)
@@ -194,7 +199,7 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
     for place, found in dated:
         if not all_old(found):
             continue
-        if place == "title" and says_today:
+        if place == "title" and has_current(dates_in(stated) + dates_in(lines)):
             message = f"{name}: it is dated {today}, but its title says {found[-1].text}."
             yield warning("old_title", message, "Make sure that the title names the day that it is about.")
         else:
@@ -204,25 +209,15 @@ def check_dates(name: str, document: Document, policy: Policy, now: datetime, *,
         yield warning("only_old_dates", message, "Make sure that it is current, and put today's date in its title.")
 
 
-def _own_dates(text: str, today: date, policy: Policy) -> list[_Mention]:
+def _own_dates(text: str, today: date, read: _Reader) -> list[_Mention]:
     """Return the dates that may say when the text was made."""
     text = _REFERENCE.sub("|", unicodedata.normalize("NFKC", text))
     if (back := _LOOKS_BACK.search(text)) is None:
-        return _dates_in(text, today, policy.timezone)
+        return read(text)
     # A full date before the word still counts, unless the word belongs to it: "... (yesterday)", "... to date".
     before, joint = text[: back.start()], "(" if back["day"] else ""
-    return [
-        *(
-            each
-            for each in _dates_in(before, today, policy.timezone)
-            if each.has_year and before.rpartition(each.text)[2].strip() != joint
-        ),
-        *(each for each in _dates_in(text[back.end() :], today, policy.timezone) if today in each.readings),
-    ]
-
-
-def _is_old(mention: _Mention, earliest: date, today: date) -> bool:
-    return mention.readings[0] < earliest and not any(earliest <= day <= today for day in mention.readings)
+    full = [each for each in read(before) if each.has_year and before.rpartition(each.text)[2].strip() != joint]
+    return full + [each for each in read(text[back.end() :]) if today in each.readings]
 
 
 def _titles(document: Document) -> list[str]:
@@ -243,7 +238,7 @@ def _titles(document: Document) -> list[str]:
     return titles
 
 
-def _datelines(document: Document, today: date, policy: Policy) -> Iterator[str]:
+def _datelines(document: Document, read: _Reader) -> Iterator[str]:
     """Yield lines such as "Date: ...", and a line under the title that is nothing but a date."""
     blocks = document.blocks
     # A deck's cover holds only lines about the deck, so the date may be any of them.
@@ -260,28 +255,24 @@ def _datelines(document: Document, today: date, policy: Policy) -> Iterator[str]
         for part in parts:
             label = _DATELINE.match(part.strip())
             rest = part.strip()[label.end() :] if label else part
-            is_bare = _is_only_date(rest, today, policy)
+            is_bare = _is_only_date(rest, read)
             is_labelled = label and (is_bare or rest.lstrip().startswith((":", "：")))
             if is_labelled or (is_bare and (has_cover or (is_byline if len(parts) > 1 else index == 1))):
                 yield part
 
 
-def _date_heading(blocks: list[Block], today: date, policy: Policy) -> str | None:
+def _date_heading(blocks: list[Block], read: _Reader) -> str | None:
     """Return the first heading below the title, if it is nothing but a date."""
     headings = [block for block in blocks[:_OPENING_BLOCKS] if block.role == "heading"]
-    if (
-        len(headings) > 1
-        and headings[0].level < headings[1].level
-        and (headings[0] is blocks[0] or headings[0].level < 2)
-    ):
-        is_section = sum(block.level == headings[0].level for block in blocks) > 1
-        if not is_section and not _dates_in(headings[0].text[:_MAX_LABEL], today, policy.timezone):
+    if len(headings) > 1 and (top := headings[0]).level < headings[1].level and (top is blocks[0] or top.level < 2):
+        is_section = sum(block.level == top.level for block in blocks) > 1
+        if not is_section and not read(top.text[:_MAX_LABEL]):
             headings.pop(0)
     text = headings[0].text[:_MAX_LABEL] if headings else ""
-    return text if _dates_in(text, today, policy.timezone) and _is_only_date(text, today, policy) else None
+    return text if read(text) and _is_only_date(text, read) else None
 
 
-def _is_only_date(text: str, today: date, policy: Policy) -> bool:
-    for mention in _dates_in(text, today, policy.timezone):
+def _is_only_date(text: str, read: _Reader) -> bool:
+    for mention in read(text):
         text = text.replace(mention.text, "")
     return not _FILLER.sub("", text)

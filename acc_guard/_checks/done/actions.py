@@ -185,7 +185,7 @@ def check_url(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     seen = [each for each in calls if re.search(re.escape(url) + r"(?![\w-])", each.text.replace("\\/", "/"))]
     # An answer may build the address from an id that a tool returned.
     ids, writes = _MARK.findall(" ".join(url.split("/")[3:])), [each for each in evidence.current if each.wrote]
-    seen += [each for each in writes if ids and not _lacking(ids, [each])]
+    seen += [each for each in calls if each.wrote and ids and not _lacking(ids, [each])]
     if seen or not (claim.made_now or writes):
         yield claim.unproven(
             "url_unproven", f"No call that writes returned {claim.target}.", seen[-1] if seen else None

@@ -150,8 +150,11 @@ def check_open_blockers(claim: Claim, evidence: Evidence, *, admits_failures: bo
         elif not (_was_recovered(call, later, calls[:index]) or (call.checks and admits_failures)):
             given = f" ({brief(call.command, 60)})" if call.command else ""
             message = f"`{call.tool}`{given} failed, and nothing since has made up for it."
-            # Beside work that succeeded, a failed command may have been a mere try.
-            if (call.general or call.command) and any(each.wrote for each in calls):
+            # Beside work that succeeded, a failed command may have been a mere try. So may an edit, if the agent
+            # has looked at the file since.
+            file = re.split(r"[/\\]", call.values[0])[-1] if call.values and "edit" in call.name else ""
+            is_try = call.general or call.command or (file and any(file in each.text for each in later))
+            if is_try and any(each.wrote for each in calls):
                 yield claim.unproven("open_failure", message, call)
             else:
                 yield claim.refuted("open_blocker", message, f"Mend that, {OR_SAY_SO}", call)

@@ -64,6 +64,9 @@ def _may_show(claim: Claim, evidence: Evidence) -> RecordedCall | None:
         return None  # The author's expectations give exact paths.
     name = posixpath.basename(_normal(claim.target))
     naming = [each for each in evidence.calls if each.state == "ok" and name in each.text]
+    # An answer may give a path from the root of the project.
+    if rooted := [each for each in naming if each.wrote and _arguments_naming(claim.target.lstrip("/"), each)]:
+        return rooted[-1]
     if not claim.made_now and (shown := [each for each in naming if each.reads or name not in "".join(each.values)]):
         return shown[-1]
     # A command writes files that are no argument of its own, so without the disk only a turn with none is refuted.

@@ -25,7 +25,7 @@ from acc_guard._records.errors import InputError
 from acc_guard._records.verdict import Verdict
 
 if TYPE_CHECKING:
-    from acc_guard._guard.check_cron import Inspection
+    from acc_guard._checks.cron.review import Review
 
 _MAX_ANSWER_BYTES = 10_000_000
 
@@ -182,13 +182,13 @@ def _job_title(job: Json, position: int) -> str:
     return str(job["name"] or job["id"] or f"Job {position}")
 
 
-def _job_json(inspection: "Inspection") -> Json:
+def _job_json(inspection: "Review") -> Json:
     job = inspection.job
     return {
         "id": (job.id or None) if job else None,
         "name": (redact(stripped_text(job.given.get("name")), limit=200) or None) if job else None,
         "generation": job.generation if job else None,
-        **views.of_verdict(inspection.verdict),
+        **views.of_verdict(Verdict("cron", inspection.findings)),
         "next": [iso_text(instant) for instant in next_times(job)] if job else [],
         "corrected": inspection.corrected,
         "remaining": views.of_verdict(Verdict("cron", inspection.remaining))["findings"],

@@ -86,6 +86,7 @@ def test_no_false_alarm(given):
         (cron("0 9 ? * MON"), "question_mark"),
         (cron("0 0 9 * * * 2025"), "never_fires!"),
         (cron("0 9 * * *", tz="UTC+8"), "invalid_timezone!"),
+        (cron("0 9 * * *", tz="BST"), "invalid_timezone!"),
         (at("2026-09-30T23:58:00Z"), "at_in_past!"),
         (stored(at("2026-09-30T00:00:00Z")), "at_in_past"),
         (at("2037-01-01T00:00:00Z"), "at_too_far!"),

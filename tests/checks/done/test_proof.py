@@ -174,6 +174,17 @@ def test_this_disk_refutes_nothing_when_the_tools_work_on_another(check):
     assert [each.code for each in check("I fixed `lib/far.py`.", *calls).findings] == ["file_unproven"]
 
 
+def test_a_path_from_the_root_of_a_project_elsewhere_is_not_refuted(check):
+    verdict = check("I created `/docs/plan.md`.", ("write_file", "ok", {"path": "/srv/app/docs/plan.md"}))
+    assert [each.code for each in verdict.findings] == ["file_unproven"]
+
+
+def test_a_failed_edit_is_no_blocker_once_its_file_was_looked_at(check):
+    failed = ("edit_file", ValueError("no such text"), {"path": "/srv/app/run.sh"})
+    assert not check("Done.", ("edit_file", "ok", {"path": "a.py"}), failed).ok
+    assert [each.code for each in check("Done.", shell("grep old run.sh")).findings] == ["open_failure"]
+
+
 def test_a_finding_names_its_claim_and_its_evidence(check):
     [finding] = check("Hello. I refunded order B-22.", REFUND).findings
     assert finding.claim == "I refunded order B-22."
