@@ -73,8 +73,10 @@ def asking(options: Options, request: Request, handler: Callable[[Request], Any]
                 return _giving_up(earlier, advice.final_answer(faults[0][1]))
         else:
             is_final = not reply.tool_calls or response.structured_response is not None
-            checking = use_store("checking the answer", partial(_check, options, request.state, whole, turn))
-            if not (is_final and turn.keeps_answer_back and (feedback := (yield from checking))):
+            if not (is_final and turn.keeps_answer_back):
+                return whole
+            checking = partial(_check, options, request.state, whole, turn)
+            if not (feedback := (yield from use_store("checking the answer", checking))):
                 return whole
             added = [*response.result, _answers.sent_back(feedback)]
         request = request.override(messages=[*request.messages, *added])
@@ -100,7 +102,6 @@ def _name_of(tool: Any) -> str:
 def _sending(request: Request, handler: Callable[[Request], Any], turn: Turn, run: Callable[[], Run]) -> Flow[Response]:
     """Send one request, through all of its tries."""
     tries, began = None, _clock.current.monotonic()
-    name = getattr(request.model, "model_name", None) or getattr(request.model, "model", "")
     while True:
         shown = _requests.with_results(request, turn.shortened.rewrite) if turn.shortened else request
         with (_requests.unstreamed if turn.keeps_answer_back else nullcontext)(shown) as sent:
@@ -114,6 +115,7 @@ def _sending(request: Request, handler: Callable[[Request], Any], turn: Turn, ru
         # The text of a faulty structured output is the model's own, and says nothing of the provider.
         if not (langchain_messages.broke_a_stream(error) or isinstance(error, StructuredOutputError)):
             with fail_open("retrying the model"):
+                name = getattr(request.model, "model_name", None) or getattr(request.model, "model", "")
                 tries = tries or Tries(run(), str(name), turn.shortened, began)
                 # deepagents answers an overflow itself, with a summary.
                 visit = None if _deep_agents.is_running() else partial(_requests.with_results, request)
