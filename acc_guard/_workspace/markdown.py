@@ -5,6 +5,7 @@ A line in a code fence or a comment is never a heading, a label or a mark.
 
 import json
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from acc_guard._failures.untrusted import JOINERS, clean
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import Episode
 from acc_guard._records.pattern import signature_of_name
@@ -190,15 +192,24 @@ def fields(body: str, role_of: Callable[[str], str], *, one_line: Container[str]
     return [field for field in found if field.label or field.text]
 
 
-def whole_fields(body: str, role_of: Callable[[str], str], short: Container[str]) -> list[Field]:
-    """Return the fields with all their blanks, after the text above the first label, which may be empty."""
+def whole_fields(
+    body: str,
+    role_of: Callable[[str], str],
+    short: Container[str],
+    ends_list: Callable[[str, str], bool] = lambda *_: False,
+) -> list[Field]:
+    """Return the fields with all their blanks, after the text above the first label, which may be empty.
+
+    ``ends_list`` says of a bullet's role and value whether it is a field even in the list under another label.
+    """
     found: list[tuple[str, str, list[str], int]] = [("", "", [], 0)]
     fenced, in_list = fenced_lines(body), True
     for number, line in enumerate(body.split("\n")):
         match = None if number in fenced else _LABEL.match(line)
         label = (match["bold"] or match["plain"]).strip() if match else ""
         role = role_of(label) if label else ""
-        if match and _starts_field(match, role, in_list or found[-1][0] in short):
+        is_free = in_list or found[-1][0] in short
+        if match and _starts_field(match, role, is_free or ends_list(role, line[match.end() :])):
             found.append((role, label, [line[match.end() :]], number))
             in_list = bool(match["bullet"])
         elif found[-1][0] in short and line.strip() and any(found[-1][2]):
@@ -243,6 +254,49 @@ def by_label(found: Iterable[Field]) -> dict[str, str]:
         if field.text:
             texts.setdefault(field.label or "Text", []).append(field.text)
     return {label: "\n".join(each) for label, each in texts.items()}
+
+
+# Escaping that reads back exactly, unlike that of ``_failures/escape.py``, and leaves backslashes alone.
+
+_REFERENCE = re.compile(r"&(?:#(\d{1,7})|(lt|gt|amp));")
+_NAMED = {"lt": "<", "gt": ">", "amp": "&"}
+_NAMES = {char: name for name, char in _NAMED.items()}
+_MARKUP = re.compile(
+    r"&(?=(?:#\d+|lt|gt|amp);)|<(?=[!/?|A-Za-z])|(?<=--)>|\[(?=\s*(?:/\s*)?acc-guard)|\](?=[(:])|\A | \Z", re.IGNORECASE
+)
+# A list may start, since people write steps; a heading, quotation, fence, rule or table may not, even inside it.
+_BLOCK_START = re.compile(r"\A(?:(?=[-=_*|: ]+\Z)|(?:(?:[-+*]|\d{1,9}[.)]) +)*+(?=[#>]|```|~~~|[-=_*|: ]+\Z))")
+
+
+def escape(text: str) -> str:
+    """Return the text as one line that opens no tag, link or block, and cannot pass for the guard's own words."""
+    safe = _MARKUP.sub(lambda match: reference(match[0]), text)
+    if not safe.isprintable():
+        joiners = JOINERS if clean(safe) == safe else ""
+        safe = "".join(char if char.isprintable() or char in joiners else reference(char) for char in safe)
+    start = _BLOCK_START.match(safe)
+    return safe[: start.end()] + escape_first(safe[start.end() :]) if start else safe
+
+
+def escape_first(line: str) -> str:
+    """Write an escaped line's first character as a reference, so that the parser takes it for plain text."""
+    return line if not line or _REFERENCE.match(line) else reference(line[0]) + line[1:]
+
+
+def reference(char: str) -> str:
+    return f"&{_NAMES.get(char) or f'#{ord(char)}'};"
+
+
+def tidied(text: str) -> str:
+    """Remove what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
+    return clean(text).replace("\xa0", " ")
+
+
+def unescape(text: str) -> str:
+    def character(match: re.Match[str]) -> str:
+        return _NAMED.get(match[2]) or (chr(int(match[1])) if int(match[1]) <= sys.maxunicode else match[0])
+
+    return _REFERENCE.sub(character, text)
 
 
 # Our marked block in somebody else's file.

@@ -17,17 +17,13 @@ from acc_guard._records.codec import digest, dump, load, to_json
 from acc_guard._records.errors import RecordError
 from acc_guard._records.pattern import Problem, trimmed_whys
 from acc_guard._workspace import notebook_fields
-from acc_guard._workspace.markdown import Section, open_fence, sections
+from acc_guard._workspace.markdown import Section, escape, open_fence, reference, sections, tidied, unescape
 from acc_guard._workspace.notebook_fields import (
     SHORT,
-    escape,
     fields_in,
-    reference,
     render_field,
     render_note,
     sections_in,
-    tidied,
-    unescape,
 )
 
 FIELDS = ("title", "date", "severity", "symptoms", "whys", "fix", "prevention", "status", "notes")

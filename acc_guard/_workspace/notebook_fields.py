@@ -4,7 +4,6 @@ No text is lost: what belongs to no field is kept as a note.
 """
 
 import re
-import sys
 import textwrap
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from acc_guard import _dates
-from acc_guard._failures.untrusted import JOINERS, clean
 from acc_guard._records.pattern import Problem, Severity, padded_whys, trimmed_whys
-from acc_guard._workspace.markdown import fenced_lines, open_fence, whole_fields
+from acc_guard._workspace.markdown import (
+    escape,
+    escape_first,
+    fenced_lines,
+    open_fence,
+    reference,
+    tidied,
+    unescape,
+    whole_fields,
+)
 
 # What people call the fields, and how they spell the short ones.
 
@@ -97,49 +104,6 @@ def short_value(field: str, text: str) -> tuple[datetime | str | None, bool]:
     return None, not text
 
 
-# Escaping that reads back exactly, unlike that of ``_failures/escape.py``, and leaves backslashes alone.
-
-_REFERENCE = re.compile(r"&(?:#(\d{1,7})|(lt|gt|amp));")
-_NAMED = {"lt": "<", "gt": ">", "amp": "&"}
-_NAMES = {char: name for name, char in _NAMED.items()}
-_MARKUP = re.compile(
-    r"&(?=(?:#\d+|lt|gt|amp);)|<(?=[!/?|A-Za-z])|(?<=--)>|\[(?=\s*(?:/\s*)?acc-guard)|\](?=[(:])|\A | \Z", re.IGNORECASE
-)
-# A list may start, since people write steps; a heading, quotation, fence, rule or table may not, even inside it.
-_BLOCK_START = re.compile(r"\A(?:(?=[-=_*|: ]+\Z)|(?:(?:[-+*]|\d{1,9}[.)]) +)*+(?=[#>]|```|~~~|[-=_*|: ]+\Z))")
-
-
-def escape(text: str) -> str:
-    """Return the text as one line that opens no tag, link or block, and cannot pass for the guard's own words."""
-    safe = _MARKUP.sub(lambda match: reference(match[0]), text)
-    if not safe.isprintable():
-        joiners = JOINERS if clean(safe) == safe else ""
-        safe = "".join(char if char.isprintable() or char in joiners else reference(char) for char in safe)
-    start = _BLOCK_START.match(safe)
-    return safe[: start.end()] + escape_first(safe[start.end() :]) if start else safe
-
-
-def escape_first(line: str) -> str:
-    """Write an escaped line's first character as a reference, so that the parser takes it for plain text."""
-    return line if not line or _REFERENCE.match(line) else reference(line[0]) + line[1:]
-
-
-def reference(char: str) -> str:
-    return f"&{_NAMES.get(char) or f'#{ord(char)}'};"
-
-
-def tidied(text: str) -> str:
-    """Remove what pasting from a terminal or a web page leaves behind. Escaped text has none of it."""
-    return clean(text).replace("\xa0", " ")
-
-
-def unescape(text: str) -> str:
-    def character(match: re.Match[str]) -> str:
-        return _NAMED.get(match[2]) or (chr(int(match[1])) if int(match[1]) <= sys.maxunicode else match[0])
-
-    return _REFERENCE.sub(character, text)
-
-
 # A section's lines as its items: bullets with what hangs under them, paragraphs and code fences.
 
 _BULLET = re.compile(r"(?:[-+*•]|(?P<number>\d{1,3})[.)])(?:[ \t]+|\Z)|(?P<chinese>\d{1,3})、 ?")
@@ -215,6 +179,8 @@ def _dedented(lines: Sequence[Line]) -> Sequence[Line]:
 # From labels and items to fields.
 
 SHORT = ("date", "severity", "status")
+_REASONS = ("cause", "whys")
+_NUMBERED_LABEL = re.compile(r"\d\d?[.)] +(?=\W{0,4}([^:：*]{1,40})\**[:：])")
 _HEADING_OR_ROW = re.compile(
     r"#{1,6}[ \t]+(?:\d\d?[.)、] ?(?!why))?([^:：]+)[:：]?(.*)|\|([^|]{1,40})\|([^|]*)\|", re.IGNORECASE
 )
@@ -265,7 +231,14 @@ def sections_in(body: str) -> list[tuple[str, str]]:
 def _parts(body: str, short: Container[str]) -> Iterator[tuple[str, str, list[Line], int]]:
     """Yield each section's field, its label, its lines from after the label on, and where it starts."""
     lines = [line if line.is_code else Line(_with_bold_label(line.text)) for line in lines_of(body)]
-    for name, label, text, start in whole_fields("\n".join(line.text for line in lines), _role, short):
+    bold = {field_of(line.text.split("**")[1]) for line in lines if not line.is_code and line.text.startswith("**")}
+
+    def ends_list(name: str, value: str) -> bool:
+        """A bullet such as "Status: 500" under the symptoms is a symptom."""
+        is_due = name not in ("", "why", *_REASONS, *bold) or (name in _REASONS and bold.isdisjoint(_REASONS))
+        return is_due and (name not in SHORT or short_value(name, value)[0] is not None)
+
+    for name, label, text, start in whole_fields("\n".join(line.text for line in lines), _role, short, ends_list):
         own = [lines[index]._replace(text=line) for index, line in enumerate(text.split("\n"), start)]
         if name == "why":
             yield "whys", label, [Line(f"- {label}: {own[0].text}"), *own[1:]], start
@@ -274,7 +247,9 @@ def _parts(body: str, short: Container[str]) -> Iterator[tuple[str, str, list[Li
 
 
 def _with_bold_label(line: str) -> str:
-    """Return a subheading or a table's row of two cells as a labelled line, and any other line as it is."""
+    """Return a subheading, a numbered label or a table's row of two cells as a labelled line."""
+    if (match := _NUMBERED_LABEL.match(line)) and field_of(match[1]) and not _WHY.match(line[match.end() :]):
+        return f"- {line[match.end() :]}"
     if not (match := _HEADING_OR_ROW.fullmatch(line)):
         return line
     label, value = (part.strip() for part in match.groups() if part is not None)

@@ -43,6 +43,10 @@ def test_the_template():
         "**解决方案**：c\n**状态**：✅ 已修复",
         "## 7. Slow\n**Date**: January 12, 2026 | **Severity**: 🔴 | **Status**: fixed\n### 🔍 Symptoms\n* a\n"
         "### Root cause (5 whys)\n1. b\n2. TBD\n### Fix\nc",
+        "## Problem 7: Slow\n1. **Date**: 2026-01-12\n2. **Severity**: high\n3. **Symptoms**: a\n4. **Root cause**: b\n"
+        "5. **Fix**: c\n6. Status: fixed",
+        "## Problem 7: Slow\n- Date: 2026-01-12\n- Severity: high\n### Symptoms\n- a\n- **Root cause**: b\n"
+        "### Fix\n- c\n- **Status**: fixed",
         "#### **Problem 7: Slow**\n| Date | 2026-01-12 |\n| Severity | High |\n| Status | Done |\n\n"
         "📋 **Symptoms**\n\n\t- a\n\n__Why 1__: b\n\n**Fix**:\n\n+ c",
     ],
