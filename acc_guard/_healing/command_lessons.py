@@ -2,7 +2,7 @@
 
 Two commands have the same intent if they start the same program, or one that does the same job, on the same things.
 The change must also explain the success: either the error blamed a word that is now gone, or nothing else happened in
-between. A change that gets past a safeguard is never a lesson, since the next caller may need that safeguard.
+between.
 
 No list knows every program's dangerous options. So a command that may change things gains only words that its error
 has named, another spelling of a word that it had, or one option in place of one that the program does not know.
@@ -10,7 +10,7 @@ has named, another spelling of a word that it had, or one option in place of one
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
 
@@ -29,14 +29,17 @@ _MAX_CHANGED = 3
 _MAX_FORM = 120
 _PLAIN = r"(?!.*(?:://|\$output))[\w@%+=:,./~$^*-]+|&&"
 _BYPASSES = (
-    r"(?i:sudo|doas|--?D?(?:no-?(?:verify|check|gpg|sandbox|confirm|hooks?|strict)|force|insecure|allow|ignore|skip"
-    r"|disable|unsafe|break|dangerous|admin|hard|yes|auto-approve|trusted|privileged|deselect|exit-zero)\S*"
-    r"|--?(?:delete|destroy|purge|prune|mirror|overwrite|profile|context|kubeconfig)(?:=.*)?"
+    r"(?i:sudo|doas|--?D?(?:allow|ignore|skip|disable|break|admin|hard|yes|auto-approve|trusted|deselect|exit-zero)\S*"
+    r"|-[^=]*(?:force|insecure|unsafe|danger|bypass|sandbox|elevated|privileged|overwrite|override|discard|loss|confirm"
+    r"|verify|no-?(?:check|gpg|hook|strict|revoke|validat))\S*"
+    r"|--?(?:delete|destroy|drop|purge|prune|wipe|mirror|cascade|recursive|amend|sudo|prod|production|profile|context"
+    r"|kubeconfig)(?:=.*)?|--?(?:validate|check|strict|lock|safe|dry-?run)=false"
     r"|\w*(?:skip|husky|verify|insecure|unauthorized|unsafe|allow|force|token|key|secret|pass|pwd|auth|cred)\w*=.*)"
     r"|-[a-zA-Z]{0,2}[fkyD][a-zA-Z]{0,2}"
 )
 _SAFEGUARDS = (
-    r"(?i)-.*(?:dry|noop|preview|pretend|what-?if|simulat|no-clobber|interactive|with-lease).*|--?(?:check|n|i)\b.*"
+    r"(?i)-.*(?:dry|noop|preview|pretend|what-?if|simulat|no-clobber|interactive|with-lease|if-?match|idempoten).*"
+    r"|--?(?:check|n|i|safe|staging)\b.*"
 )
 _OF_THE_LAUNCH = r"(?:\w*PATH|\w+_HOME|LANG|LC_\w+|PYTHON\w+)=|[^=]+$"
 _SAME_JOB = (r"[efz]?grep|rg|ag|ack", r"find|fd|tree", r"curl|wget", r"cat|bat")
@@ -221,5 +224,11 @@ def _is_similar(one: str, other: str) -> bool:
 def _may_be_taught(before: Sequence[str], after: Sequence[str]) -> bool:
     if len(" ".join([*before, *after])) > 2 * _MAX_FORM or not all(re.fullmatch(_PLAIN, w) for w in (*before, *after)):
         return False
-    bypasses = any(re.fullmatch(_BYPASSES, word) for word in after if word not in before)
-    return not bypasses and not any(re.fullmatch(_SAFEGUARDS, word) for word in before if word not in after)
+    return not gets_past_a_safeguard({*after} - {*before}, {*before} - {*after})
+
+
+def gets_past_a_safeguard(gained: Iterable[str], lost: Iterable[str]) -> bool:
+    """Return whether a change of options does. It is no lesson, since the next caller may need the safeguard."""
+    return any(re.fullmatch(_BYPASSES, each) for each in gained) or any(
+        re.fullmatch(_SAFEGUARDS, each) for each in lost
+    )

@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 
 from acc_guard._failures.signature import mask_values
 from acc_guard._healing import command_lessons
-from acc_guard._healing.effects.names import SHELL_KEYS
+from acc_guard._healing.effects.names import SHELL_KEYS, words_of
 from acc_guard._healing.parameters import JSON_TYPES, Arguments, Parameters, apply, conversions, repair, same_value
 from acc_guard._records.effect import Effect
 from acc_guard._records.failure import ACCESS_CATEGORIES, Category, Failure
@@ -28,8 +28,6 @@ _MAX_CHANGES = 3
 _SIMILAR = 0.6
 _TURNED_AWAY = re.compile(r"(?i)validation ?error|unexpected keyword|required propert|field required")
 _MAX_VALUE = 200
-# What gets a call past a safeguard is never a lesson, since the next caller may need that safeguard.
-_BYPASSES = re.compile(r"(?i)force|danger|sandbox|elevated|insecure|unsafe|overwrite|bypass|confirm|verify|dry_?run")
 _ID_NAME = re.compile(r"(?:^|_)(?:id|number|index|page)$|Id$")
 
 
@@ -167,7 +165,8 @@ def _lesson(miss: FailedCall, arguments: Arguments, parameters: Parameters | Non
     lossless = tuple(change for change in changes if change.op in LOSSLESS)
     if lossless and _mends(lossless, miss, parameters, alone=len(lossless) == len(changes)):
         return lossless
-    if any(change.op != "drop" and _BYPASSES.search(change.name) for change in changes):
+    gained = [_as_option(each.name, each.value) for each in changes if each.op != "drop"]
+    if command_lessons.gets_past_a_safeguard(gained, [_as_option(each.name) for each in changes if each.op == "drop"]):
         return ()
     if inner := tuple(_fields_added(changes)):
         return inner[:_MAX_CHANGES] if _TURNED_AWAY.search(miss.failure.message) else ()
@@ -175,6 +174,10 @@ def _lesson(miss: FailedCall, arguments: Arguments, parameters: Parameters | Non
         return None
     # A rename between two real parameters changes what the call means, so it is a hint like any other change.
     return tuple(part for change in changes for part in _as_value_changes(change, miss.arguments, arguments))
+
+
+def _as_option(name: str, value: object = None) -> str:
+    return f"--{'-'.join(words_of(name[:_MAX_VALUE]))}{'=false' if value is False else ''}"
 
 
 def _prerequisite(miss: FailedCall) -> tuple[Change, ...]:
