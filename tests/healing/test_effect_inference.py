@@ -103,6 +103,8 @@ COMMANDS = {
         "wget https://example.com/a.zip",
         "gh api repos/a/b/issues -f title=x",
         "gh api -X GET x -X POST",
+        "gh api -iX POST x",
+        "curl --data-bin a=1 https://example.com",
         "kubectl apply -f app.yml",
         "aws sqs send-message --message-body 'delete-queue'",
         "docker run --rm alpine ls",

@@ -56,7 +56,7 @@ def request_of(program: str, arguments: list[str]) -> Request:
     given = dict(options)
     # Of several methods, any one that is no GET may be sent.
     method = max((value.lower() for name, value in options if name == "method"), key="get".__ne__, default="")
-    bodies = [value for name, value in options if name in ("data", "upload")]
+    bodies = [value for name, value in options if name.startswith(("data", "upload"))]
     if program in programs.HTTPIE and operands:
         method = operands.pop(0).lower() if operands[0].lower() in programs.METHODS else ""
         bodies += [item.replace(":=", "=") for item in operands[1:] if re.match(r"[\w.-]+:?=(?!=)", item)]

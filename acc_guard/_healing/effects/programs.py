@@ -100,11 +100,10 @@ METHODS = {
     "delete": Effect.DESTRUCTIVE,
 }
 _CURL = """
-    A=user-agent b=cookie C=continue-at c=saves cookie-jar=saves D=saves dump-header=saves d=data data-ascii=data
-    data-binary=data data-raw=data data-urlencode=data E=cert e=referer F=upload form=upload form-string=upload f=fail
-    G=get g=globoff H=header I=head i=include json=data K=config k=insecure L=location m=max-time O=remote-name o=saves
-    output=saves Q=config quote=config r=range request=method S=show-error s=silent T=upload upload-file=upload u=auth
-    user=auth w=write-out X=method x=proxy
+    A=user-agent b=cookie C=continue-at c=saves cookie-jar=saves D=saves dump-header=saves d=data E=cert e=referer
+    F=upload form=upload form-string=upload f=fail G=get g=globoff H=header I=head i=include json=data K=config
+    k=insecure L=location m=max-time O=remote-name o=saves output=saves Q=config quote=config r=range request=method
+    S=show-error s=silent T=upload upload-file=upload u=auth user=auth w=write-out X=method x=proxy
 """
 _WGET = """
     body-data=data body-file=data e=config execute=config O=saves o=output output-document=saves P=prefix post-data=data
@@ -255,11 +254,9 @@ SUITES = {
         valued="--endpoint-url --output --profile --query --region",
     ),
     "gh": Suite(
-        reads=rf"search|status|{_GROUP}(?:checks|diff|list|status|view)"
-        r"|api(?!.* (?:-[XfF]|--(?:method|field|raw|input)))"
-        rf"|api(?!.* (?:-X ?+|--method[ =])(?!GET)) {_ANY}(?:-X ?|--method[ =])GET",
-        writes=rf"api|{_GROUP}(?:checkout|clone|close|comment|create|edit|fork|merge|reopen|rerun|review|run|upload)",
-        destroys=rf"{_GROUP}delete|api {_ANY}(?:-X ?|--method[ =])DELETE",
+        reads=rf"search|status|{_GROUP}(?:checks|diff|list|status|view)",
+        writes=rf"{_GROUP}(?:checkout|clone|close|comment|create|edit|fork|merge|reopen|rerun|review|run|upload)",
+        destroys=rf"{_GROUP}delete",
         valued="-R --repo",
     ),
     "helm": Suite("get|history|list|ls|search|show|status|template", "install|rollback|upgrade", "delete|uninstall"),

@@ -116,6 +116,8 @@ def _by_arguments(program: str, arguments: list[str]) -> StepEffect:
     # HTTPie posts whatever is piped to it.
     if program in programs.HTTP_CLIENTS and program not in programs.HTTPIE:
         return _of_request(program, arguments)
+    if program == "gh" and arguments[:1] == ["api"]:
+        return programs.METHODS.get(request_of("gh api", arguments[1:]).method)
     if suite := programs.SUITES.get(program):
         return _of_suite(suite, arguments)
     if rows := programs.READS_UNLESS.get(program):
