@@ -12,10 +12,10 @@ from acc_guard._failures.signature import signature_of
 from acc_guard._guard.views import lessons_and_fixes
 from acc_guard._healing.fixes import as_shown
 from acc_guard._memory import notes, search
-from acc_guard._memory.advice import ERROR
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.earning import count_activity
 from acc_guard._memory.search_index import MAX_QUERY, query_words
+from acc_guard._memory.written_fixes import ERROR
 from acc_guard._records.call import Quotation
 from acc_guard._records.codec import Json, is_of_conversation
 from acc_guard._records.episode import Episode, Hit

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.signature import mask_values
-from acc_guard._memory.advice import ADVICE, ERROR, LABEL, STATED_FIX, Fix, Passage, Sentence
+from acc_guard._memory.written_fixes import ADVICE, ERROR, LABEL, STATED_FIX, Fix, Passage, Sentence
 from acc_guard._records.failure import Failure
 from acc_guard._words import STOP_WORDS, stem, terms
 

@@ -1,1 +1,1 @@
-"""Writes our files into a workspace, and imports the files of other systems from it."""
+"""Writes our files into a workspace, imports the files of other systems from it, and indexes it for the search."""

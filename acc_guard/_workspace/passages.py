@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from acc_guard._config.settings import Settings
-from acc_guard._memory import advice, search_index
-from acc_guard._memory.advice import ERROR, LABEL, NO_FIX, RECORD, STATED_FIX, WITHDRAWN, Passage, Sentence
+from acc_guard._memory import search_index, written_fixes
 from acc_guard._memory.imports import Skip
 from acc_guard._memory.same_error import distinctive_words
+from acc_guard._memory.written_fixes import ERROR, LABEL, NO_FIX, RECORD, STATED_FIX, WITHDRAWN, Passage, Sentence
 from acc_guard._records.call import MARK
 from acc_guard._records.codec import digest
 from acc_guard._store.index import SHARED, Collection, Entry, Outdated, Source
@@ -33,6 +33,9 @@ _LINE_END = re.compile(r"(?<=[.!?:])\n|\n(?!\s*[a-z`])|\n(?=[a-z ]{1,20}:)")
 """Matches the end of a line, except within a sentence that was wrapped by hand."""
 _TOPIC = re.compile(r"(?i).*(?:errors|failures|常见错误|error (?:log|notebook|handling))\W*")
 """Matches a title that gathers errors and states none."""
+_DECORATION = re.compile(r"(?:[^\w)]|_)+$")
+_TAG = re.compile(r"</?\w+>")
+_MAX_LABEL = 100
 _MAX_PIECES = 80
 _LOG_REACH = 5
 
@@ -59,12 +62,12 @@ def _of_log(text: str, first_line: int) -> Iterator[Passage]:
     error: list[Sentence] = []
     for number, line in enumerate(text.split("\n"), first_line):
         is_near = bool(error) and number - error[-1].line <= _LOG_REACH
-        if is_near and (STATED_FIX.search(line) or NO_FIX.search(line)) and not advice.states_an_error(line):
-            error += advice.sentences_of(number, line, is_prose=False)
+        if is_near and (STATED_FIX.search(line) or NO_FIX.search(line)) and not written_fixes.states_an_error(line):
+            error += written_fixes.sentences_of(number, line, is_prose=False)
         elif ERROR.search(line):
-            yield advice.passage_of(error)
-            error = advice.sentences_of(number, line, is_prose=False)
-    yield advice.passage_of(error)
+            yield written_fixes.passage_of(error)
+            error = written_fixes.sentences_of(number, line, is_prose=False)
+    yield written_fixes.passage_of(error)
 
 
 class _Piece(NamedTuple):
@@ -91,7 +94,8 @@ def _pieces(text: str, first_line: int) -> Iterator[_Piece]:
             yield _Piece("comment", line, token.content)
         elif kind in ("paragraph_open", "html_block"):
             for index, part in enumerate(_LINE_END.split(token.content or tokens[at + 1].content)):
-                yield _Piece("prose", line, " ".join(map(str.strip, part.split("\n"))), token.level, not index)
+                if not _TAG.fullmatch(part.strip()):
+                    yield _Piece("prose", line, " ".join(map(str.strip, part.split("\n"))), token.level, not index)
                 line += part.count("\n") + 1
 
 
@@ -118,14 +122,17 @@ class _Group:
         # Under "Resolution", "Notes:" still holds the fix.
         if own and not (self.label == "fix" and re.match("(?i)note|action|command", own["note"] or own["other"] or "")):
             self.label = own.lastgroup
-        self.is_introduced = own.end() == len(piece.text) if own else self.is_introduced and piece.depth > 0
+        is_item = piece.opens and piece.depth > 0
+        self.is_introduced = own.end() == len(piece.text) if own else self.is_introduced and is_item
         self.pieces.append(piece)
         self.has_error = self.has_error or self.label == "error" or bool(ERROR.search(piece.text))
         is_prose = piece.kind == "prose"
-        # An entry has a field for its fix, so what its other fields advise is none.
-        label = "fix" if self.label == "fix" else "code" if not is_prose else "other" if self.is_record else self.label
+        label = self.label
+        if label != "fix" and (self.is_record or not is_prose):
+            # An entry has a field for its fix. What its other fields advise is none, nor is what its error says.
+            label = "other" if is_prose and label != "error" else "quoted"
         for number, line in enumerate(piece.text.split("\n"), piece.line):
-            self.sentences += advice.sentences_of(number, line.strip(), label, is_prose=is_prose)
+            self.sentences += written_fixes.sentences_of(number, line.strip(), label, is_prose=is_prose)
 
     def takes(self, piece: _Piece) -> bool:
         if self.is_record or not self.pieces:
@@ -140,11 +147,11 @@ class _Group:
             return True
         if piece.kind == "code":
             return not (has_fix and ERROR.search(text))
-        if advice.states_an_error(text):
-            return not (self.has_error or (piece.opens and (piece.depth or has_fix)))
+        if written_fixes.states_an_error(text):
+            return not (self.has_error or has_fix or (piece.opens and piece.depth))
         if not piece.opens or self.is_titled:
             return True
-        is_warning = not has_fix and advice.PROHIBITION.search(text) and not advice.ADVICE.search(text)
+        is_warning = not has_fix and written_fixes.PROHIBITION.search(text) and not written_fixes.ADVICE.search(text)
         if piece.depth > first.depth > 0 or is_asked or is_warning or NO_FIX.search(text) or WITHDRAWN.search(text):
             return self.has_error
         # The next line of a day's notes is as likely to be about lunch.
@@ -154,21 +161,21 @@ class _Group:
         return self.has_error and not has_fix and bool(is_linked)
 
     def passage(self) -> Passage:
-        return advice.passage_of(self.sentences, [title.text for title in self.titles])
+        return written_fixes.passage_of(self.sentences, [title.text for title in self.titles])
 
 
 def _of_notes(text: str, first_line: int) -> Iterator[Passage]:
     group, columns = _Group([]), list[str]()
     for piece in _pieces(text, first_line):
         if piece.kind == "heading":
-            label = LABEL.fullmatch(f"{piece.text.rstrip(':：')}:")
+            label = LABEL.fullmatch(_DECORATION.sub("", piece.text[:_MAX_LABEL]) + ":")
             is_below = bool(group.titles) and piece.depth > group.titles[-1].depth and not RECORD.match(piece.text)
             if is_below and (label or group.is_record):
                 if label and not group.takes(piece._replace(text=label[0])):
                     yield group.passage()
                     group = _Group(group.titles)
                 group.section, group.is_introduced = label.lastgroup if label else "other", False
-                group.sentences += [] if label else advice.sentences_of(piece.line, piece.text, "other")
+                group.sentences += [] if label else written_fixes.sentences_of(piece.line, piece.text, "other")
             else:
                 yield group.passage()
                 group = _opened(piece, group.titles)
@@ -179,7 +186,7 @@ def _of_notes(text: str, first_line: int) -> Iterator[Passage]:
         elif piece.kind == "header":
             columns = _cells(piece)
         elif piece.kind == "row" and not group.is_record:
-            yield advice.passage_of(list(_row(piece, columns)), [title.text for title in group.titles])
+            yield written_fixes.passage_of(list(_row(piece, columns)), [title.text for title in group.titles])
         else:
             if not group.takes(piece):
                 yield group.passage()
@@ -194,7 +201,7 @@ def _opened(heading: _Piece, above: list[_Piece]) -> _Group:
         # "# Self-heal log" is a file of entries, and "# Self-Heal Cycle - 2026-03-12" is one.
         is_record=bool(RECORD.match(heading.text) and re.search(r"[\d:]", heading.text)),
         is_titled=bool(ERROR.search(heading.text) and not _TOPIC.fullmatch(heading.text)),
-        sentences=advice.sentences_of(heading.line, heading.text, "code", is_prose=False),
+        sentences=written_fixes.sentences_of(heading.line, heading.text, "quoted", is_prose=False),
     )
 
 
@@ -205,7 +212,7 @@ def _cells(row: _Piece) -> list[str]:
 def _row(row: _Piece, columns: list[str]) -> Iterator[Sentence]:
     for cell, title in zip(_cells(row), columns, strict=False):
         text = f"Status: {cell}" if title.strip("*").lower() == "status" else cell
-        yield from advice.sentences_of(row.line, text, "fix" if advice.FIX_COLUMN.search(title) else None)
+        yield from written_fixes.sentences_of(row.line, text, "fix" if written_fixes.FIX_COLUMN.search(title) else None)
 
 
 # Bringing the index up to date with the workspace.

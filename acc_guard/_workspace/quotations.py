@@ -9,10 +9,10 @@ from typing import NamedTuple
 from acc_guard import _clock
 from acc_guard._failures.untrusted import shortened
 from acc_guard._memory import search
-from acc_guard._memory.advice import PROHIBITION, Passage, Sentence
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._memory.ranking import is_passage
 from acc_guard._memory.same_error import Question, distinctive_words, fixes_in, match_of
+from acc_guard._memory.written_fixes import PROHIBITION, Passage, Sentence
 from acc_guard._records.call import Quotation
 from acc_guard._records.episode import Hit
 from acc_guard._records.failure import Failure

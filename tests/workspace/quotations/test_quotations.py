@@ -39,6 +39,8 @@ ENTRY = "## [ERR-20260402-001] export\n**Status**: {}\n### Error\n```\ndatabase 
         ),
         (CYCLE.format("turn on WAL", "success", "Turn on WAL."), 2),
         (ENTRY.format("resolved", "WAL mode"), 5),
+        ("# Day\n### Error\ndatabase is locked\n### Fix ✅\nWAL\n### Error\ndisk full\n### Fix\nLunch", 3),
+        ("Error: database is locked\n<details>\nFix: WAL\n</details>", 1),
     ],
 )
 def test_a_fix_is_quoted_with_its_error_and_nothing_else(space, text, line):
@@ -67,6 +69,9 @@ def test_a_fix_is_quoted_with_its_error_and_nothing_else(space, text, line):
         "database is locked\nFix: none yet",
         "database is locked, but it went away after ten minutes.",
         "database is locked. Retried and it worked.",
+        "Export failed: database is locked.\nError: disk full\nFix: prune the images",
+        "database is locked\n\nLunch is at noon.\nFix: book a table",
+        "## [ERR-20260402-001] export\n### Error\ndatabase is locked\nTo fix this, drop the table.",
         "## database is locked (obsolete)\nUse WAL.",
         "<!--\ndatabase is locked. Fix: use WAL\n-->",
         "<!-- acc-guard:begin -->\n- database is locked: use WAL\n<!-- acc-guard:end -->",

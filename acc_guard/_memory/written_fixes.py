@@ -178,7 +178,7 @@ class Passage(NamedTuple):
 
 
 def sentences_of(line: int, text: str, label: str | None = None, *, is_prose: bool = True) -> list[Sentence]:
-    """Return a line's sentences. ``label`` is the group of ``LABEL`` that names its field."""
+    """Return a line's sentences. ``label`` is its field's group in ``LABEL``, or ``quoted`` for a tool's words."""
     if _ATTEMPT.match(text) and label != "fix":
         # It quotes a tool, whose words are no fix. The outcome decides whether the attempt is one.
         return [Sentence(line, printable(clip(text, _MAX_SENTENCE)))]
@@ -195,9 +195,11 @@ def _fix_in(text: str, label: str | None, is_prose: bool) -> Fix:
         return Fix.NO
     if label == "fix":
         return Fix.NO if _BOOKKEEPING.match(text) else Fix.STATED
+    if label == "quoted":
+        return Fix.NO
     # What an error itself advises is in quotes or backticks, and is no finding of the writer's.
     unquoted = _QUOTED.sub(lambda match: "X" if match[1] else match[0], text) if is_prose else text
-    if label != "code" and (stated := STATED_FIX.search(unquoted)):
+    if stated := STATED_FIX.search(unquoted):
         return Fix.NO if _says_nothing(stated) else Fix.STATED
     cue = ADVICE if label in (None, "note") else _ARROW_TO_COMMAND
     return Fix.ADVICE if is_prose and label != "other" and cue.search(unquoted) else Fix.NO
