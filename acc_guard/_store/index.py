@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from acc_guard._processes import around_forks
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.errors import StoreError
 from acc_guard._store.database import make_folders
@@ -246,8 +247,7 @@ def _before_fork() -> None:
     _idle.wait_for(lambda: set(_users) <= {threading.get_ident()})
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_idle.release, after_in_child=_idle.release)
+around_forks(_before_fork, _idle.release)
 
 
 # Collections.

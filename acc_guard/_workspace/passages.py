@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from acc_guard import _dates
 from acc_guard._config.settings import Settings
 from acc_guard._memory import search_index, written_fixes
 from acc_guard._memory.imports import Skip
@@ -220,7 +221,6 @@ def _row(row: _Piece, columns: list[str]) -> Iterator[Sentence]:
 _READER_VERSION = 7
 """Raise it when a file would give other passages, or would be redacted otherwise."""
 _BATCH = 2000
-_DAY = re.compile(r"(?<!\d)(20\d\d)[-_/]?(0[1-9]|1[0-2])[-_/]?([0-3]\d)(?!\d)")
 _PROSE = re.compile(r"(?i)\.(?:md|mdx|markdown|txt|rst)$")
 _RECORDS = re.compile(r"(?i)(?:^|/)(?:logs?|tasks|\.learnings)/|\.log\b|self-heal[^/]*$|error-notebook[^/]*$")
 """The files that record what happened in earlier runs, with their errors and their users' words."""
@@ -285,20 +285,20 @@ def _refresh(workspace: Path, store: Path, settings: Settings, index: Collection
 
 def _is_record(file: File, passage: Passage) -> bool:
     """Return whether a passage is for the owner alone. Any other is a note, which an unscoped conversation may read."""
-    return passage.is_entry or bool(_RECORDS.search(file.name)) or not _PROSE.search(file.name)
+    return bool(passage.is_entry or passage.episode or _RECORDS.search(file.name)) or not _PROSE.search(file.name)
 
 
 def _entry(file: File, passage: Passage) -> Entry:
-    at, is_dated = datetime.fromtimestamp(file.status.st_mtime, UTC), False
-    for day in _DAY.findall(f"{file.name} {passage.context}"):
-        with suppress(ValueError):
-            at, is_dated = datetime.fromisoformat("".join(day)).astimezone(UTC), True
+    # The innermost date counts, unless it had to be guessed.
+    dates = map(_dates.in_name, [*reversed(passage.context.split(" / ")), file.path.stem, file.name])
+    stated = next((date.at for date in dates if date and not date.doubt), None)
+    at = (stated or datetime.fromtimestamp(file.status.st_mtime, UTC)).astimezone(UTC)
     marks = {
         search_index.FIX: passage.has_fix,
         search_index.AGAINST: passage.speaks_against,
         search_index.HIDDEN: passage.episode or (passage.is_entry and WITHDRAWN.search(passage.text)),
     }
-    plain = search_index.entry(passage.text, at, is_dated=is_dated, headings=passage.context)
+    plain = search_index.entry(passage.text, at, is_dated=bool(stated), headings=passage.context)
     data = {"file": file.name, "rank": file.rank, "at": at.isoformat(), "context": passage.context}
     # A log has too many lines to embed, and they are found by an error's own words.
     has_vector = bool(_PROSE.search(file.name)) and not marks[search_index.HIDDEN]

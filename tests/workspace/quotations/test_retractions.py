@@ -65,6 +65,8 @@ def test_the_fix_that_replaces_it_is_quoted(space):
     ("advice", "retraction", "stands"),
     [
         (("2026-03-09.md", 1), ("2026-03-02.md", 2), True),
+        (("9 March 2026.md", 1), ("02.03.2026.md", 2), True),
+        (("2 March 2026.md", 2), ("09.03.2026.md", 1), False),
         (("a.md", 2), ("b.md", 1), True),
         (("a.md", 1), ("b.md", 2), False),
         (("a.md", 1), ("b.md", 1), False),
