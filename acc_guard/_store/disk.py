@@ -10,7 +10,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from diskcache import Cache, Disk, Timeout
 from diskcache.core import MODE_RAW
@@ -30,23 +30,16 @@ class _StrictDisk(Disk):  # type: ignore[misc]  # diskcache has no types
     def put(self, key: str) -> tuple[str, bool]:
         return key, True
 
-    def get(self, key: Any, raw: bool) -> str:
-        return _text(key, raw)
-
     def store(self, value: str, read: bool, key: Any = None) -> tuple[int, int, None, str]:
         return 0, MODE_RAW, None, value
 
-    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> str:
-        return _text(value, mode == MODE_RAW)
+    def fetch(self, *_: object) -> NoReturn:
+        raise sqlite3.DataError("rows are read only by SQL")
+
+    get = fetch
 
     def remove(self, file_path: str) -> None:
         pass
-
-
-def _text(value: Any, raw: bool) -> str:
-    if not raw or not isinstance(value, str):
-        raise sqlite3.DataError("a row does not hold text")
-    return value
 
 
 class _RecordCache(Cache):  # type: ignore[misc]  # diskcache has no types
