@@ -152,7 +152,7 @@ class WriteRecord:
 
     def to_json(self) -> Json:
         fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS.get(name, ...)}
-        return {"record": "write", "format": FORMAT} | fields.pop("extra", {}) | fields
+        return {"record": "write", "format": FORMAT, **fields.pop("extra", {}), **fields}
 
     @classmethod
     def from_json(cls, data: Json) -> "WriteRecord":
@@ -160,8 +160,8 @@ class WriteRecord:
         try:
             if data["format"] != FORMAT or data["state"] not in STATES:
                 raise ValueError("it has a newer format; upgrade acc-guard")
-            extra = {name: data[name] for name in data.keys() - _DEFAULTS.keys() - {"record", "format"}}
-            record = cls(**{name: data[name] for name in data.keys() & _DEFAULTS.keys()} | {"extra": extra})
+            record = cls(**{name: value for name, value in data.items() if name in _DEFAULTS})
+            record.extra = {name: data[name] for name in data.keys() - _DEFAULTS.keys() - {"record", "format"}}
             if datetime.fromisoformat(record.at).tzinfo is None or not isinstance(record.until, int | float):
                 raise ValueError("its times are damaged")
             return record
