@@ -163,8 +163,6 @@ class Field(NamedTuple):
     label: str
     """The label as it is written, or "" for text that has none."""
     text: str
-    line: int = 0
-    """The line on which it starts, counted from 0."""
 
 
 class Vocabulary:
@@ -188,7 +186,7 @@ def plain(text: str) -> str:
 
 def fields(body: str, role_of: Callable[[str], str], *, one_line: Container[str] = ()) -> list[Field]:
     """Return the labelled values of a :func:`tidy` text. Each runs to the next label, unless it is ``one_line``."""
-    found = (field._replace(text=field.text.strip()) for field in whole_fields(body, role_of, one_line))
+    found = (field._replace(text=field.text.strip()) for _, field in whole_fields(body, role_of, one_line))
     return [field for field in found if field.label or field.text]
 
 
@@ -197,8 +195,8 @@ def whole_fields(
     role_of: Callable[[str], str],
     short: Container[str],
     ends_list: Callable[[str, str], bool] = lambda *_: False,
-) -> list[Field]:
-    """Return the fields with all their blanks, after the text above the first label, which may be empty.
+) -> list[tuple[int, Field]]:
+    """Return each field with its first line's index and all its blanks. The first is the text above any label.
 
     ``ends_list`` says of a bullet's role and value whether it is a field even in the list under another label.
     """
@@ -216,7 +214,7 @@ def whole_fields(
             found.append(("", "", [line], number))
         else:
             found[-1][2].append(line)
-    return [Field(role, label, "\n".join(lines), number) for role, label, lines, number in found]
+    return [(number, Field(role, label, "\n".join(lines))) for role, label, lines, number in found]
 
 
 def _starts_field(match: re.Match[str], role: str, in_list: bool) -> bool:

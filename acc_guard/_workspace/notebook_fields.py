@@ -238,7 +238,7 @@ def _parts(body: str, short: Container[str]) -> Iterator[tuple[str, str, list[Li
         is_due = name not in ("", "why", *_REASONS, *bold) or (name in _REASONS and bold.isdisjoint(_REASONS))
         return is_due and (name not in SHORT or short_value(name, value)[0] is not None)
 
-    for name, label, text, start in whole_fields("\n".join(line.text for line in lines), _role, short, ends_list):
+    for start, (name, label, text) in whole_fields("\n".join(line.text for line in lines), _role, short, ends_list):
         own = [lines[index]._replace(text=line) for index, line in enumerate(text.split("\n"), start)]
         if name == "why":
             yield "whys", label, [Line(f"- {label}: {own[0].text}"), *own[1:]], start

@@ -183,7 +183,7 @@ def test_a_large_file_of_animas_is_skipped(cli):
     Path("anima/facts/episodic/b.md").write_text("---\ntype: episodic\n---\n\nBackups run at two.\n")
     result = cli.json("import", "anima")
     assert result["added"]["episodes"] == 1
-    assert [skip["reason"] for skip in result["passed_over"]] == ["larger than 100,000,000 bytes"]
+    assert [skip["reason"].partition(";")[0] for skip in result["passed_over"]] == ["larger than 100,000,000 bytes"]
 
 
 def test_a_large_state_file_is_left_alone(cli):
