@@ -276,6 +276,17 @@ def test_a_streamed_reply_is_repaired_in_pydantic_ai(host):
     assert host.ran == ["news"]
 
 
+@pytest.mark.parametrize("host", ["pydantic-ai"], indirect=True)
+def test_a_structured_answer_is_left_to_pydantic_ai_and_is_not_counted(host, capsys):
+    from pydantic_ai import Agent
+
+    from acc_guard.integrations.pydantic_ai import GuardCapability
+
+    model = drivers.pydantic_model([call("functions.final_result", response=1), call("final_result", response=2)])
+    assert asyncio.run(Agent(model, output_type=int, capabilities=[GuardCapability(host.guard)]).run("Go.")).output == 2
+    assert json.loads(printed(host, capsys, "status", "--json"))["repairs"]["total"] == 0
+
+
 def test_a_learned_rename_does_not_pass_an_envelope_as_a_value(box):
     @self_heal(guard=box.guard)
     def search_notes(query: str):

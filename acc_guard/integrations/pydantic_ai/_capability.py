@@ -35,6 +35,7 @@ from pydantic_ai.result import StreamedRunResult
 from pydantic_graph import End
 
 from acc_guard._guard.run import Adapter, Run
+from acc_guard._healing.spelling import tool_meant
 from acc_guard._healing.target import HostSignal
 from acc_guard._healing.task import new_id
 from acc_guard._records.call import MARK
@@ -179,9 +180,11 @@ class GuardCapability(Adapter, AbstractCapability[Any]):
         """Repair the reply's calls, before pydantic-ai looks up their tools and approvals."""
         run, tools = self._run, tools_of(ctx)
         for call in response.tool_calls:
-            name, arguments = run.repaired(call.tool_name, call.args, tools, lambda n: as_offered(tools[n]).parameters)
-            if name in tools and tools[name].tool_def.kind != "output":
-                call.tool_name, call.args = name, arguments
+            meant = tools.get(tool_meant(call.tool_name, tools))
+            if meant and meant.tool_def.kind != "output":
+                call.tool_name, call.args = run.repaired(
+                    call.tool_name, call.args, tools, lambda name: as_offered(tools[name]).parameters
+                )
         return response
 
     async def wrap_tool_validate(
