@@ -80,6 +80,7 @@ def test_a_file_is_claimed_in_any_wording(answer, check, workspace):
         "I'm running out of ideas.",
         "I'm open to other ideas.",
         "I'll update you.",
+        "I sent the email, did I?",
         "Let me book-end this with a summary.",
         "The tests pass data through a fixture.",
         "I am updating my answer: it is 4.",
@@ -103,6 +104,8 @@ def test_a_mention_is_no_claim(answer, check):
         (REFUND, "I refunded order A-17. Same for the other one.", None),
         (REFUND, "I refunded Bob 40.", None),
         (REFUND, "I refunded order A-17 and wired the rest to Bob.", None),
+        (REFUND, "I refunded order A-17. The money is on its way.", None),
+        (REFUND, "I refunded 40.00 for order A-17.", "verified"),
         (REFUND, "Done.", None),
         (MAIL, "I emailed mia@example.org.", "verified"),
         (MAIL, "I emailed bob@example.org.", "unverified"),
@@ -235,6 +238,7 @@ def test_the_rules_stand_whatever_the_model_does(reply, check, box, workspace):
         ({"status": "partially_refunded"}, False),
         ("The order is outside the return window", False),
         ("It will be refunded on Friday", False),
+        ({"message": "It could not be refunded"}, False),
         ({"amount": 25}, False),
         ({"currency": "EUR"}, False),
     ],
@@ -261,6 +265,10 @@ def test_each_amount_and_id_needs_its_own_call(answer, outcome, check):
 
 def test_one_success_does_not_prove_a_claim_that_may_mean_a_failed_call(check):
     assert check("Sent.", ("send_email", ValueError("bad"), {"to": "bob@example.org"}), MAIL).outcome is None
+
+
+def test_an_unknown_tool_does_not_stand_in_for_one_that_failed(check):
+    assert not check("I uploaded it.", ("upload_report", ValueError("bad"), {}), ("bash", "ok", {"command": "./go"})).ok
 
 
 def test_passing_tests_do_not_prove_another_check(check):

@@ -178,6 +178,7 @@ def test_a_count_is_contradicted_only_if_no_run_could_give_it(outcome, answer, c
         ([shell("npx vitest run | tail", "Tests  9 passed (9)\nErrors  1 error")], CONTRADICTED),
         ([shell("pytest > /dev/null; echo 9 passed", "9 passed")], UNPROVEN),
         ([shell("pytest -s", "FAIL: no connection, retrying\n9 passed in 0.1s")], PROVEN),
+        ([shell("python -m unittest 2>&1 | grep Ran", "Ran 3 tests in 0.002s")], UNPROVEN),
         ([shell("make check", "9 passed in 0.1s")], PROVEN),
         ([("run_tests", {}, {"passed": 9, "failed": 0})], PROVEN),
         ([("run_tests", {}, {"passed": 8, "failed": 1})], CONTRADICTED),
