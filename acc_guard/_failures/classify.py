@@ -61,7 +61,7 @@ def classify_failure(
         retry_after=wait,
         cause=rule.cause,
         next_action=rule.next_action(shown),
-        reach=reach_of(evidence, words=words, own_status=status),
+        reach=reach_of(evidence, words=words, own_status=status, arguments=arguments),
         method=evidence.method or ("POST" if mail else _method_in(stated, arguments)),
         tool=tool,
     )

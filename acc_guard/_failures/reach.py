@@ -12,7 +12,7 @@ from acc_guard._failures.evidence import READING, Evidence, gather
 from acc_guard._failures.phrases import prose, search, statuses_in, without, without_echoes
 from acc_guard._failures.rules import ABOUT_THE_CALL, NETWORK_TOPIC, rule_for
 from acc_guard._failures.signature import unwrapped
-from acc_guard._failures.untrusted import clean, clip, read_or_default
+from acc_guard._failures.untrusted import clean, clip, leaves, read_or_default
 from acc_guard._records.failure import Reach
 
 _UNSENT = "unsent"
@@ -104,7 +104,7 @@ _KILLED = frozenset({124, 129, 130, 137, 143})
 _KILLED_IN_WORDS = rf"(?i)\bexit(?:ed with)? (?:code|status):? (?:{'|'.join(map(str, sorted(_KILLED)))})\b"
 
 
-def reach_of(evidence: Evidence, *, words: str, own_status: int | None) -> Reach:
+def reach_of(evidence: Evidence, *, words: str, own_status: int | None, arguments: object) -> Reach:
     """Return how far the request got. ``words`` is the prose of the stated failure, and ``own_status`` its status."""
     others = [
         text for text in (*evidence.stated, *evidence.context) if text.removeprefix("Caused by ") not in evidence.chain
@@ -133,7 +133,7 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None) -> Reach
         if 503 in grpc and search(_NO_CHANNEL, all_words):
             statuses = [status for status in statuses if status != 503]
             all_words = without(loose_rules.UNAVAILABLE.phrases, all_words, _UNSENT)
-        reach = _last_request(evidence, words, all_words, own_status or next(iter(grpc), None), statuses)
+        reach = _last_request(evidence, words, all_words, own_status or next(iter(grpc), None), statuses, arguments)
     if reach is not Reach.REJECTED:
         return reach
     if search(_RETRIED, all_words) and Reach.REJECTED not in evidence.earlier:
@@ -144,7 +144,9 @@ def reach_of(evidence: Evidence, *, words: str, own_status: int | None) -> Reach
     return Reach.OTHER if doubt or search(_GOT_THROUGH, all_words) or _broke_by_accident(evidence) else Reach.REJECTED
 
 
-def _last_request(evidence: Evidence, words: str, all_words: str, own_status: int | None, statuses: list[int]) -> Reach:
+def _last_request(
+    evidence: Evidence, words: str, all_words: str, own_status: int | None, statuses: list[int], arguments: object
+) -> Reach:
     all_words = _without_early_timeouts(without(_LOCK_TIMEOUT, all_words, "lock"))
     if any(status >= 500 or status in (207, 408, 499) for status in statuses):
         return Reach.UNKNOWN
@@ -165,6 +167,8 @@ def _last_request(evidence: Evidence, words: str, all_words: str, own_status: in
     if vague and not statuses and not not_connected:
         return Reach.UNKNOWN
     if any(status < 400 or status in _INCONCLUSIVE_STATUSES for status in statuses):
+        return Reach.OTHER
+    if (evidence.exit_code is not None or not invalid) and _runs_several_commands(arguments):
         return Reach.OTHER
     # Proof counts only in what the failure states: an exception that was being handled may be an earlier step's.
     stated = without(_BEFORE_SENDING, words, _UNSENT)
@@ -187,6 +191,13 @@ def _without_early_timeouts(words: str) -> str:
                 continue
         kept.append(line)
     return "\n".join(kept)
+
+
+def _runs_several_commands(arguments: object) -> bool:
+    commands = (
+        value for names, value in leaves(arguments) if names and names[-1] in ("command", "commands", "cmd", "script")
+    )
+    return any(type(command) is str and re.search(r"&&|[;|\n]", command[:10_000].strip()) for command in commands)
 
 
 # A tool that broke by accident, or whose cause is hidden, may have sent its request. One that refused has not.

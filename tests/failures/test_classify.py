@@ -195,6 +195,7 @@ def test_one_rejection_does_not_speak_for_a_group():
 def test_a_command_that_did_other_work_was_not_rejected():
     refused = {"exit_code": 7, "stderr": "curl: (7) Connection refused"}
     assert classify_failure(refused, arguments={"command": "curl x"}).reach is Reach.REJECTED
+    assert classify_failure(refused, arguments={"command": "./pay && curl x"}).reach is Reach.OTHER
     assert classify_failure({**refused, "stdout": "paid"}).reach is Reach.OTHER
 
 
