@@ -23,7 +23,7 @@ _SOURCES = {
     "Error that is an object": "_failures.untrusted:_MAX_NODES,_MAX_ITEMS,_MAX_DEPTH",
     "Returned JSON text": "_failures.returned:_MAX_JSON",
     "Returned HTML": "_failures.error_texts:_MAX_PAGE",
-    "Arguments, for inferring an effect": "_healing.effects:_MAX_VALUES,_MAX_CHARACTERS",
+    "Arguments, for inferring an effect": "_healing.effects.command_lines:MAX_VALUES _healing.effects:_MAX_CHARACTERS",
     "Tool's name, for the same": "_healing.effects.names:_MAX_NAME",
     "Shell command": "_shell.parser:_MAX_NESTING _healing.effects.shell:_MAX_DEPTH,_MAX_OPTIONS",
     "Shell command's output, for its mistake": "_failures.commands:_MAX_OUTPUT,_MAX_LINE,_MAX_STEPS",
