@@ -33,7 +33,7 @@ CODE = "\ufffc"
 HEAD = 4096
 """A format is told by this many bytes."""
 MEDIA_SUFFIXES = (".mp3", ".mp4", ".m4a", ".mov", ".wav", ".ogg", ".webm")
-CODE_STYLE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono(?![a-z])")
+CODE_STYLE = re.compile(r"(?i)code|verbatim|preformatted|macro|courier|consolas|menlo|mono(?:space|(?![a-z]))")
 """A font or a style with such a name marks its text as code."""
 
 _MAX_HEADING = 80

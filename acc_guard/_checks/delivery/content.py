@@ -34,8 +34,9 @@ _PLACEHOLDER = re.compile(
             r"\{%-? ?(?:if|for|end\w+|block|include)\b[^{}\n]{0,100}%\}|<%=[^<>\n]{1,100}%>",
             # In capitals it is an environment variable, unless it names a part of a letter.
             rf"\$\{{(?:(?=\w*(?-i:[a-z]))[a-z_][\w.]{{1,60}}|{_SLOT}(?:_{_SLOT})?)\}}(?![/$^_])",
-            # str.format; not a route's /{id} or TeX's x_{max}.
-            r"(?<![a-z/\\_^{}$=\]])\{(?:[a-z][a-z\d_.]{2,40}|[\u4e00-\u9fff][\w\u4e00-\u9fff]{1,20})(?::[\w.,%-]{1,12})?\}(?![/{}])",
+            # str.format; not a route's /{id} or TeX's x_{max}. One word in capitals may be a code, such as {EUR}.
+            rf"(?<![a-z/\\_^{{}}$=\]])(?=\{{(?:[\w.]{{0,40}}(?-i:[a-z_\u4e00-\u9fff])|(?:{_SLOT}|{_BLANK}|total|url)\b))"
+            r"\{(?:[a-z][a-z\d_.]{2,40}|[\u4e00-\u9fff][\w\u4e00-\u9fff]{1,20})(?::[\w.,%-]{1,12})?\}(?![/{}])",
             r"%\([a-z_]{2,40}\)[sd]",
             # Not a link, an index or a citation.
             rf"(?<![a-z\]])\[(?:{_INSTRUCTION}|tbd|x{{2,5}}|{_BLANK}|yyyy-mm-dd|object Object)\](?![(\[])",

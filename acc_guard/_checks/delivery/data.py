@@ -5,6 +5,8 @@ import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 from acc_guard._checks.delivery.artifact import ASIDE, BOLD, CODE, Block, Document, Unfit
@@ -98,16 +100,22 @@ _FOOTER = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum)\b|[合总]计|# |[a-z 
 _END = "\uffff"
 
 
+@cache
+def _csv_reader() -> Any:
+    """Return ``csv.reader`` with no limit on a cell. The limit belongs to the module, so the user's is left alone."""
+    spec: Any = find_spec("_csv")
+    spec.loader.exec_module(own := module_from_spec(spec))
+    own.field_size_limit(2**31 - 1)
+    return own.reader
+
+
 def read_csv(text: str) -> Document:
     # Excel takes a first line such as "sep=;" for an instruction.
     text = re.sub(r"\Asep=.\n", "\n", text)
     delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in text[:20_000].split("\n")))
     # Programs that separate by tabs seldom quote, so a quotation mark there is only a character.
     quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
-    try:
-        *rows, last = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, quoting=quoting)
-    except csv.Error:
-        raise Unfit("too_large", f"a cell in it has more than {csv.field_size_limit():,} characters") from None
+    *rows, last = _csv_reader()(io.StringIO(f"{text}\n{_END}", newline=None), delimiter=delimiter, quoting=quoting)
     # A quoted cell that is never closed swallows the line that was added.
     if last != [_END]:
         raise Unfit("cut_short", f"the CSV breaks off inside a quoted cell, in row {len(rows) + 1:,}")

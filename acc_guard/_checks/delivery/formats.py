@@ -11,7 +11,7 @@ from acc_guard._checks.delivery import archives
 from acc_guard._checks.delivery.artifact import HEAD, MEDIA_SUFFIXES, Artifact, Document, Unfit
 from acc_guard._checks.delivery.data import read_csv, read_json, read_json_lines
 from acc_guard._checks.delivery.images import WIDTH_READERS
-from acc_guard._checks.delivery.markup import read_html, read_markdown
+from acc_guard._checks.delivery.markup import read_html, read_markdown, read_svg
 from acc_guard._checks.delivery.office import read_office
 from acc_guard._checks.delivery.pdf import read_pdf
 
@@ -111,8 +111,8 @@ def _read(artifact: Artifact, kind: str) -> Document:
     if kind not in (*_TEXT_READERS, "SVG", "data", "text"):
         return Document(kind)
     text = artifact.decode(artifact.whole(MAX_TEXT))
-    if kind == "SVG" and "</svg" not in text and not re.search(r"<svg\b[^<>]*/>", text):
-        raise Unfit("cut_short", "the SVG breaks off before its end")
+    if kind == "SVG":
+        return read_svg(text)
     if kind == "Markdown" and artifact.suffix in (".txt", ".text"):
         return read_markdown(text, indents_code=False)
     try:

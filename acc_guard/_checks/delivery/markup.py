@@ -1,4 +1,4 @@
-"""Reads HTML as a Document, and Markdown by way of HTML. It also finds the headings of text that has no markup."""
+"""Reads HTML as a Document, and Markdown and SVG by way of HTML. It also finds the headings of unmarked text."""
 
 import re
 import textwrap
@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from acc_guard._checks.delivery.artifact import BOLD, CODE, Block, Document, Unfit
+from acc_guard._checks.delivery.artifact import BOLD, CODE, CODE_STYLE, Block, Document, Unfit
 
 # Parsing costs by the piece of markup, not by the byte.
 _MAX_MARKDOWN = 2_000_000
@@ -42,6 +42,9 @@ _MEDIA = frozenset({"img", "canvas", "video", "audio", "iframe", "object", "embe
 _NEED_END_TAGS = ("body", "head", "title", "style", "script", "table", "ul", "ol", "div", "section", *_HEADINGS)
 _UNFINISHED_TAG = re.compile(r"</?(?:[a-zA-Z!][^<>]*)?")
 _NOT_TAGS = re.compile(r"insert|your|placeholder|todo|tbd|fill|(?=\w+_\w)\w+")
+_SVG_TEXT = re.compile(r"(?s)<!--.*?(?:-->|$)|<(text|foreignObject)\b(?:(?!</?\1\b).)*+(?:</\1>)?")
+_CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
+_WITHIN_A_LINE = ("tspan", "a", "span", "b", "i")
 
 
 def read_html(text: str) -> Document:
@@ -52,6 +55,14 @@ def read_html(text: str) -> Document:
     if reader.breaks_off(text):
         raise Unfit("cut_short", "the HTML breaks off before its end")
     return document
+
+
+def read_svg(text: str) -> Document:
+    if "</svg" not in text and not re.search(r"<svg\b[^<>]*/>", text):
+        raise Unfit("cut_short", "the SVG breaks off before its end")
+    # A plot may have more shapes than a page may have tags, so only its texts are parsed.
+    texts = "".join(dict.fromkeys(found[0] for found in _SVG_TEXT.finditer(text) if found[1]))
+    return Document("SVG", source=text, fields=read_html(f"<svg>{_CDATA.sub('', texts)}</svg></html>").fields)
 
 
 def read_markdown(text: str, *, indents_code: bool = True) -> Document:
@@ -126,7 +137,8 @@ class _HtmlReader(HTMLParser):
         self._mark: Literal["", "header", "number"] = ""
         self._open = Counter[str]()
         self._within = Counter[str]()
-        self._has_ended = False
+        self._has_ended = self._draws_prose = False
+        self._drawn: list[str] = []
 
     def breaks_off(self, html: str) -> bool:
         """Return whether the page that was read stops inside a tag, or inside an element that writers always close."""
@@ -141,6 +153,8 @@ class _HtmlReader(HTMLParser):
         # The parser asserts on an unknown "<![", and its close() is quadratic on unfinished tags.
         self.feed(html.replace("<![", "<!-[") + "\n<p>")
         self._end_line()
+        # The labels of a drawing neither date the document nor head a section.
+        self._document.fields += (("aside", line) for line in "".join(self._drawn).split("\n") if line.strip())
         return self._document
 
     def parse_starttag(self, i: int) -> int:
@@ -151,6 +165,8 @@ class _HtmlReader(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
+        if tag in ("text", "foreignobject"):
+            self._draws_prose = not CODE_STYLE.search(" ".join(given.values()))
         if _KINDS.get(tag) == "code" or tag in _MEDIA:
             self.handle_data(CODE)
         if tag == "img" and given.get("src") and not (self._within["code"] or self._within["unseen"]):
@@ -170,6 +186,8 @@ class _HtmlReader(HTMLParser):
         self._track_tag(tag, -1)
 
     def handle_data(self, data: str) -> None:
+        if self._draws_prose and self._within["code"] == self._open["svg"] > 0 and not self._within["unseen"]:
+            self._drawn.append(re.sub(r"\s+", " ", data))
         if self._within["unseen"] or (self._within["code"] and not self._level):
             return
         self._text.append(data.replace("{", "(") if self._within["code"] else data)
@@ -181,6 +199,9 @@ class _HtmlReader(HTMLParser):
 
     def _track_tag(self, tag: str, step: int) -> None:
         self._open[tag] += step
+        if self._draws_prose and tag not in _WITHIN_A_LINE:
+            self._drawn.append("\n")
+            self._draws_prose = step > 0 or tag not in ("text", "foreignobject")
         self._has_ended = self._has_ended or (step < 0 and tag in ("body", "html"))
         if tag in ("ol", "ul") and not self._within["list"]:
             self._is_numbered = tag == "ol"

@@ -1,6 +1,7 @@
 """The same faults must be found in each format, and a sound file of each must pass."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -295,6 +296,16 @@ def test_a_page_that_is_cut_anywhere_fails(desk):
         ("a.csv", "<!DOCTYPE html><html><body>Please sign in.</body></html>", ["malformed"]),
         ("a.mp4", "<html><body>502 Bad Gateway</body></html>", ["malformed"]),
         ("a.svg", "<svg><rect/><text>Sal", ["cut_short"]),
+        ("a.svg", "<svg><text>Up {{ <tspan>total</tspan> }}</text></svg>", ["placeholder"]),
+        ("a.svg", "<svg><text/><text><![CDATA[{total}]]></text></svg>", ["placeholder"]),
+        ("a.svg", "<svg><foreignObject><div><p>[Your name]</p></div></foreignObject></svg>", ["placeholder"]),
+        ("a.svg", "<svg><style>a{fill:red}</style><!--<text>{old}</text>--><text>2020-01-05</text></svg>", []),
+        ("a.svg", '<svg><text font-family="monospace">{{ total }}</text></svg>', []),
+        ("a.html", "<p>Sales</p><svg><text>{{ total }}</text></svg>", ["placeholder"]),
+        ("a.html", "<svg><text>2020-01-05</text></svg><script>`<svg><text>${label}</text></svg>`</script>", []),
+        ("a.md", "Prices are in {EUR} or {USD}, under {GDPR}.", []),
+        ("a.md", "Dear {NAME},", ["placeholder"]),
+        ("a.md", "It ships on {SHIP_DAY}.", ["placeholder"]),
         ("a.wav", b"RIFF\0\0\0\0WAVE" + b"\x80" * 5000, []),
         ("a.xlsx", saved(word()), ["malformed"]),
         ("a.xz", lzma.compress(b"Fine.")[:20] + bytes(40), ["cut_short"]),
@@ -335,6 +346,33 @@ UNREADABLE = {
     "a.rtf": (lambda: rb"{\rtf1 Fine.}", "RTF"),
     "a.7z": (lambda: b"7z\xbc\xaf\x27\x1c" + bytes(40), "another kind"),
 }
+
+
+def test_a_long_cell_is_read_to_its_end(desk):
+    cell, limit = "All is well. " * 20_000, csv.field_size_limit()
+    assert desk.of(f'a,b\n1,"{cell}"\n', "a.csv") == []
+    assert desk.of(f'a,b\n1,"{cell}{TOKEN}"\n', "a.csv") == ["secret"]
+    assert csv.field_size_limit() == limit < len(cell)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("a.docx", "word"), ("a.pptx", "ppt"), ("a.xlsx", "xl")])
+def test_the_ordinary_binary_parts_of_an_office_file_pass(desk, name, folder):
+    data, noise = WRITERS[name](), bytes(range(256)) * 20
+    for part, content in {
+        f"{folder}/embeddings/Microsoft_Excel_Sheet1.xlsx": saved(workbook(title="Sales 2020-01-05")),
+        f"{folder}/embeddings/Microsoft_Excel_Sheet2.xlsx": saved(openpyxl.Workbook()),
+        f"{folder}/printerSettings/printerSettings9.bin": "Printer".encode("utf-16-le") + noise,
+        f"{folder}/fonts/font1.odttf": b"<" + noise,
+        f"{folder}/fonts/font2.fntdata": noise,
+        f"{folder}/media/image9.emf": b"\1" + bytes(39) + b" EMF" + noise,
+        "docProps/thumbnail.wmf": b"\xd7\xcd\xc6\x9a" + noise,
+    }.items():
+        data = with_part(data, part, content)
+    assert desk.of(data, name) == []
+
+
+def test_a_chart_with_its_workbook_passes(desk):
+    assert desk.of(edited(slides(), lambda deck: add_chart(deck, "North")), "a.pptx") == []
 
 
 @pytest.mark.parametrize("name", UNREADABLE)
