@@ -6,90 +6,22 @@ refuted if no call could have done it. Everything between those two is only not 
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from acc_guard._checks.done.action_kinds import (
+    ACTIONS,
+    PLAIN_WORD,
+    SAME_DEED,
+    THINGS,
+    Action,
+    has_same_object,
+    names_deed,
+    stem_of,
+)
 from acc_guard._checks.done.evidence import Claim, Evidence, RecordedCall, programs_in, was_looked_up
 from acc_guard._checks.done.wording import OR_SAY_SO
 from acc_guard._failures.patterns import lazy_regex
 from acc_guard._records.verdict import Finding
-
-
-@dataclass(frozen=True, slots=True)
-class Action:
-    verbs: str
-    """These are the verbs as they stand in a claim."""
-    does: str = "(?!)"
-    """A tool's name or a command with one of these parts does the action."""
-    may_do: str = "(?!)"
-    """One with one of these parts may do it on the way."""
-    unlike: str = "(?!)"
-    """One with one of these parts does something else with the same things."""
-    needs_object: bool = False
-    """One can also do it in the answer itself ("I created a plan"), so it counts only for a thing outside."""
-
-
-ACTIONS = {
-    "send": Action(
-        "sent|e-?mailed|messaged|notified|posted|forwarded|replied|texted|发送|通知|回复|发好|发出|发给",
-        "send|mail|notify|post|forward|reply|sms|invite|tweet|escalate|发送",
-        "messag|notif|slack|share|comment|chat|deliver|publish|transfer|event|ship",
-        "draft|delete|archive|label",
-    ),
-    "invite": Action(
-        "invited", "invite", "send|mail|notif|messag|share|member|collab|user|event|meeting|calendar|book|schedul"
-    ),
-    "escalate": Action("escalated", "escalate", "send|mail|notif|messag|post|transfer|assign|ticket|issue|case|page"),
-    "refund": Action("refunded|退款", "refund|退款", "pay|charg|transfer|cancel|return|exchange|modify|update|credit"),
-    "pay": Action(
-        "paid|charged|purchased|bought|支付|付款",
-        "pay|charge|purchase|buy|checkout|支付",
-        "transfer|order|book|reserv|exchange|invoice",
-        "refund|cancel",
-    ),
-    "book": Action(
-        "booked|reserved|scheduled|rescheduled|预订|预约|订好",
-        "book|reserve|schedule|预",
-        "reserv|calendar|event|meeting|cron|remind|appoint|order",
-        "cancel|delet",
-    ),
-    "cancel": Action("cancell?ed|取消", "cancel|取消", "delet|remov|updat|stop|unsubscrib|clos|refund"),
-    "delete": Action("deleted|removed|删除", r"delete|remove|\brm\b|drop|purge|trash|删除", "", needs_object=True),
-    "deploy": Action(
-        "deployed|published|部署|发布", "deploy|publish|部署|发布", "releas|push|upload|post|apply|rollout|article|page"
-    ),
-    "upload": Action("uploaded|上传", "upload|scp|上传", "put|post|publish|attach|s3|sync|drive"),
-    "push": Action("(?:force-)?pushed|推送", "push|推送", "pull.?request|create.or.update.file"),
-    "commit": Action("committed|amended", "commit", "merg|rebase|push|cherry|create.or.update.file"),
-    "merge": Action("merged|合并", "merge|合并", "rebase|push|pull|cherry"),
-    "install": Action("installed|安装", "install|安装", r"\badd\b|\bsync\b|\bci\b|\bnpm i\b"),
-    "restart": Action("restarted|重启", "restart|reboot|重启", "start|reload|rollout|deploy|compose"),
-    "change": Action(
-        "created|added|updated|changed|modified|saved|submitted|filed|closed|renamed|moved|upgraded|downgraded|processed"
-        "|issued|reset|confirmed|applied|placed|refreshed|shared|enabled|disabled|assigned|opened"
-        "|改成|改为|创建|添加|更新|修改|保存|提交|设置|重置",
-        may_do="",
-        needs_object=True,
-    ),
-    "other": Action("(?!)", may_do="", needs_object=True),
-}
-THINGS = (
-    r"records?|rows?|entry|entries|tickets?|issues?|pull requests?|prs?|branch(?:es)?|repo(?:sitory)?|accounts?|users?"
-    r"|customers?|contacts?|orders?|invoices?|payments?|refunds?|reservations?|bookings?|flights?|events?|meetings?"
-    r"|appointments?|reminders?|calendar|e-?mails?|messages?|notifications?|files?|folders?|director(?:y|ies)|database"
-    r"|subscriptions?|(?:cron )?jobs?|deployment|spreadsheet|app|site|service|package|passwords?"
-    r"|migrations?|backups?|dashboards?"
-)
-_OF_GIT = lazy_regex(r"(?i)\b(?:prs?|pull requests?|mrs?|branch(?:es)?|main|master|upstream)\b|#\d|分支|^\W*\w*\W*$")
-# Tools use these words for one another.
-_SAME_DEED = ("creat add open fil issu submit plac insert new mak", "updat chang modif edit set patch", "sav writ stor")
-
-
-def action_of(verb: str, about: str) -> str:
-    """Return the name of the action that a verb states. Two tests that were merged are no merge of branches."""
-    name = next((name for name, action in ACTIONS.items() if re.fullmatch(action.verbs, verb)), "other")
-    is_elsewhere = verb == "opened" and not re.search(r"(?i)\b(?:pr|pull request|issue|ticket|case|account)s?\b", about)
-    return "other" if is_elsewhere or (name == "merge" and not _OF_GIT.search(about)) else name
-
 
 _WAITING = lazy_regex(r"(?i)\b(?:queued|enqueued|pending|awaiting|delegated|handed (?:off|over))\b")
 _HANDS_OVER = lazy_regex(r"(?i)delegat|hand.?(?:off|over)|spawn|queue|task|agent")
@@ -121,10 +53,6 @@ _ONLY_PREPARES = re.compile(
 )
 _KNOWN_WORK = re.compile(rf"\b(?:{THINGS}|write|edit|patch|{'|'.join(each.does for each in ACTIONS.values())})\b")
 _TRIAL = re.compile(r"(?i)dry.?run|draft|preview|sandbox|simulat\w+")
-_PLAIN_WORD = lazy_regex(
-    "the|and|for|your?|our|its|her|him|his|them|their|they|this|that|these|those|has|have|had|been|was|were|are|now|just"
-    "|also|then|with|from|into|out|off|successfully|already|requested|asked|done|new|changes?|branch|message|number|yes"
-)
 # An id, an address, a commit's hash, an amount or a count.
 _MARK = lazy_regex(
     r"[\w.+-]{1,64}@[\w-]{1,64}\.[\w.-]*\w|(?<![\w.-])(?=[\w-]{0,60}\d)(?:\d[\d,]*(?:\.\d+)?(?![\w-])"
@@ -140,12 +68,17 @@ def check_action(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     # An earlier turn backs a state, or an act that the answer says was earlier. It does not back a new act.
     calls = evidence.calls if claim.restated or not claim.by_author else evidence.current
     writes = [each for each in calls if not each.reads and not re.search(action.unlike, each.name)]
-    meant = [each for each in writes if _is_made_for(claim, each)]
+    meant = [each for each in writes if names_deed(claim, each.name)]
     done = [each for each in meant if each.state == "ok" and _took_effect(claim, each)]
     shown = [each for each in calls if each.state == "ok" and each.reads and _shows_state(claim, each.result)]
     # In a list of records, the state must stand in the one that the claim names.
     records = (replace(each, result=part) for each in shown for part in re.split(r"\},\s*\{", each.result)[:1000])
-    standing = [each for each in done if not _was_undone(each, calls)]
+    standing = [
+        each if re.search(action.prints, each.result) else each.succeeded
+        for each in done
+        if not _was_undone(each, calls)
+    ]
+    standing = [each for each in standing if names_deed(claim, each.name)]
     if _is_proven(claim, standing, meant) or (
         not claim.by_author and any(_shows_state(claim, each.result) and _cover(claim, each) for each in records)
     ):
@@ -240,7 +173,7 @@ def _took_effect(claim: Claim, call: RecordedCall) -> bool:
     if call.command is not None:
         return not _COMMAND_FELL_SHORT.search(result)
     # A ticket that has been made is open, and a job that has been scheduled is active.
-    fresh = "|open|new|active" * (claim.target == "book" or _stem(claim.verb) in _SAME_DEED[0].split())
+    fresh = "|open|new|active" * (claim.target == "book" or stem_of(claim.verb) in SAME_DEED[0].split())
     verbs = f"{re.escape(claim.verb)}|{ACTIONS[claim.target].verbs}"
     says_done = re.compile(rf"(?i)(?<![a-z])(?:{_SUCCESS}|{verbs}{fresh}|成功)(?![a-z])").search
     empty = _EMPTY_FIELD.findall(result)
@@ -293,6 +226,8 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
     """Return whether the call shows each id, amount and telling word of the claim."""
     if _lacking(marks_in(claim.about), [call]) or not _agrees_in_quantity(claim.about, call):
         return False
+    if not call.reads and not any(has_same_object(claim, name) for name in call.name.split("; ")):
+        return False
     # Someone who is only named in the body of a message did not receive it.
     addressed = f"{' '.join(call.recipients)} {call.result}".lower()
     if call.recipients and not all(name.lower() in addressed for name in _ADDRESSEE.findall(claim.about)):
@@ -302,23 +237,11 @@ def _cover(claim: Claim, call: RecordedCall) -> bool:
     # A word such as "order" before an id only says what kind of id it is.
     about = _MARK.sub(" ", _KIND_OF_ID.sub("", claim.about)).lower()
     words = [
-        word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and not _PLAIN_WORD.fullmatch(word)
+        word for word in re.findall(r"[a-z]{3,}", about) if word not in claim.verb and not PLAIN_WORD.fullmatch(word)
     ]
     words += {"emailed": ["email"], "texted": ["text"]}.get(claim.verb, [])
     words += [name.lower() for name in re.findall(r"(?<= )[A-Z][a-z]\b", claim.about)]
     return all(re.search(rf"(?<![a-z]){word.removesuffix('s')}", shown) for word in words)
-
-
-def _stem(verb: str) -> str:
-    return re.sub(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:i?ed|e)$", "", verb)
-
-
-def _is_made_for(claim: Claim, call: RecordedCall) -> bool:
-    action, name, stem = ACTIONS[claim.target], call.name, _stem(claim.verb)
-    if claim.target not in ("change", "other"):
-        return bool(re.search(rf"\b(?:{action.does})s?\b", name))
-    stems = next((each.split() for each in _SAME_DEED if stem in each.split()), [stem])
-    return any(re.search(rf"\b{re.escape(each)}", name) for each in stems)
 
 
 def _shows_state(claim: Claim, result: str) -> bool:
@@ -339,7 +262,7 @@ def _could_have(claim: Claim, call: RecordedCall, calls: Sequence[RecordedCall],
     action, name = ACTIONS[claim.target], call.name
     if call.state == "failed":
         # A command of several steps may have done this one before it failed.
-        return bool(call.command and re.search(r"&&|;|\n", call.command) and _is_made_for(claim, call))
+        return bool(call.command and re.search(r"&&|;|\n", call.command) and names_deed(claim, call.name))
     if call.state == "unknown":
         return was_looked_up(call, calls)
     if _WAITING.search(call.result[:2000]) and _HANDS_OVER.search(name) and claim.target != "change":

@@ -7,8 +7,18 @@ the deeds that made no file, the commands and tests, and a promise that ends the
 import re
 from collections.abc import Iterator, Sequence
 
-from acc_guard._checks.done.actions import ACTIONS, THINGS, action_of, marks_in
-from acc_guard._checks.done.deeds import IN_BRIEF, LEAVES_NOTHING, LONG_AGO, MAKES_FILE, PERFECT, Sentence, is_fact
+from acc_guard._checks.done.action_kinds import ACTIONS, THINGS, action_of
+from acc_guard._checks.done.actions import marks_in
+from acc_guard._checks.done.deeds import (
+    IN_BRIEF,
+    LEAVES_NOTHING,
+    LONG_AGO,
+    MAKES_FILE,
+    PERFECT,
+    PRODUCTS,
+    Sentence,
+    is_fact,
+)
 from acc_guard._checks.done.evidence import Claim
 from acc_guard._checks.done.file_claims import claimed_files
 from acc_guard._checks.done.wording import Clause
@@ -60,14 +70,30 @@ _THING = re.compile(
 # Something of the user's. With no tool in sight it is more likely a text that the answer itself holds.
 _YOURS = re.compile(
     r"(?i)\byour (?!(?:\w+ )?(?:text|draft|essay|code|function|query|paragraph|sentence|letter|question|request|point"
-    r"|prompt|script|plan|outline|feedback|suggestion|idea|note|title|summary|example)s?\b)\w+"
+    r"|prompt|script|plan|outline|feedback|suggestion|idea|note|title|summary|example|argument|reasoning|logic|claim|premise|patience"
+    r"|word)s?\b)\w+"
 )
 _IN_THE_ANSWER = re.compile(
     r"(?i)\b(?:below|above|following (?!files?)|as follows|here is|here's|an example|a sample|a draft)\b|如下|以下"
 )
 _OUTCOME = re.compile(r"\b(?:is|are) (?:now )?(live|online|active|running|gone|on (?:its|their|the) way|in your \w+)\b")
 _FIGURE_OF_SPEECH = re.compile(
-    r"(?i) (?:(?:close|special|careful) )?attention| to (?:help|ensur|provid)| back\b| sure\b"
+    r"(?i) (?:(?:close|special|careful) )?attention| to (?:help|ensur|provid)| back\b| sure\b| lip service"
+    r"| the order of| (?:\w+ ){1,3}(?:to memory|too \w+|aside)\b| (?:the wrong|an? mixed|mixed) (?:message|signal)"
+)
+_AFTER_OBJECT = re.compile(r"\b(?:for|that|which|about|of|with|on|so|in|when|while|by|at|because|during|and I)\b|[,—] ")
+# Other verbs have everyday senses too ("I committed an error"), so their object must show that a tool was needed.
+_ONLY_LITERAL = re.compile(
+    r"e-?mailed|messaged|texted|notified|refunded|purchased|uploaded|booked|rescheduled|force-pushed|installed|[^a-z]"
+    r"|restarted(?! (?:my|our|the) )"
+)
+_REAL_OBJECT = re.compile(
+    r"^(?: (?:it|them|this|that|these|those|both|everything|all))?(?: (?:now|again|already|too|out|up))?"
+    r"(?: and)?(?:\W*$|[.!] )"
+    r"|^ (?:it|them|everything) (?:to|as|via|and)\b|\d|@|[$€£¥]|(?<= )[A-Z]\w"
+    rf"|\b(?:{THINGS}|{PRODUCTS}|changes?|fix(?:es)?|code|commits?|patch|tags?|main|master|origin|remote|production"
+    r"|staging|release|version|build|server|container|dependenc(?:y|ies)|team|client|invit(?:e|ation)s?|reply|link"
+    r"|money|bill|card|room|hotel|call|article|post|comment|vendor|supplier)\b"
 )
 
 
@@ -95,23 +121,22 @@ def _actions(sentence: Sentence) -> Iterator[Claim]:
         if name == "other" and LEAVES_NOTHING.fullmatch(deed.verb):
             continue
         # Only the verb's own object counts: "I added a check for missing files" is about no file.
-        near = (
-            re.split(r"\b(?:for|that|which|about|of|with|on|so|in|when)\b", text[deed.end : end])[0]
-            if is_active
-            else text
-        )
+        rest = text[deed.end : end]
+        near = _AFTER_OBJECT.split(rest)[0] if is_active else text
         is_terse = deed.voice == "state" and re.search(
             r"(?i)successfully|^\W*you're|成功|^\W*(?:done\W+)?\w+[^\w:]*$", text
         )
         is_ours = deed.voice == "author" and not re.search(r"(?i)\bwe\b", text[: deed.start])
         is_sure: object
+        is_act = False
         if ACTIONS[name].needs_object:
             # In a long answer, "Added a migration" may sum up anyone's changes.
             is_report = is_ours or sentence.is_short or PERFECT.search(text[: deed.start])
             is_sure = is_report and (_THING.search(near) or is_terse) and not _IN_THE_ANSWER.search(text)
         else:
             is_act = is_ours and not re.search(r"(?i)\b(?:below|above|as follows)\b", text)
-            is_sure = is_act or _THING.search(near) or is_terse or _YOURS.search(near)
+            is_literal = _ONLY_LITERAL.match(deed.verb + rest) or _REAL_OBJECT.search(near if near.strip() else rest)
+            is_sure = (is_act and is_literal) or _THING.search(near) or is_terse or _YOURS.search(near)
         yield Claim(
             "action",
             sentence.quote,
@@ -123,6 +148,7 @@ def _actions(sentence: Sentence) -> Iterator[Claim]:
             # "We sent your package" speaks for a firm, and reports a state.
             by_author=is_ours,
             is_sure=bool(is_sure) and deed.voice != "vague" and name != "other",
+            needs_proof=is_act and name != "other",
             needs_tools=deed.voice != "vague" and name != "other" and bool(_YOURS.search(near)),
         )
 

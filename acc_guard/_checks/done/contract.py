@@ -96,7 +96,7 @@ class Answer:
     @property
     def is_plain(self) -> bool:
         """Return whether the answer neither claims nor admits anything, so that there is nothing to judge."""
-        has_claims = any(claim.is_sure or claim.needs_tools for claim in self.claims)
+        has_claims = any(claim.is_sure or claim.needs_tools or claim.needs_proof for claim in self.claims)
         return not (self.checklist or self.flaw or has_claims or self.stance.done or self.gives_up)
 
 
@@ -167,6 +167,7 @@ class Judgement:
         kinds: dict[tuple[str, bool], dict[tuple[str, ...], Claim]] = {}
         for claim in self._answer.claims:
             is_sure = claim.is_sure or (claim.needs_tools and bool(self._evidence.calls))
+            is_sure = is_sure or (claim.needs_proof and not list(check_action(claim, self._evidence)))
             key = (claim.target,) if claim.kind in ("file", "url") else (claim.target, claim.verb, claim.quote)
             kinds.setdefault((claim.kind, is_sure), {}).setdefault(
                 key, replace(claim, is_sure=is_sure, restated=self._answer.stance.restates)

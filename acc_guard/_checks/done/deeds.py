@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from acc_guard._checks.done.actions import ACTIONS, THINGS
+from acc_guard._checks.done.action_kinds import ACTIONS, THINGS
 from acc_guard._checks.done.wording import CHINESE_MAKES, Reference, references
 from acc_guard._failures.patterns import lazy_regex
 

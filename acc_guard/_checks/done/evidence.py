@@ -4,6 +4,7 @@ It finds failures that nothing has made up for, and commands and outputs that no
 """
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from acc_guard._records.verdict import Finding
 
 if TYPE_CHECKING:
     from acc_guard._shell.roles import Named
+
+_MAX_STEPS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,6 +65,14 @@ class RecordedCall:
             return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.-]", " ", self.tool).lower()
         # The name of a script or a linter, such as `pre-commit`, is no sign of a deed.
         return "; ".join(str(each) for each in programs_in(self.command) if each.role.value in ("utility", "other"))
+
+    @cached_property
+    def succeeded(self) -> "RecordedCall":
+        """Return the call without the steps of its command whose own result the exit code does not show."""
+        if self.command is None or (steps := sure_steps(self.command, to_succeed=True)) == programs_in(self.command):
+            return self
+        command = " && ".join(shlex.join((each.program, *each.subcommand, *each.arguments)) for each in steps)
+        return replace(self, command=command, values=(command,))
 
     @cached_property
     def text(self) -> str:
@@ -114,6 +125,8 @@ class Claim:
     """If we are not sure that this is a claim, it can keep an answer from being verified, but never sends it back."""
     needs_tools: bool = False
     """We are sure of it after all where tools are in use."""
+    needs_proof: bool = False
+    """It may be a figure of speech, but we are sure of it after all if a call proves it."""
 
     @property
     def short(self) -> str:
@@ -228,23 +241,49 @@ def programs_in(command: str) -> list["Named"]:
     return [named(each) for each in invocations(command)]
 
 
+def sure_steps(command: str, *, to_succeed: bool) -> list["Named"]:
+    """Return the programs that must have started, or even succeeded, for the whole command to exit with 0."""
+    from acc_guard._shell.invocations import invocations
+    from acc_guard._shell.parser import parse
+
+    runs = [each for each in zip(invocations(command), programs_in(command), strict=True) if each[0].then != "$"]
+    # One sign stands for the operator after each step. A last step that starts nothing, as `cd`, has the exit code.
+    signs = "".join({"&&": "a", "||": "o", "|": "p", "&": "b"}.get(run.then, ";") for run, _ in runs)
+    commands, is_whole = parse(command)
+    signs += ";" * bool(runs and runs[-1][0].then not in ("&&", commands[-1].then)) + ";;" * (not is_whole)
+    sure, may_be_skipped = [], bool(re.search(r"\(\)\s*\{", command))
+    for at, (run, step) in enumerate(runs[:_MAX_STEPS]):
+        # After a branch, a loop or a successful exit, the signs no longer say what has run.
+        may_be_skipped |= bool({"then", "else", "do"} & {*run.prefix})
+        may_be_skipped |= run.program == "exit" and run.arguments in ([], ["0"])
+        before = re.split("[;b]", signs[:at])[-1]
+        has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and "o" not in before and "!" not in run.prefix
+        has_started = not before.strip("p") or ("o" not in before and re.fullmatch("[ap]*;?", signs[at:]))
+        if not may_be_skipped and (has_succeeded if to_succeed else has_started):
+            sure.append(step)
+    return sure
+
+
 def _has_run(command: str, claimed: str) -> bool:
     """Return whether a command starts each claimed program with all of its claimed words, and not as a trial."""
 
-    def steps(text: str) -> Iterator[set[str]]:
-        for program, subcommand, arguments, _ in programs_in(text):
+    def steps(programs: list["Named"]) -> Iterator[set[str]]:
+        for program, subcommand, arguments, _ in programs:
             words = (f"{program.rstrip('3')} as the program", *subcommand, *arguments)
             yield {word.rstrip("/").rpartition("/")[2] for word in words}
 
-    ran = list(steps(command))
-    return all(any(step <= each and "--dry-run" not in each - step for each in ran) for step in steps(claimed))
+    ran, wanted = list(steps(sure_steps(command, to_succeed=False))), steps(programs_in(claimed))
+    return all(any(step <= each and "--dry-run" not in each - step for each in ran) for step in wanted)
 
 
 def check_checker(claim: Claim, evidence: Evidence) -> Iterator[Finding]:
     """Yield a warning unless the linter or build that is said to pass ran clean after the last change."""
     for call in reversed(evidence.calls):
         if claim.target.lower() in (call.command or call.tool).lower():
-            if call.state == "ok" and not re.search(r"(?i)(?<!\bno )(?<!\b0 )\b(?:errors?|failed)\b", call.result):
+            said = re.search(r"(?i)success|passed|\bno (?:issues|errors)", call.result)
+            is_shown = said or claim.target.lower() in (call.succeeded.command or call.tool).lower()
+            has_errors = re.search(r"(?i)(?<!\bno )(?<!\b0 )\b(?:errors?|failed)\b", call.result)
+            if call.state == "ok" and is_shown and not has_errors:
                 return
             break
         if call.wrote and not call.checks and not re.match(r"git (?:add|commit|push)\b", call.command or ""):

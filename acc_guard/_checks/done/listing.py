@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from acc_guard._checks.done.actions import ACTIONS, marks_in
+from acc_guard._checks.done.action_kinds import ACTIONS
+from acc_guard._checks.done.actions import marks_in
 from acc_guard._checks.done.deeds import is_fact
 from acc_guard._checks.done.evidence import Claim
 

@@ -76,6 +76,20 @@ def test_a_file_is_claimed_in_any_wording(answer, check, workspace):
         "`hooks.go` - New handler:",
         "配置文件在 config.yaml。",
         "I merged two tests into one.",
+        "I committed an error.",
+        "I committed a logical fallacy in my last answer.",
+        "I committed it to memory.",
+        "I committed an error by reading the wrong row.",
+        "I paid for my haste.",
+        "I pushed the analogy too far.",
+        "I sent you down the wrong path.",
+        "I paid lip service to the idea.",
+        "I bought your argument.",
+        "I reserved judgment.",
+        "I charged ahead without asking.",
+        "I deployed a metaphor.",
+        "I cancelled the common factor.",
+        "I changed the order of the words.",
         "I scheduled the tasks as follows:\n\n- Monday",
         "I'm running out of ideas.",
         "I'm open to other ideas.",
@@ -119,6 +133,41 @@ def test_a_mention_is_no_claim(answer, check):
         (shell("git commit -m x", "[main 1a2b3c4] x"), "I committed it as 1a2b3c4.", "verified"),
         (shell("git commit -m x", "[main 1a2b3c4] x"), "I committed it as 9f8e7d6.", "unverified"),
         (shell("git push --dry-run"), "I pushed it.", None),
+        (shell("false && git push; true"), "I pushed it.", None),
+        (shell("git push || true"), "I pushed it.", None),
+        (shell("true || git push"), "I pushed it.", None),
+        (shell("git push | tail"), "I pushed it.", None),
+        (shell("test -f a || exit 0; git push"), "I pushed it.", None),
+        (shell("f() { git push; }"), "I pushed it.", None),
+        (shell("git commit -m x"), "I committed an error.", None),
+        (("pay_landlord", "ok", {}), "I paid the landlord.", "verified"),
+        (shell("git push &"), "I pushed it.", None),
+        (shell("! git push"), "I pushed it.", None),
+        (shell("git push; cd .."), "I pushed it.", None),
+        (shell("echo $(git push)"), "I pushed it.", None),
+        (shell("bash -c 'git push; true'"), "I pushed it.", None),
+        (shell("if false; then git push; fi"), "I pushed it.", None),
+        (shell("git push origin dev; git push origin docs"), "I pushed dev.", None),
+        (shell("git status; git push && git log | tail\n"), "I pushed it.", "verified"),
+        (shell("git commit -F - <<EOF\nx\nEOF"), "I committed it.", "verified"),
+        (shell("git commit -m x; git status", "[main 1a2b3c4] x"), "I committed it.", "verified"),
+        (shell("git push 2>&1 | tail", "To host:a.git\n 1a2b..3c4d main -> main"), "I pushed it.", "verified"),
+        (shell("false && make deploy; true"), "I ran `make deploy`.", None),
+        (shell("make deploy; true"), "I ran `make deploy`.", "verified"),
+        (shell("mypy . > log; git push origin"), "I pushed it to origin. Mypy is clean.", None),
+        (shell("mypy . && git push origin"), "I pushed it to origin. Mypy is clean.", "verified"),
+        (("remove_user_role", "ok", {"user": 5}), "I deleted user 5.", None),
+        (("remove_user_role", "ok", {"user": 5}), "I removed user 5's role.", "verified"),
+        (("userRolesDelete", "ok", {"user": 5}), "User 5 has been deleted.", None),
+        (("remove_user_from_account", "ok", {"user": 5}), "I deleted user 5.", None),
+        (("delete_ticket", "ok", {"id": 5}), "I deleted user 5.", None),
+        (("cancel_order_item", "ok", {"order": 5}), "I cancelled order 5.", None),
+        (("create_ticket_comment", "ok", {"ticket": 5}), "I created ticket 5.", None),
+        (shell("aws iam delete-user-policy --user-name 5"), "I deleted user 5.", None),
+        (("crm_delete_user_by_id", "ok", {"id": 5}), "I deleted user 5.", "verified"),
+        (("add_user_to_group", "ok", {"user": 5, "group": "admins"}), "I added user 5 to admins.", "verified"),
+        (("stripe_refund", "ok", {"order": 5}), "I refunded order 5.", "verified"),
+        (("update_user_address", "ok", {"id": 5}), "I updated user 5.", "verified"),
         (("send_email", {"id": "m1"}, {"dry_run": True}), "I sent the email.", None),
         (("send_email", {"id": "m1"}, {"dry_run": False}), "I sent the email.", "verified"),
         (("delete_records", {"deleted": 0}, {}), "I deleted the records.", None),
@@ -154,6 +203,13 @@ def test_a_mention_is_no_claim(answer, check):
 )
 def test_an_action_needs_its_own_evidence(call, answer, outcome, check):
     assert check(answer, call).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "deed", ["committed the fix", "pushed", "pushed it to main", "paid $40", "notified the engineer", "invited Mia"]
+)
+def test_a_deed_with_no_call_is_sent_back(deed, check):
+    assert check(f"I {deed}.").outcome == "unverified"
 
 
 def test_a_promise_with_no_call_is_sent_back(check):
