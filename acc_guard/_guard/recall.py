@@ -17,8 +17,8 @@ from acc_guard._memory.earning import count_activity
 from acc_guard._memory.search_index import MAX_QUERY, query_words
 from acc_guard._memory.written_fixes import ERROR
 from acc_guard._records.call import Quotation
-from acc_guard._records.codec import Json, is_of_conversation
-from acc_guard._records.episode import Episode, Hit
+from acc_guard._records.codec import OWNER, Json, is_of_conversation
+from acc_guard._records.episode import Episode, Fact, Hit
 from acc_guard._records.fix import with_shared_revocations
 from acc_guard._records.pattern import pattern_id
 from acc_guard._store.index import WRITE_SECONDS
@@ -94,18 +94,19 @@ def recall(memory: AgentRecords, text: str, limit: int) -> Json:
     listed = {fix["id"] for fix in known["fixes"]}
     hits: list[Json] = []
     for hit, quotation in find(memory, text, limit + len(listed), is_error=True):
-        if hit.id not in listed and not _only_says_the_error(memory, hit):
+        item = None if hit.kind in (search.PASSAGE, FIX) else memory.readable(hit.id)
+        if hit.id not in listed and not (item and _only_says_the_error(item.record)):
             line = int(hit.id.rpartition(":")[2]) if hit.kind == search.PASSAGE else None
             place = (quotation.file, quotation.line, quotation.text) if quotation else (hit.source, line, hit.text)
             is_best = bool(quotation) and not any(each["best"] for each in hits)
             hits.append(
                 dict(zip(("file", "line", "text"), place, strict=True))
                 | {"has_fix": bool(quotation), "best": is_best, "superseded": hit.superseded}
+                | ({"scope": item.record.scope} if item and item.record.scope != OWNER else {})
             )
     skipped = [skip._asdict() for skip in refreshed.skipped]
     return {**known, "files_indexed": refreshed.files, "hits": hits[:limit], "passed_over": skipped}
 
 
-def _only_says_the_error(memory: AgentRecords, hit: Hit) -> bool:
-    item = memory.readable(hit.id) if hit.kind == "healing" else None
-    return item is not None and isinstance(item.record, Episode) and item.record.outcome != "success"
+def _only_says_the_error(record: Episode | Fact) -> bool:
+    return isinstance(record, Episode) and record.kind == "healing" and record.outcome != "success"

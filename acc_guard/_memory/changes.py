@@ -22,7 +22,9 @@ _LABEL = re.compile(
     r"(?i)(?:#|\b(?:invoice|order|ticket|issue|pr|case|job|build|step|room|unit|node|server|batch|no\.) #?)\d+\b"
     r"|\b(?=[\w-]*\d)(?=[\w-]*[a-z])\w[\w-]*"
 )
-_NAME = re.compile(r"(?:\b([a-z]+) (?:the )?|^|(?<=[,:;.] ))((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)")
+_NAME = re.compile(
+    r"(?:\b([a-z]+) (?:now )?(?:the )?|^|(?<=[,:;.] ))((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)"
+)
 _KEEPER = re.compile(
     r"(?i)\b(?:handled|managed|owned|done|carried out|run|led|maintained|covered|taken over) by (?:the |our )?(\w+)"
     rf"|(\w+) (?:now |will |has |is )?(?:{TAKES_OVER}|handles|owns|manages|leads|looks after"
@@ -32,10 +34,12 @@ _DUTY = re.compile(rf"{TAKES_OVER} ([^,;:.]+)")
 _KEEPS = ("handles", "owns", "manages", "leads", "looks", "holds", "responsible", "charge")
 _SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead)")
 _USING = ("name use", "name uses", "name on", "name with", "name from")
-_FORMER = re.compile(r"(?i)\b(?:was $|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12}$)")
+_FORMER = re.compile(
+    r"(?i)\b(?:was |used to (?:\w+ ){1,3}|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12})$"
+)
 _FROM_TO = re.compile(r"(?i)\bfrom (?:port )?\0.{0,12} to\b")
 _UNSETTLED = re.compile(
-    r"(?i)\?|\b(?:if|might|(?-i:may)(?![^,;:]{0,40} (?:more than|at most))|also|as well"
+    r"(?i)\?|\b(?:if|might|(?-i:may)(?![^,;:]{0,40} (?:more than|at most))|also|as well|too(?=[.,;!]|$)"
     r"|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
     r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally|reverted"
@@ -225,6 +229,8 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     if not new.is_change:
         others = (old.values[each] != new.values[each] for each in old.values.keys() & new.values.keys() - {kind})
         is_alike = signs >= _FEW and 2 * len(shared) >= max(len(old.words), len(new.words))
+        # Where nothing tells of a change, a word more may name another case.
+        is_alike &= new.is_news or new.words <= old.words | old.title
         is_alike |= new.is_news and signs >= _SURE and old.words == new.words
         is_plain = not (any(others) or old.is_change or kind.startswith("number") or old.labels != new.labels)
         return _SURE if is_alike and is_plain and old.names == new.names else int(signs + new.is_news >= _SURE)
@@ -258,6 +264,11 @@ def _are_set_apart(old: Claim, new: Claim, shared: set[str], is_name: bool, is_n
     if {*map(stem, _POSSESSOR.findall(new.text))} - {*map(stem, old.tokens)} - old.title - _PRONOUNS:
         return True
     if {stem(word) for word in _AFTER_NOW.findall(new.text) if _is_word(word)} - VERBS - {*map(stem, old.tokens)}:
+        return True
+    # In "the API docs moved", the word before the verb is what has changed.
+    triples = zip(new.tokens, new.tokens[1:], new.tokens[2:], strict=False)
+    heads = (own for first, own, last in triples if last == ";" and stem(first) in shared)
+    if not is_near and {stem(word) for word in heads if _is_word(word)} - VERBS - {*map(stem, old.tokens)} - old.title:
         return True
     frame = SequenceMatcher(None, old.tokens, [token for token in new.tokens if token != ";"], autojunk=False)
     if frame.ratio() >= _ONE_FRAME:

@@ -51,7 +51,7 @@ FILLERS = _word_set("""
     still already actually simply definitely absolutely entire whole full get gets got one per which from under 的 地 得
     了 着 过 吗 呢 吧 啊 请 要 都 也 就 还 先 再 是 在 把 将 被 会 应 需 很 和 与 及 个 这 那 该 我 你 们 时 里 中 为 于
     对 必须 一定 务必 总是 始终 永远 应该 应当 需要 记得 记住 注意 全部 所有 一律 每次 任何 已经 目前 现在 千万 绝对
-    进行 一下 一遍 时候 可以 非常 一个 教训 经验 确保 首先 都要 统一
+    进行 一下 一遍 时候 可以 非常 一个 教训 经验 确保 首先 都要 统一 改成 改为 改到
 """)
 """These words change nothing that a fact says."""
 
@@ -157,7 +157,8 @@ _CONTRACTION = re.compile(r"(?i)\b(?:can|won|shan)['’]t\b|n['’]t\b|\bno long
 _SWITCH = re.compile(r"(?i)\b(?:turn|switch)(?:ed|s)? (on|off)\b|(?<=\bis )(on|off)(?=\W*$| by| in| for)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBER = re.compile(r"v?-?\d[\d.:,/%t-]*z?|[零一二两三四五六七八九十百千]+")
-_WHEN = re.compile(r".(?:day|ly|end)$")
+_WHEN = re.compile(r".(?:day|ly|end|uary|ber)$|^(?:march|april|may|june|august|(?:19|20)\d\d)$")
+_TOO = re.compile(r"(?i)\b(?:too|as well)(?=[.,;!]|\s*$)")
 _DIGITS = dict(zip("零一二两三四五六七八九十", map(str, (0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 10)), strict=True))
 _BREAKS = frozenset([*".,;:!?。\n", "but", "because", "但", "而", "因为"])
 _IS_VERB = re.compile(r"is|was|has|had|were|\w+ed|[:已的]")
@@ -247,7 +248,7 @@ def statement(text: str) -> Statement:
 def _plain(text: str) -> str:
     text = _CONTRACTION.sub(" not ", _THOUSANDS.sub("", unicodedata.normalize("NFKC", text)))
     text = _SWITCH.sub(lambda match: "enable" if (match[1] or match[2]).lower() == "on" else "disable", text)
-    return text.replace("`", " ")
+    return _TOO.sub("also", text).replace("`", " ")
 
 
 @lru_cache(maxsize=65536)
@@ -326,12 +327,14 @@ def relation(one: Statement, other: Statement, threshold: float) -> Relation:
         is_opposed = not (_is_within(one.values, other.values) or _is_within(other.values, one.values))
         # "Never on Friday" agrees with "on Monday", and with "never on Sunday".
         is_opposed = is_opposed and not (is_denied or is_reversed or (one.denied and other.denied and _has_days(one)))
-        # Two days with two prices are two facts.
+        # Two days or years with two prices are two facts.
         changed = set(one.values).symmetric_difference(other.values)
-        is_opposed = is_opposed and not (any(map(_WHEN.search, changed)) and any(map(_NUMBER.fullmatch, changed)))
+        times = set(filter(_WHEN.search, changed))
+        is_opposed = is_opposed and not (times and any(map(_NUMBER.fullmatch, changed - times)))
         # A time of day says when, and a duration how long.
         is_opposed = is_opposed and not (any(":" in value for value in changed) and changed & _UNITS)
-        return Relation.CONFLICT if is_close and is_opposed and shared else doubt
+        # A word more may name another case, as "on my laptop" does.
+        return Relation.CONFLICT if overlap == 1 and is_opposed and shared else doubt
     if is_denied != is_reversed:
         # One may go on to give its reason.
         return Relation.CONFLICT if is_close or len(shared) > _MIN_CLAIM else doubt

@@ -51,7 +51,7 @@ _MOVES = (
 CHANGE = re.compile(rf"(?i)\b(?:{_ANNOUNCES}|(?:{_MOVES})(?=\b[^.;]{{0,60}}\bto\b))\b")
 """Matches the words that bring in a new value."""
 _MAY_CHANGE = re.compile(
-    rf"(?i)\b(?:{_ANNOUNCES}|{_MOVES}|(?:chang|mov|switch|rais|lower)ing|go (?:up|down)|used to"
+    rf"(?i)\b(?:{_ANNOUNCES}|{_MOVES}|(?:chang|mov|switch|rais|lower)ing|go (?:up|down)"
     r"|turns out|handed over)\b|\bnew \w+:|现在|改[为成到用]|换[成到]|不再|调整|[涨降]到|起[,，]"
 )
 

@@ -269,7 +269,7 @@ class Recall(Command):
     details = "An error's earlier fixes come first, and then what `memory search` finds."
     json_fields = """
         lessons, fixes [{id, tool, status, description}], files_indexed, hits [{file, line, text, has_fix, best,
-        superseded}], passed_over [{place, reason}]
+        superseded, scope}], passed_over [{place, reason}]
     """
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -297,7 +297,8 @@ class Recall(Command):
         for hit in hits:
             kind = "best fix" if hit["best"] else "fix" if hit["has_fix"] else "related"
             place = escape.line(hit["file"]) + (f":{hit['line']}" if hit["line"] else "")
-            screen.heading(f"{place} ({'superseded' if hit['superseded'] else kind})")
+            scope = f", scope {escape.line(hit['scope'])}" if "scope" in hit else ""
+            screen.heading(f"{place} ({'superseded' if hit['superseded'] else kind}{scope})")
             screen.say(escape.line(hit["text"]), indent=2)
         screen.passed_over([{name: escape.line(text) for name, text in each.items()} for each in skipped], len(skipped))
 

@@ -196,6 +196,14 @@ def test_a_command_with_a_scope_keeps_to_it(cli, filled):
     cli("memory", "show", hit.id, "--scope", "alice").refused("no episode or fact")
 
 
+def test_recall_tells_the_operator_whose_note_it_has_found(cli):
+    cli("memory", "add", "The printer is upstairs.")
+    cli("memory", "add", "My printer is broken.", "--scope", "alice")
+    scopes = {hit["text"]: hit.get("scope") for hit in cli.json("recall", "printer")["hits"]}
+    assert scopes == {"The printer is upstairs.": None, "My printer is broken.": "alice"}
+    assert "alice" in cli("recall", "printer").out
+
+
 def test_recall_quotes_nothing_to_a_named_scope(cli):
     Path("TOOLS.md").write_text("OperationalError: database is locked. Fix: use WAL.")
     error = "OperationalError: database is locked"
