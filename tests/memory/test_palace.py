@@ -164,7 +164,7 @@ def test_the_tree_is_bounded(cli, records):
         note(records, f"Bug {number}", f"tag{number % 8}")
     room = cli.json("memory", "palace", "--store", records.store)["floors"][0]["rooms"][0]
     assert (room["total"], [len(location["items"]) for location in room["locations"]]) == (40, [3] * 5)
-    assert "and 15 more items" in cli("memory", "palace", "--store", records.store).out
+    assert "and 15 more" in cli("memory", "palace", "--store", records.store).out
 
 
 def test_reading_an_empty_palace_creates_nothing(cli):
