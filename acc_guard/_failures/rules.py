@@ -90,7 +90,8 @@ _BY_SMTP_CODE = {
 _MAIL_LIMITS = (stated_rules.TOO_LARGE, stated_rules.DAILY_QUOTA, stated_rules.RATE)
 
 
-# For wording that no rule knows, the last resort is the topic that the message talks about most.
+# For wording that no rule knows, the last resort is the topic that the message talks about most. A word that
+# everyday errors use in another sense, such as "verification", "account" or "version", counts only in a phrase.
 
 _SIGN_IN_TOPIC = FailureRule(
     "sign_in_related",
@@ -98,9 +99,10 @@ _SIGN_IN_TOPIC = FailureRule(
     False,
     stated_rules.LOGIN.action,
     r"""
-    sign(ed|ing)?[ -](you )?in\b; log(ged|ging)?[ -]?in\b; cookie; cloudflare; akamai; human; (ro)?bots?\b; challenge
-    sso\b; browser; verif(y|ication); re-?authenticat; consent
-    登[录陆]; 验证; 浏览器
+    sign(ed|ing)?[ -](you )?in\b; log(ged|ging)?[ -]?in\b; cloudflare; akamai; sso\b; re-?authenticat; consent
+    (session|auth\w*|browser|your) cookie; (your|a|real|supported) browser; verify (that )?your?\b
+    (identity|account|email|phone|browser) verif; (looks?|seems?) like a (ro)?bot
+    登[录陆]; 身份验证; 浏览器
     """,
 )
 _ACCESS_TOPIC = FailureRule(
@@ -110,9 +112,11 @@ _ACCESS_TOPIC = FailureRule(
     "Check the credentials, permissions and settings that this tool uses.",
     r"""
     o?auth(?!ors?\b); credential; password; api[ -]?key; token\b; secret; licen[sc]e; permission; privilege; admin\b
-    scope; role\b; policy; access\b; restricted; account; expired; revoked; disabled; pair(ing|ed)\b; config; setting
-    environment; envvar; install; dependenc; incompatible; version\b; profile; subscription; untrusted; not enabled
-    权限; 授权; 认证; 密钥; 令牌; 配置; 账[号户]; 过期; 版本; 依赖
+    (?<!of )(?<!in )scopes?\b; role\b; (security|execution|organi[sz]ation\w*|iam) policy; access\b; restricted; revoked
+    (account|key|subscription|plan|trial|feature|api) ~ (expired|disabled|deactivated|suspended|inactive|locked)
+    pairing\b; config(ure|ured|uration)?\b; settings\b; environment variable; envvar; (re)?install\b; dependenc
+    incompatible; (requires?|needs?) ~ version\b; untrusted; not enabled
+    权限; 授权; 认证; 密钥; 令牌; 配置; 账[号户]~(过期|禁用|停用|冻结); 依赖
     """,
 )
 NETWORK_TOPIC = FailureRule(
@@ -122,7 +126,7 @@ NETWORK_TOPIC = FailureRule(
     loose_rules.UNREACHABLE.action,
     r"""
     network; connect(ion|ing|ed)?\b; socket; tcp\b; tls\b; ssl\b; ssh\b; dns\b; proxy; gateway
-    upstream (server|service); brokers?\b; peer\b; transport; handshake; firewall; unavailable; unresponsive
+    upstream (server|service); brokers?\b; peer\b(?! depend); transport; handshake; firewall; unavailable; unresponsive
     reachable
     网络; 连接; 网关; 代理
     """,
@@ -133,8 +137,8 @@ _LIMIT_TOPIC = FailureRule(
     None,
     loose_rules.OTHER_LIMIT.action,
     r"""
-    quota; billing; credits?\b; limits?\b; exceed; exhaust; insufficient; capacity; memory; disk\b
-    too (many|much|large|big); longer than; upgrade (your|to); tokens\b
+    quota; billing(?! address); credits\b; limit\b; exceed; exhaust; insufficient; capacity
+    (enough|low|free|more) (memory|disk); too (many(?! errors)|much|large|big); longer than; upgrade (your|to); tokens\b
     额度; 余额; 配额; 限制; 超过; 内存
     """,
 )
@@ -178,8 +182,8 @@ def rule_for_smtp(words: str, code: int) -> FailureRule:
 
 def rule_by_topic(words: str) -> FailureRule:
     """Return the rule for a failure that ``rule_for`` has none for."""
-    # A long output touches on every subject; its end says what went wrong.
-    scores = [count_matches(topic.phrases, words[-600:]) for topic in _TOPICS]
+    # A long output touches on every subject; its last line says what went wrong.
+    scores = [count_matches(topic.phrases, words.rstrip().rpartition("\n")[2][-600:]) for topic in _TOPICS]
     return _TOPICS[scores.index(max(scores))] if any(scores) else _UNKNOWN
 
 

@@ -258,3 +258,53 @@ def test_the_first_user_rule_wins_and_keeps_what_it_leaves_unset():
     assert (first.category, first.transient, first.reach) == (Category.AUTH_OR_CONFIG, False, Reach.REJECTED)
     assert (first.signature, first.next_action) == (built_in.signature, built_in.next_action)
     assert (second.transient, second.reach, second.next_action) == (True, Reach.UNKNOWN, "Ring the bank.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "apply_patch verification failed: Failed to find expected lines in a.py",
+        "apply_patch verification failed: Failed to read file to update a.txt",
+        "Checksum verification failed",
+        "数据验证失败",
+        "The bot cannot edit this message",
+        "The browser build has 2 circular imports",
+        "A human-readable label clashes with another",
+        "The challenge has no entries yet",
+        "Chocolate cookies are sold out",
+        "The account is overdrawn",
+        "The return policy does not cover opened items",
+        "The coupon has expired",
+        "The button is disabled",
+        "The profile has no picture",
+        "This version was published before",
+        "The variable is out of scope",
+        "Error setting the title",
+        "The invoice was sent to the author's billing address",
+        "The credit note is cancelled",
+        "session.go:132:25: too many errors",
+        "Heap memory was freed twice",
+        "Conflicts among peer dependencies",
+        "The branch is closed on Sundays",
+        "configfile: pyproject.toml\ncollected 0 items\nno tests ran in 0.06s",
+        "Testing against Django installed in '/testbed'\nSystem check identified no issues.",
+        "Checking the credentials\nThe report came out blank",
+    ],
+)
+def test_an_everyday_word_sends_nobody_to_sign_in_check_a_key_wait_or_ask_for_less(text):
+    assert classify_failure(text).category in (Category.UNKNOWN, Category.SYNTAX_OR_ARGS)
+
+
+@pytest.mark.parametrize(
+    ("text", "category"),
+    [
+        ("Your sign-in could not be completed", Category.UI_LOGIN_WALL),
+        ("The site wants you to verify your email first", Category.UI_LOGIN_WALL),
+        ("The credentials were rotated last night", Category.AUTH_OR_CONFIG),
+        ("This account has been deactivated", Category.AUTH_OR_CONFIG),
+        ("The peer went quiet", Category.NETWORK_OR_REACHABILITY),
+        ("That would go over the team's quota", Category.RESOURCE_LIMIT),
+    ],
+)
+def test_wording_that_no_rule_knows_is_classed_by_its_topic(text, category):
+    assert classify_failure(text).category is category
