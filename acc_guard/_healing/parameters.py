@@ -238,7 +238,9 @@ _MAX_ROUNDS = 4
 _MAX_EXACT = 2**53
 ENVELOPES = ("input", "arguments", "args", "parameters")
 _PYTHON_WORD = re.compile(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\b(?:True|False|None)\b""")
-_PYTHON_ESCAPE = re.compile(r"""\\[\\'"nrtxuU]""")
+# In `C:\new\temp`, what reads as a newline and a tab may be meant as written.
+_PYTHON_ESCAPE = re.compile(r"""\\[\\'"]""")
+_PATH_IN_JSON = re.compile(r'"(?:[A-Za-z]:|\.\.?)\\[bfnrt]')
 
 
 def apply(changes: Sequence[Change], arguments: Arguments) -> Arguments | None:
@@ -377,6 +379,8 @@ def parsed(text: str) -> Any:
     word = text.strip().lower()
     if word in ("true", "false"):
         return word == "true"
+    if _PATH_IN_JSON.search(text):
+        return None
     if (value := _from_json(text)) is None:
         value = _from_python(text)
     if isinstance(value, float) and not _is_exact(value, word):

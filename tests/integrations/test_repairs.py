@@ -151,6 +151,15 @@ def test_what_python_could_read_in_another_way_is_left_alone(host, labels):
     assert host.ran == []
 
 
+@pytest.mark.parametrize("host", ["task.wrap"], indirect=True)
+@pytest.mark.parametrize(
+    "labels", [r"['C:\new\temp']", r"['src\tests']", r"['lib\x64']", r'["C:\new\temp"]', r'["..\build"]']
+)
+def test_a_backslash_that_may_be_part_of_a_path_is_not_read_as_an_escape(host, labels):
+    host.run([call("github__create_issue", title="Hi", labels=each) for each in (labels, r'["a\nb", "C:\\new"]')])
+    assert host.ran == [("Hi", ["a\nb", r"C:\new"])]
+
+
 def misspelt(host, name):
     return name if isinstance(host, drivers.Mcp | OwnGraph) else f"functions.{name}"
 
