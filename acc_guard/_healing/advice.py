@@ -25,7 +25,7 @@ _REASONS = {
     Stop.UNKNOWN_OUTCOME: "The outcome is unknown: it may have taken effect, so it was not retried.",
     Stop.PARTLY_DONE: "A write inside it may already have taken effect, so it was not retried.",
     Stop.NO_EVIDENCE: "The guard did not run it again, since it cannot tell whether a part of it has taken effect.",
-    Stop.NOT_APPROVED: "Another run needs approval, which was not given.",
+    Stop.NOT_APPROVED: "Recovery needs approval, which was not given.",
     Stop.BUDGET: "The task's retries for this error are used up.",
     Stop.LONG_WAIT: "The service asks for a longer wait than the guard makes.",
     Stop.DEADLINE: "The time for retries is over.",

@@ -192,7 +192,10 @@ class RecoveryLoop:
         if objection is Objection.RULE and step.action == "retry":
             return Stop.CANNOT_RERUN
         self._set_aside(step, objection)
-        return Stop.NOT_APPROVED if call_effect.effect is Effect.DESTRUCTIVE else None
+        if call_effect.effect is not Effect.DESTRUCTIVE:
+            return None
+        # Where nothing has run and nobody was asked, the caller only has to correct its arguments.
+        return Stop.NO_REMEDY if _is_invalid(self._failed) and not self._call.tool.confirm else Stop.NOT_APPROVED
 
     def _narrowed(self, arguments: Arguments) -> Arguments | None:
         call = self._call

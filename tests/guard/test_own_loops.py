@@ -147,6 +147,19 @@ def test_a_destructive_tool_needs_its_approval_under_any_spelling(box):
     assert [(each.tool, each.arguments) for each in asked] == [("drop_table", {"table": "users"})]
 
 
+def test_an_invalid_call_of_a_tool_that_destroys_is_neither_repaired_nor_told_to_wait_for_approval(box):
+    ran = []
+
+    def purge(dry_run: bool = True):
+        ran.append(dry_run)
+
+    with box.guard.task() as task:
+        call = task.wrap({"purge": purge})
+        told = call("purge", {"dry_run": "False"}).text
+        assert (ran, "approval" in told, "`dry_run` must be boolean" in told) == ([], False, True)
+        assert call("purge", {"dry_run": False}).ok
+
+
 def refund_for(order: str, user: str):
     return f"{order} to {user}"
 
