@@ -19,8 +19,9 @@ from acc_guard._failures.untrusted import fields_of, leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
 from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, words_of
-from acc_guard._healing.parameters import Arguments, fold
+from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import CallEffect, Tool
+from acc_guard._healing.writes.pages import is_partial
 from acc_guard._healing.writes.subject import AMOUNTS, is_id, role_of, tokens_of
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.effect import Effect
@@ -58,7 +59,6 @@ _NAMES_ONE_THING = table(
     "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
 )
 _NOTHING = r"(?<![\w.-])0(?![\w.])|\[\]"
-_MORE = r"(?:has|is)?(?:more|truncated|next(?:page)?(?:cursor|link|marker|offset|token|ur[il])?)|lastevaluatedkey"
 _MAX_TEXT = 500_000
 
 
@@ -69,6 +69,8 @@ class Read:
     words: frozenset[str]
     values: tuple[tuple[str, str], ...]
     result: object
+    arguments: Arguments
+    defaults: Arguments
     program: str = ""
 
     @property
@@ -81,7 +83,7 @@ def read_of(tool: Tool, arguments: Arguments, call_effect: CallEffect, result: o
     if names.kind_of(tool.name, arguments) is names.Kind.COMMAND:
         if outside.outside_steps(arguments, None) or (found := outside.subject_of_read(arguments)) is None:
             return None
-        return Read(_stems(found[0]), tuple(found[1].items()), result, "".join(found[0][:1]))
+        return Read(_stems(found[0]), tuple(found[1].items()), result, arguments, {}, "".join(found[0][:1]))
     words = name_words(tool.name)
     # A name such as `order_status` has no verb, and can hardly do anything but read.
     names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | _EDITS).isdisjoint(words)
@@ -92,7 +94,7 @@ def read_of(tool: Tool, arguments: Arguments, call_effect: CallEffect, result: o
     values = tuple(("".join(path[-1:]), text_of(value)[:2000]) for path, value in leaves(arguments))
     # A URL or a query names what it reads.
     words += [word for name, value in values if name in ("url", "path", "query", "sql") for word in words_of(value)]
-    return Read(_stems(words), values, result)
+    return Read(_stems(words), values, result, arguments, tool.parameters.defaults if tool.parameters else {})
 
 
 def learn_from(read: Read, write: WriteRecord) -> None:
@@ -103,8 +105,11 @@ def learn_from(read: Read, write: WriteRecord) -> None:
     is_filtered = recognizer.is_named_in(read.given)
     if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
-    elif recognizer.could_be_shown_in(data, read) and (is_filtered or not _has_more(data)):
-        write.released = not recognizer.may_be_in(data, read, is_filtered=is_filtered)
+    elif recognizer.could_be_shown_in(data, read):
+        if recognizer.may_be_in(data, read, is_filtered=is_filtered):
+            write.released = False
+        elif not is_partial(read.arguments, read.defaults, data):
+            write.released = True
 
 
 def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, CallEffect]]) -> list[str]:
@@ -378,17 +383,6 @@ def _states(entry: object) -> list[str]:
         return words_of(text_of(entry)[:200])
     stated = (text_of(entry[key]) for key in ("status", "state", "result", "found", "exists") if key in entry)
     return ["found" if word == "true" else word for text in stated for word in words_of(text[:100])]
-
-
-def _has_more(data: object) -> bool:
-    """Return whether a result is one page of a longer list, which cannot show that something is missing."""
-    if not isinstance(data, dict):
-        return False
-    parts = (data, *(value for value in data.values() if isinstance(value, dict)))
-    fields = {fold(name.rpartition(".")[2]): value for part in parts for name, value in part.items()}
-    page, pages = fields.get("page"), fields.get("totalpages")
-    is_before_last = isinstance(page, int) and isinstance(pages, int) and page < pages
-    return is_before_last or any(value and re.fullmatch(_MORE, name) for name, value in fields.items())
 
 
 def _parsed(result: object, depth: int = 8) -> object:

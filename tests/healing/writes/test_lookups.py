@@ -15,8 +15,14 @@ POST = ("bash", {"command": "curl -X POST http://localhost/refunds -d order=A-17
 SCRIPT = ("bash", {"command": "python3 pay.py A17"})
 ORDER = {"order_id": "A-17"}
 MADE = {"id": "re_1", "order_id": "A-17", "cents": 4000}
+OTHER = {**MADE, "order_id": "B-2"}
 
 ABSENT = [
+    (REFUND, "list_refunds", {"limit": 2, "page": 1, "offset": 0, "cursor": None, "after": ""}, [OTHER]),
+    (REFUND, "list_refunds", {"limit": 1}, {"data": [OTHER], "has_more": False}),
+    (REFUND, "list_refunds", {**ORDER, "limit": 1, "after": "2020-01-01"}, "No refunds found."),
+    (REFUND, "list_refunds", {"per_page": 50}, {"data": [OTHER], "page": 1, "total": 1}),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17&per_page=5' | head -20"}, "[]"),
     (REFUND, "list_refunds", ORDER, {**ORDER, "refunds": []}),
     (REFUND, "list_refunds", ORDER, []),
     (REFUND, "list_refunds", ORDER, "No refunds found for order A-17."),
@@ -116,6 +122,24 @@ ABOUT_SOMETHING_ELSE = [
     (SCRIPT, "bash", {"command": "cat pay.py"}, "charge()"),
     (SCRIPT, "bash", {"command": "echo A17"}, "A17"),
 ]
+PART_OF_A_LIST = [
+    *(
+        (REFUND, "list_refunds", {**which, **page}, [])
+        for which in ({}, ORDER)
+        for page in ({"page": 2}, {"offset": "20"}, {"starting_after": "re_0"}, {"paging": {"pageToken": "a"}})
+    ),
+    *((REFUND, "list_refunds", {name: 1}, [OTHER]) for name in ("limit", "per_page", "maxResults", "pageSize")),
+    (REFUND, "list_refunds", {**ORDER, "limit": 1}, {"refunds": [{**MADE, "cents": 500}]}),
+    (REFUND, "list_refunds", {"limit": 2}, "B-2 | 500\nB-3 | 700"),
+    (REFUND, "list_refunds", ORDER, {"data": [{**MADE, "cents": 500}], "has_more": True}),
+    (REFUND, "list_refunds", {}, {"data": [OTHER], "total_count": 7}),
+    (REFUND, "list_refunds", {}, {"results": [OTHER], "next": None, "previous": "/refunds"}),
+    (REFUND, "get_url", {"url": "https://shop.example/refunds?page[number]=2"}, []),
+    (REFUND, "run_query", {"sql": "SELECT * FROM refunds LIMIT 1"}, [OTHER]),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17&page=2'"}, "[]"),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?limit=5' | grep A-17"}, ""),
+    (SCRIPT, "bash", {"command": "head -n 2 payments.log"}, "start\nready"),
+]
 
 
 def runs_again(box, write, *lookups, restarts=False):
@@ -136,7 +160,7 @@ def test_a_look_up_that_does_not_show_the_write_lets_it_run(box, row, restarts):
     assert runs_again(box, row[0], row[1:], restarts=restarts)
 
 
-@pytest.mark.parametrize("row", SHOWN + LEFT_OPEN + ABOUT_SOMETHING_ELSE)
+@pytest.mark.parametrize("row", SHOWN + LEFT_OPEN + ABOUT_SOMETHING_ELSE + PART_OF_A_LIST)
 def test_any_other_look_up_leaves_it_held(box, row):
     assert not runs_again(box, row[0], row[1:])
 
@@ -146,6 +170,21 @@ def test_any_other_look_up_leaves_it_held(box, row):
 def test_a_look_up_that_shows_it_outranks_one_that_does_not(box, restarts, order):
     lookups = [("list_refunds", ORDER, [MADE]), ("get_order", ORDER, {"id": "A-17"})]
     assert not runs_again(box, REFUND, *lookups[::order], restarts=restarts)
+
+
+def test_an_empty_later_page_takes_nothing_from_a_whole_list(box):
+    assert runs_again(box, REFUND, ("list_refunds", {}, [OTHER]), ("list_refunds", {"page": 2}, []))
+
+
+@pytest.mark.parametrize(("asked", "runs"), [({}, 1), ({"limit": 5, "page": 1}, 1), ({"limit": 5}, 2)])
+def test_the_defaults_of_a_look_up_say_where_its_list_starts_and_ends(box, asked, runs):
+    script = Script(TIMEOUT)
+    refund = self_heal(script, name="issue_refund", on_failure="return")
+    with box.guard.task():
+        refund(**ORDER)
+        self_heal(lambda limit=1, page=0: [OTHER], name="list_refunds")(**asked)
+        refund(**ORDER)
+    assert len(script) == runs
 
 
 def test_not_found_is_an_answer(box):
