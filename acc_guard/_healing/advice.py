@@ -106,6 +106,8 @@ def held(tool: str, write: WriteRecord, failure: Failure | None, action: str) ->
     if write.shown:
         reason = "A look-up has shown that an earlier call like it took effect, and a repeat would do it twice."
         action = "Do not repeat this call. Go on with what the look-up has shown."
+        if not write.keyed:
+            action += f' If the user wants a second one, ask them to reply "Repeat {write.id}".'
     elif write.job or write.state == "running":
         reason = "An earlier call like it may still be running, and a repeat could do it twice."
         action = "Do not repeat this call. Wait until the earlier one has ended, and read its result."
@@ -126,12 +128,23 @@ def left_running(write: WriteRecord) -> str:
 def already_done(tool: str, write: WriteRecord) -> Escalation:
     reason = f"It has been done already, as write {write.id}, and succeeded."
     action = "Do not repeat this call. Go on with the task; if you need its result, look that up."
+    if not write.keyed:
+        action += " A second one runs only if the user, told of the first, asks for it again."
     return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
 
 
 def key_reused(tool: str, write: WriteRecord) -> Escalation:
     reason = f"Write {write.id} has the same key but other arguments, and is done."
     action = "Do not repeat this call. Tell the user that it has been done before, with other values."
+    return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
+
+
+def key_used_elsewhere(tool: str, write: WriteRecord) -> Escalation:
+    reason = f"Write {write.id} of another conversation has the same key, and is done. It may be another user's."
+    action = (
+        "Do not repeat this call. Look up whether it has been done for this user. "
+        "If that does not show it, tell the user that it could not be done, since the tool's key is in use."
+    )
     return Escalation(tool=tool, reason=reason, next_action=action, refused=True, write=write.id)
 
 

@@ -135,6 +135,11 @@ class WriteRecord:
     def is_open(self) -> bool:
         return self.state in ("running", "unknown")
 
+    @property
+    def has_happened(self) -> bool:
+        """Return whether a look-up has shown this held write, so that a repeat is a second one. A key names but one."""
+        return self.state == "unknown" and self.shown and not self.keyed
+
     def erase_words(self) -> None:
         """Keep only the digests by which an exact repeat is recognised."""
         self.summary, self.conversation, self.script, self.result, self.result_form = self.tool, "", "", None, ""

@@ -177,7 +177,7 @@ class WriteAttempt:
             reply=digest(target.reply) if target.reply else "",
             owner="" if target.observes else call.healer.ledger.owner,
             attempt=id_,
-            token=str(uuid.UUID(digest(self.key, self.subject.plain, length=32))) if self.key else str(uuid.uuid4()),
+            token=self._token,
             holds=holds,
             since=time.time(),
         )
@@ -243,6 +243,18 @@ class WriteAttempt:
         is_other = self.subject.plain not in (earlier.arguments, *earlier.variants)
         return earlier.keyed and (is_other or are_other_functions(earlier.origin, self.record.origin))
 
+    def is_hidden_from_model(self, earlier: WriteRecord) -> bool:
+        """Return whether a model's call has met the key of another conversation, which may be another user's."""
+        new, target = self.record, self.call.target
+        assert new is not None
+        is_ours = earlier.scope == new.scope or not set(earlier.conversations[:1]).isdisjoint(new.conversations)
+        return not is_ours and bool(target.for_model or target.call_id)
+
+    def may_be_anothers(self, earlier: WriteRecord) -> bool:
+        """Return whether only a key links a write to this call. Two users share a month, but hardly an invoice."""
+        assert self.record is not None
+        return self.is_hidden_from_model(earlier) and not names_an_item(self.record)
+
     def can_verify(self, earlier: WriteRecord) -> bool:
         """Return whether ``verify`` can judge an earlier write by this call's arguments: it reads none that differ."""
         assert self.record is not None
@@ -264,6 +276,10 @@ class WriteAttempt:
     @cached_property
     def without_secrets(self) -> Callable[[str], str]:
         return redactor(self.call.target.values_to_redact(self.arguments))
+
+    @cached_property
+    def _token(self) -> str:
+        return str(uuid.UUID(digest(self.key, self.subject.plain, length=32)) if self.key else uuid.uuid4())
 
     @cached_property
     def _origin(self) -> list[str]:

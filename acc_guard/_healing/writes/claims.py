@@ -129,7 +129,12 @@ def _observe(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[N
         else:
             would(call, "hold", f"not send `{call.tool.name}` again, since the write {earlier.id} was {earlier.state}")
             attempt.is_late = not only_ask
-            if attempt.record and earlier.state != "done" and are_same(earlier, attempt.record):
+            if (
+                attempt.record
+                and earlier.state != "done"
+                and not earlier.has_happened
+                and are_same(earlier, attempt.record)
+            ):
                 attempt.record.token = earlier.token
             return
 
@@ -184,6 +189,8 @@ def _is_released(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord)
     if not attempt.is_stopped_by(earlier) and not earlier.released:
         return True  # The look-up has shown the earlier message, and this is another one.
     if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
+        if earlier.has_happened and not earlier.released:
+            yield from use_store("noting an approval", partial(_update, call, earlier, _mark_released))
         call.released_inside |= set(earlier.inside)
         return True
     return False
@@ -200,6 +207,8 @@ def _refuse_held(call: GuardedCall, earlier: WriteRecord) -> Flow[CallResult]:
 def _answer(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord) -> Flow[CallResult | Outcome]:
     """Return the first result for the repeat of a write that is done, or refuse it if that is lost or does not fit."""
     assert attempt.record is not None
+    if attempt.may_be_anothers(earlier):
+        return (yield from refuse(call, advice.key_used_elsewhere(call.tool.name, earlier)))
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
     task_digest, outcome = attempt.record.task, first_result(attempt, earlier)
@@ -477,6 +486,10 @@ def _note_answer(attempt: WriteAttempt, record: WriteRecord) -> None:
 def _mark(state: State, record: WriteRecord) -> None:
     record.state, record.since = state, time.time()
     record.was_held |= state == "unknown"
+
+
+def _mark_released(record: WriteRecord) -> None:
+    record.released = True
 
 
 def _mark_untold(record: WriteRecord) -> None:

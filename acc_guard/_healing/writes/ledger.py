@@ -1,6 +1,7 @@
 """Keeps the ledger of writes: which store takes each change of state, and what happens when it cannot."""
 
 import os
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -115,7 +116,10 @@ class Ledger:
         """Record a write that has run without a claim. It takes the place of the held write that it repeats."""
 
         def work(entries: Entries) -> None:
-            if held := next((each for each in entries.before(record) if each.state == "unknown"), None):
+            held = next((each for each in entries.before(record) if each.state == "unknown"), None)
+            if held and held.has_happened:
+                _close_as_done(held, entries)
+            elif held:
                 record.id, record.was_held, record.token = held.id, True, held.token
             entries.add(record, mark)
 
@@ -172,6 +176,8 @@ class Ledger:
             if record.state == "running" and record.owner and self._is_running(record, self._stores[0]):
                 raise InputError(f"{id_} is still running, so nobody can know its outcome yet")
             state: State = "done" if happened else "rejected"
+            if record.state == "done" and not happened:
+                record.token = str(uuid.uuid4())  # It has been undone, but its service still knows the old key.
             if record.state != state:
                 record.state, record.result, record.result_form = state, None, ""
                 record.was_held, record.untold = True, state == "done"
@@ -275,7 +281,7 @@ class Ledger:
                 return None  # The server took this very claim, and the client sent it twice.
             if earlier := self._stopper_in(store, new, stops, entries):
                 return earlier
-            entries.add(claimed := _next_try(new, entries.before(new)), mark)
+            entries.add(claimed := _next_try(new, entries), mark)
             return None
 
         try:
@@ -375,19 +381,29 @@ def _has_before(store: WriteStore, new: WriteRecord) -> bool:
     return False
 
 
-def _next_try(new: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord:
-    """Return the record to store. A write that is sent again keeps its id."""
+def _next_try(new: WriteRecord, entries: Entries) -> WriteRecord:
+    """Return the record to store. A write that is sent again keeps its id and its idempotency key."""
     tried = (
         each
-        for each in earlier
+        for each in entries.before(new)
         if each.state in ("unknown", "rejected")
         and (are_same(each, new) or (each.state == "unknown" and not has_other_text(each, new)))
     )
     if (before := next(tried, None)) is None:
         return new
+    if before.has_happened and before.released:
+        # A person has asked for a second one, which its service would drop if it had the key of the first.
+        _close_as_done(before, entries)
+        return new
     # A service refuses a key that comes again with other arguments.
     token = before.token if before.arguments == new.arguments else new.token
     return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
+
+
+def _close_as_done(first: WriteRecord, entries: Entries) -> None:
+    """Close a write that a look-up has shown, since a second one takes its place. It then holds nothing back."""
+    first.state, first.was_held = "done", False
+    entries.save(first, was="unknown")
 
 
 def _erase_words(record: WriteRecord) -> None:

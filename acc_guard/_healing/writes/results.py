@@ -32,13 +32,10 @@ def keep_result(attempt: "WriteAttempt", value: object) -> tuple[str, Any]:
 
 def first_result(attempt: "WriteAttempt", earlier: WriteRecord) -> Outcome | None:
     """Return what an earlier write returned, unless that is lost, or would reach another conversation's model."""
-    target, new = attempt.call.target, attempt.record
-    assert new is not None
-    is_ours = earlier.scope == new.scope or not set(earlier.conversations[:1]).isdisjoint(new.conversations)
-    if not is_ours and (target.for_model or target.call_id):
+    if attempt.is_hidden_from_model(earlier):
         return None
     kept = ((form, data) for id_, form, data in list(attempt.call.task.results) if id_ == earlier.attempt)
-    return target.restored(*next(kept, (earlier.result_form, earlier.result)))
+    return attempt.call.target.restored(*next(kept, (earlier.result_form, earlier.result)))
 
 
 def is_plain(value: object) -> bool:
