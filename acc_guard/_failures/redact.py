@@ -32,7 +32,7 @@ REDACTED = "[REDACTED]"
 _ROUNDS = 3
 _MARGIN = 2000
 # Most arguments are short words and ids. With no secret's name among them, no pattern can match.
-_PLAIN = r"(?!.*(?:\d[\d ]{14}|Basic |[sr]k_|eyJ))(?:\w{1,15}+(?:[.,]?(?: |$))){0,40}+"
+_PLAIN = r"(?!.*(?:\d[\d ]{14}|Basic |(?i:net user)|unseal|[sr]k_|eyJ))(?:\w{1,15}+(?:[.,]?(?: |$))){0,40}+"
 
 
 def printable(text: str) -> str:

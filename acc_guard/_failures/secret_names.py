@@ -129,13 +129,19 @@ def is_plain_prefix(word: str) -> bool:
 
 _QUOTE = r"""\\{0,3}["']"""
 _QUOTED = r"""(?P<quote>\\{0,3}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n]))*+)"""
-_BARE = r"""(?P<bare>[^\s"'&;,{(<\\][^\s"'&;,\\]{0,2000})"""
+# After "|" or ">", YAML gives the value on the indented lines below. In JSON text, their ends are escaped.
+_BREAK, _LINE = r"(?:\r?\n|\\n)", r"(?:(?!\\n)[^\n]){1,2000}+"
+_BLOCK = (
+    rf"[|>][-+\d]{{0,2}}(?: {{1,9}}#{_LINE})? ?{_BREAK}(?P<indent> {{1,40}}+)"
+    rf"(?P<block>{_LINE}(?:{_BREAK}{{1,3}}(?P=indent){_LINE}){{0,100}})"
+)
+_BARE = rf"""(?:{_BLOCK}|(?P<bare>[^\s"'&;,{{(<\\][^\s"'&;,\\]{{0,2000}}))"""
 _FIELD = rf"(?:{_QUOTE})? ?[:=] ?"
 _NAME_FIELD = rf"(?i:name|key){_FIELD}(?:{_QUOTE})?(?P<name>[\w.-]{{2,100}}+)(?:{_QUOTE})?"
 _VALUE_FIELD = rf"(?i:(?:parameter)?value){_FIELD}"
 _NEXT_FIELD = rf",?(?:\s|\\n){{0,40}}+(?:{_QUOTE})?"
 # Each row is a literal that the lower-cased text must hold, and a pattern. Its group "name" decides, and its value is
-# either "quoted" or "bare".
+# "quoted", a "block" or "bare".
 _PAIRS = (
     (
         "--",
@@ -208,9 +214,9 @@ def _secret_pairs(matches: Iterator[re.Match[str]]) -> Iterator[tuple[int, int]]
 
 
 def _value_of(match: re.Match[str]) -> tuple[int, int] | None:
-    name, quoted = match["name"], match["quoted"]
-    if quoted is not None:
-        return match.span("quoted") if quoted.strip() and not is_reference(quoted) else None
+    name, group = match["name"], "block" if match.groupdict().get("block") else "quoted"
+    if (quoted := match[group]) is not None:
+        return match.span(group) if quoted.strip() and not is_reference(quoted) else None
     value = match["bare"] if match["bare"].startswith("[") else match["bare"].rstrip(")}]")
     if (
         value.strip("`") in ("", "**")

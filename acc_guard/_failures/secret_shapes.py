@@ -45,8 +45,25 @@ _ANY_TOKEN = (
     r"(?P<secret>(?=[a-z\d_-]{0,40}[A-Z])(?=[A-Z\d_-]{0,40}[a-z])[\w-]{32,}+)(?![+/=]|\.\w)"
 )
 _REST_OF_URL = r"""[^\s"'<>)\]\\]+"""
-_UP_TO_FLAG = r"[^\n]{0,100}?[ ']-"
-_ARGUMENT = r"""(?: |', ')["']?(?P<secret>[^\s"']+)"""
+# A command is a line of text or a printed list of its words.
+_GAP = r"""(?: |["'], (?=["']))"""
+_THEN = r"""(?: |["'], ["'])"""
+_WORD = r"""[^\s"']{1,200}+"""
+# It ends at "&&" or a pipe, unless a quotation mark has come first and may enclose that.
+_SAME_COMMAND = r"""(?:\\\n|(?!&&| \| )[^\n"']){0,300}?(?:["'](?:\\\n|[^\n]){0,300}?)??"""
+_UP_TO_FLAG = rf"""{_SAME_COMMAND}[ '"]-"""
+_VALUE = (
+    r"""(?:\\?["'])?+(?!\\?["'])"""
+    r"""(?P<secret>(?!\$\()(?:(?<=")[^"\n]{1,500}?(?=\\?")|(?<=')[^'\n]{1,500}(?='))|[^\s"']+)"""
+)
+_ARGUMENT = _GAP + _VALUE
+# Where a sentence could go on with the same words, the value must be quoted or unlike a word.
+_NO_WORD = r"""(?=["']|(?=\S{6})\S{0,60}(?:[A-Za-z][\d!@#%^&*+]|[\d!@#%^&*+][A-Za-z]))"""
+_FLAGS = rf"(?:{_THEN}-\w{{1,8}}(?:{_THEN}\d\d?\b)?)"
+_READS_SECRET = (
+    r"--(?:password-stdin|with-token)|\bchpasswd\b|passwd\b[^\n|]{0,60} --stdin|\bsudo -k?S\b|\bhtpasswd -\w{0,6}i"
+    r"|\bsecret (?:set|put|create) |\bvault login -(?!\S)"
+)
 _USER_AND_PASSWORD = r"""[^\s,()]{1,100}, ?\\?(["'])(?P<secret>(?!\1)[^\n]{1,200}?)\\?\1 ?[)\]]"""
 
 # Each row is a literal that the lower-cased text must hold, and a pattern whose group "secret" is replaced.
@@ -85,14 +102,56 @@ _PLACES = (
     ("bearer", r"(?i:bearer)(?: {1,3}|%20|\+)(?P<secret>(?=[\w.~+/=-]{0,80}[\d_])[\w.~+/=-]{6,}|[\w.~+/=-]{20,})"),
     ("basic ", r"\bBasic (?P<secret>(?=[A-Za-z+/]{1,60}[\d=A-Z][A-Za-z+/]{0,60}[\d=A-Z])[A-Za-z0-9+/]{12,}={0,2})"),
     ("-u", r"""(?:\s|["'])(?:-u|--user)(?:[ =]|', ')?["']?[\w.@-]{1,100}:(?P<secret>(?!\d{1,5}\s)[^\s"']+)"""),
-    ("-p", r"""\b(?:mysql\w{0,8}|mariadb)\b[^\n]{0,200}?[ ']-p(?P<secret>[^\s"']+)"""),
+    ("-p", rf"""\b(?:mysql\w{{0,8}}|mariadb|7z[arz]?|(?:un)?rar)\b{_UP_TO_FLAG}p(?!["'][,\]]){_VALUE}"""),
     ("-p", rf"\b(?:sshpass|mongo\w{{0,7}}|login(?=(?: \S{{1,100}})? -|',))\b{_UP_TO_FLAG}p{_ARGUMENT}"),
-    ("-p", rf"\b(?:sqlcmd|bcp|mosquitto_[ps]ub|unzip)\b{_UP_TO_FLAG}P{_ARGUMENT}"),
+    ("-p", rf"\b(?:sqlcmd|bcp|mosquitto_[ps]ub|(?<![.])(?:un)?zip|ssh-keygen)\b{_UP_TO_FLAG}P{_ARGUMENT}"),
     ("redis-cli", rf"redis-cli{_UP_TO_FLAG}a{_ARGUMENT}"),
     ("ldap", rf"\bldap[a-z]{{3,8}}\b{_UP_TO_FLAG}w{_ARGUMENT}"),
     ("pass", rf"(?<![\w-])-(?:src|dest)?(?:store|key)pass{_ARGUMENT}"),
     (" pass:", r"""-pass(?:in|out|word)? pass:(?P<secret>[^\s"']+)"""),
-    ("--password-stdin", r"""\becho (?:-n )?["']?(?P<secret>[^\s"']{1,500})["']? ?\|[^\n|]{1,200}--password-stdin"""),
+    (
+        "|",
+        rf"""\b(?:echo(?: -[ne])?|printf(?: \S?%s\S{{0,3}})?) """
+        rf"""(?=[^\n|]{{1,500}}+\|[^\n|]{{0,200}}?(?:{_READS_SECRET})){_VALUE}""",
+    ),
+    ("<<<", rf"(?:{_READS_SECRET})[^\n|<]{{0,100}}<<< ?{_VALUE}"),
+    (
+        "chpasswd",
+        r"""chpasswd[^\n|<]{0,20}<<-? ?["']?\w{1,20}["']?\n(?P<secret>[\w.-]{1,60}:.+(?:\n[\w.-]{1,60}:.+)*)""",
+    ),
+    ("ssh-keygen", rf"ssh-keygen{_UP_TO_FLAG}N{_ARGUMENT}"),
+    ("openssl", rf"\bopenssl\b{_UP_TO_FLAG}[kK]{_ARGUMENT}"),
+    ("openssl", rf"\bopenssl passwd(?: -salt \S{{1,40}}| -(?:\d|apr1|crypt)){{1,3}}+(?! -){_ARGUMENT}"),
+    ("nuget", rf"\bnuget{_THEN}push\b{_UP_TO_FLAG}(?:k|ApiKey){_ARGUMENT}"),
+    ("secret", rf"\bgh{_THEN}secret{_THEN}set\b{_UP_TO_FLAG}(?:-body(?:=|{_GAP})|b{_GAP}?+){_VALUE}"),
+    (
+        "vault",
+        rf"\bvault{_THEN}(?:login|operator{_THEN}unseal)(?:{_THEN}-{_WORD}){{0,5}}+"
+        rf"{_GAP}(?!.?(?:-|\w{{1,20}}=\w)){_NO_WORD}{_VALUE}",
+    ),
+    # With `-n`, no file stands before the user.
+    (
+        "passwd",
+        rf"\b(?:ht|mosquitto_)passwd(?={_FLAGS}{{0,5}}{_THEN}-\w{{0,6}}b)(?P<shows>(?={_FLAGS}{{0,5}}{_THEN}-\w{{0,6}}n))?+"
+        rf"{_FLAGS}{{1,6}}+(?(shows)|{_THEN}{_WORD}){_THEN}{_WORD}{_ARGUMENT}",
+    ),
+    ("net", rf"(?i)\bnet{_THEN}user{_THEN}{_WORD}{_GAP}(?!.?[/*])(?:{_NO_WORD}|(?=\S{{1,100}} /[a-z])){_VALUE}"),
+    ("/user:", rf"(?i)\bnet use [^\n]{{1,200}}? /user:\S{{1,100}} (?![/*&|>]){_VALUE}"),
+    *(
+        (
+            name,
+            rf"""(?im)(?:(?P<sure>--|\bconfig{_THEN}set{_THEN}|(?:^|["'])(?=\w+ \S{{1,200}}?(?:$|["'])))|\b)"""
+            rf"""{name}{_GAP}(?(sure)|{_NO_WORD}){_VALUE}""",
+        )
+        for name in ("requirepass", "masterauth")
+    ),
+    ("-a", rf"""(?<![\w/.-])(?:https?|xh)(?=[ "']){_UP_TO_FLAG}a{_GAP}(?:(?=\S{{1,100}}:[^\s/])|{_NO_WORD}){_VALUE}"""),
+    ("curl", rf"\bcurl\b{_UP_TO_FLAG}[a-zA-Z]{{0,5}}b{_GAP}?+(?=[^\s=]{{1,100}}=){_VALUE}"),
+    (
+        "curl",
+        rf"""\bcurl\b{_UP_TO_FLAG}(?:[sSLkfiv]{{0,5}}[uU]|-proxy-user){_GAP}?+["']?[\w.@-]{{1,100}}:"""
+        r"""(?P<secret>(?!\d{1,5}\s)[^\s"']+)""",
+    ),
     ("auth ", r"""\bAUTH (?:default )?(?P<secret>(?=[a-zA-Z-]{0,40}\d)[^\s"']{8,})"""),
     # A key that was read from a file with its line end is refused as a header, and quoted.
     ("header value", r"""header value:? b?["'](?P<secret>[^"'\n]{1,2000})"""),

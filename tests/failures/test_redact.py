@@ -91,9 +91,85 @@ def test_values_known_by_their_place(template):
     assert redact(once) == once
 
 
+COMMANDS = [
+    "gh secret set DEPLOY --body {} --repo a/b",
+    "gh secret set DEPLOY -R a/b -b {}",
+    "vault login {}",
+    "vault login -no-print {}",
+    "vault operator unseal {}",
+    "htpasswd -b users ann {}",
+    "htpasswd -nbB -C 10 ann {}",
+    "htpasswd -c -b users ann {}",
+    "zip -r -P {} a.zip src",
+    "openssl enc -aes-256-cbc -k {} -in a",
+    "ssh-keygen -t ed25519 -N {} -f id",
+    "ssh-keygen -p -P {0} -N {0} -f id",
+    "http -A bearer -a {} shop.example",
+    "net user ann {}",
+    "redis-cli CONFIG SET requirepass {}",
+    "redis-server --masterauth {}",
+    "dotnet nuget push a.nupkg -k {}",
+    "sshpass -p {} ssh web",
+]
+
+
+@pytest.mark.parametrize("template", COMMANDS)
+def test_a_secret_in_a_command_goes_however_it_is_quoted(template):
+    for value, left in [("sw0rdfish", "[REDACTED]"), ("'open sesame'", "'[REDACTED]'"), ('"a b"', '"[REDACTED]"')]:
+        assert redact(f"{template.format(value)} failed") == f"{template.format(left)} failed"
+    words = str(template.split())
+    assert redact(words.replace("{0}", "{}").replace("{}", "sw0rdfish")) == words.format(*["[REDACTED]"] * 2)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "echo 'ann:{}' | sudo chpasswd",
+        "chpasswd <<< ann:{}",
+        "chpasswd <<EOF\nann:{0}\nbob:{0}\nEOF",
+        "echo {} | sudo -S ls",
+        "printf '%s' {} | gh secret set DEPLOY",
+        "gh secret set DEPLOY --body={}",
+        "mongosh --eval 'a && b' -p {}",
+        "7z a -p{} a.7z src",
+        "7z x a.7z -p'open {}'",
+        "openssl passwd -6 {}",
+        "openssl enc \\\n  -k {}",
+        "http -a ann:{} shop.example",
+        "curl -b 'theme=dark; s={}' shop.example",
+        "curl -sb s={} shop.example",
+        "curl -su ann:{} shop.example",
+        "net user ann {} /add",
+        "net use Z: share /user:ann {}",
+        "port 6379\nrequirepass {}\n",
+        "echo 'requirepass {}' >> redis.conf",
+        "db:\n  password: |\n    {0}\n    {0}\n  host: db",
+        "- token: >-\n    {}\n",
+        "- name: DB_PASSWORD\n  value: |\n    {}",
+        '"password: |\\n  {}\\nhost: db"',
+    ],
+)
+def test_a_plain_word_goes_where_only_a_secret_can_stand(template):
+    once = redact(template.format("swordfish"))
+    assert "swordfish" not in once
+    assert once.endswith(template.rpartition("}")[2])
+    assert redact(once) == once
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "vault login failed; try vault login -method=oidc role=dev1",
+        "Our net user growth slowed. Run net user ann /delete or net user ann * /add",
+        "requirepass is not set, so set requirepass in redis.conf",
+        "ssh-keygen -N '' -f id and ['ssh-keygen', '-N', '', '-f', 'id']",
+        "curl -b cookies.txt shop.example",
+        'gh secret set DEPLOY --body "$DEPLOY_KEY"',
+        "zip -r a.zip src && cp -P a.zip out",
+        "['mysql', '-p', 'shop']",
+        "htpasswd -c users ann failed",
+        "Start the http server, then run ls -a public",
+        "script: |\n  make test",
         "max_tokens=4096, sort_key: name, author: Ada",
         "password: Field required",
         "Unexpected token: punc",
