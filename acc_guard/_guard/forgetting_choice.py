@@ -55,7 +55,7 @@ def identity(record: Record) -> tuple[type, str, str]:
 
 
 def _reading(record: Record) -> tuple[str, ...] | None:
-    if isinstance(record, Episode) and record.kind in ("healing", "correction"):
+    if isinstance(record, Episode) and record.kind in ("healing", "correction", "note"):
         return record.scope, record.agent, record.kind, item_of(record).text
     return None
 
@@ -77,7 +77,7 @@ class Choice:
         self.named = {identity(record): record for record in (*named, *of_tool)}
         self.asked = set(self.named)
         """A second run can find these again by the same request."""
-        # A search shows the episodes that read alike as one hit, and the words would stay in the others.
+        # The words would stay in the other episodes that read alike.
         if readings := set(filter(None, map(_reading, self.named.values()))):
             self.named |= {identity(record): record for record in records if _reading(record) in readings}
         episodes = (each for each in self.named.values() if isinstance(each, Episode))

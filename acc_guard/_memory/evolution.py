@@ -4,7 +4,7 @@ Each step may be cut short, repeated, or run in two processes at once.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
@@ -13,7 +13,7 @@ from itertools import islice
 from acc_guard import _clock
 from acc_guard._memory import agent_records, notes, palace, pyramid, removal, search, synonyms, tables, topics
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._memory.changes import changes
+from acc_guard._memory.changes import Change, changes
 from acc_guard._memory.facts import Facts, distil, is_compared, mark_distilled, pattern_of, update_lessons
 from acc_guard._memory.likeness import Relation
 from acc_guard._memory.values import tells_of_change
@@ -168,6 +168,7 @@ def _build_on(
         return topics.entries_of(stated, written)
 
     _flag_changes(facts, entries(), fresh)
+    facts.cite_repeats(written)
     standing = [each for each in entries() if not (isinstance(each.record, Fact) and each.record.superseded_by)]
     pyramid.draft_rules(facts, patterns, standing, fresh)
     facts.counts["filed"] += palace.file_items(memory, None if only is None else [*only, *facts.all])
@@ -179,7 +180,7 @@ def _build_on(
 
 def _flag_changes(facts: Facts, entries: list[topics.Entry], fresh: set[str]) -> None:
     """Flag each changed value. Embeddings may settle a doubt, and so may a model while the later note is new."""
-    found = list(changes(entries))
+    found = list(_changes_as_told(entries))
     doubts = [change for change in found if change.is_announced and not change.is_sure][-_NEARBY:]
     texts = [text for change in doubts for text in change.sentences]
     background = [entry.body for entry in entries[-100:]]
@@ -206,6 +207,19 @@ def _flag_changes(facts: Facts, entries: list[topics.Entry], fresh: set[str]) ->
                 if facts.judge(entries[other].record.text, entry.record.text) is Relation.CONFLICT:
                     facts.oppose(entries[other].record, entry.record)
                     break
+
+
+def _changes_as_told(entries: list[topics.Entry]) -> Iterator[Change]:
+    """Yield the changes, with a repeated entry at its first time and its last, since a value may change and return."""
+    told = [
+        (index, entry if at == entry.record.at else entry._replace(record=replace(entry.record, at=at)))
+        for index, entry in enumerate(entries)
+        for at in {entry.record.at, *entry.span}
+    ]
+    told.sort(key=lambda each: (topics.earliest(each[1].record), each[0]))
+    for change in changes([entry for _, entry in told]):
+        if (older := told[change.older][0]) != (newer := told[change.newer][0]):
+            yield change._replace(older=older, newer=newer)
 
 
 def _compare(facts: Facts, newcomers: list[Fact]) -> None:

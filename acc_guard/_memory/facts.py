@@ -5,7 +5,7 @@ Rules decide all of this. A model, if one is configured, only rewords a fact or 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -16,10 +16,10 @@ from acc_guard._memory import agent_records, tables
 from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
 from acc_guard._memory.changes import is_later
 from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
-from acc_guard._memory.notes import GRADES, grade_of, grade_text, stated_at
+from acc_guard._memory.notes import GRADES, grade_of, grade_text
 from acc_guard._memory.sentences import gist, is_lasting
 from acc_guard._records.codec import digest
-from acc_guard._records.episode import LESSON, ORIGIN, UNDATED, Episode, Fact, Trace, fact_id, is_archived
+from acc_guard._records.episode import LESSON, ORIGIN, UNDATED, Episode, Fact, Trace, fact_id, is_archived, stated_at
 from acc_guard._records.pattern import Pattern, best_fix, pattern_id
 
 MAX_SOURCES = 50
@@ -86,6 +86,17 @@ class Facts:
             ids = [(self.all.get(fact.id) or self.put(fact)).id for fact in wanted]
             self._flag(*ids)
             self.prefer_newer(ids)
+
+    def cite_repeats(self, notes: Sequence[Episode]) -> None:
+        """Let each fact in a conflict cite all notes with its note's words, since the last of them may decide it."""
+        cited = {id_: fact for fact in self.all.values() for id_ in fact.sources if fact.level == "fact"}
+        disputed = {note.text: cited[note.id].id for note in notes if note.id in cited and cited[note.id].conflicts}
+        for note in (note for note in notes if note.text in disputed and note.id not in cited):
+            said, fact = _fact_of(self, note, is_wanted=True), self.all.get(disputed[note.text])
+            has_room = fact and said and (len(fact.sources) < MAX_SOURCES or said.at > fact.at)
+            if fact and said and has_room:
+                self.amend(fact.id, partial(_joined, other=said))
+                self.prefer_newer([fact.id, *fact.conflicts])
 
     def put(self, fact: Fact) -> Fact:
         """Store a fact, unless another process has stored it first."""

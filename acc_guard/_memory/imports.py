@@ -143,6 +143,8 @@ class ImportBatch:
     skipped: list[Skip] = field(default_factory=list)
     sections: list[NoteSection] = field(default_factory=list)
     """The sections of a notes file."""
+    repeats: Counter[str] = field(default_factory=Counter)
+    """How often a notes file says each text again, and for no other day."""
     redacted: int = 0
     """The number of records from which the reader has itself removed a secret."""
     copies: dict[str, OwnRecord] = field(default_factory=dict)

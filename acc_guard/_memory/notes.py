@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from acc_guard import _clock
 from acc_guard._config.settings import Settings
@@ -21,7 +21,17 @@ from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.episodes import is_note_of
 from acc_guard._memory.sentences import is_guidance
 from acc_guard._records.codec import Json, to_json
-from acc_guard._records.episode import UNDATED, Episode, Fact, Trace, episode_id, fact_id, is_archived
+from acc_guard._records.episode import (
+    REPEATED_AT,
+    UNDATED,
+    Episode,
+    Fact,
+    Trace,
+    episode_id,
+    fact_id,
+    is_archived,
+    stated_at,
+)
 from acc_guard._records.errors import ConfigError, RecordError, StoreError
 
 # Grading.
@@ -97,10 +107,11 @@ def _set_grade(memory: AgentRecords, note: Episode, grade: str) -> bool:
 
 
 # Adding. A marker, found by the text's digest, names the one episode into which all repeats of a note merge.
+# Only a file that gives the same words for another day makes a note beside it, since that may be another event.
 
 MAX_TAGS, MAX_TAG_CHARS, MAX_SOURCE_CHARS = 50, 100, 2000
-_REPEATED_AT = "repeated_at"
 _TRIES = 5
+Stated = TypeVar("Stated", bound=Episode | Fact)
 _latest = threading.local()
 
 
@@ -128,12 +139,14 @@ def add(
     return stored
 
 
-def keep(memory: AgentRecords, episode: Episode) -> tuple[Episode, bool]:
-    """Store a ready note unless its exact repeat is there. Return the stored one, and whether it is new."""
+def keep(memory: AgentRecords, episode: Episode, *, beside: bool = False) -> tuple[Episode, bool]:
+    """Store a ready note unless its exact repeat is there, or ``beside`` that. Return it, and whether it is new."""
     tags = tuple(dict.fromkeys(map(without_secrets, episode.tags)))
     note = replace(
         episode, kind="note", text=without_secrets(episode.text), source=without_secrets(episode.source), tags=tags
     )
+    if beside:
+        return memory.repository.episodes.amend(note.id, lambda old: old or note) or note, True
     if known := memory.repository.episodes.note(note.agent, note.text):
         return known, False
     return _store(memory, note, lambda old: old)
@@ -145,11 +158,13 @@ def same_note(memory: AgentRecords, text: str) -> str | None:
     return note.id if note else None
 
 
-def stated_at(episode: Episode) -> datetime:
-    """Return when an episode was last said, repeats included."""
-    with suppress(KeyError, TypeError, ValueError):
-        return max(episode.at, datetime.fromisoformat(episode.data[_REPEATED_AT]))
-    return episode.at
+def said_again(record: Stated, at: datetime) -> Stated:
+    """Return the record as it is once it has been said at this time too."""
+    data = {key: value for key, value in record.data.items() if key != UNDATED}
+    at = max(stated_at(record), at)
+    if isinstance(record, Fact):
+        return replace(record, at=at, data=data, updated=_clock.current.now())
+    return replace(record, data=data | {REPEATED_AT: to_json(at)})
 
 
 def _store(memory: AgentRecords, note: Episode, merge: Callable[[Episode], Episode]) -> tuple[Episode, bool]:
@@ -178,12 +193,10 @@ def _store(memory: AgentRecords, note: Episode, merge: Callable[[Episode], Episo
 
 def _repeated(old: Episode, new: Episode) -> Episode:
     return replace(
-        old,
+        said_again(old, new.at),
         repeats=old.repeats + 1,
         tags=tuple(dict.fromkeys((*old.tags, *new.tags)))[: max(MAX_TAGS, len(old.tags))],
         source=old.source or new.source,
-        data={key: value for key, value in old.data.items() if key != UNDATED}
-        | {_REPEATED_AT: to_json(max(stated_at(old), new.at))},
     )
 
 
@@ -277,8 +290,7 @@ def strength_of(
     """Return an item's strength. A hit on an episode counts for the fact that cites it, which search shows as one."""
     traces = list(filter(None, map(trace_of, (item.id, *_episodes_behind(item)))))
     # What has been stated again since its last hit is as fresh as that statement.
-    stated = item.at if isinstance(item.record, Fact) else stated_at(item.record)
-    since = max([stated, *(trace.accessed_at for trace in traces if trace.accessed_at)])
+    since = max([stated_at(item.record), *(trace.accessed_at for trace in traces if trace.accessed_at)])
     days, grade = ((now or _clock.current.now()) - since).total_seconds() / _DAY, grade_of(item, settings)
     accesses = max((trace.accesses for trace in traces), default=0)
     return ItemStrength(item, grade, strength(grade, days, accesses, settings.memory.decay_days), False, accesses)

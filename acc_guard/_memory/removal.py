@@ -10,7 +10,7 @@ from acc_guard._memory.agent_records import AgentRecords, Item, item_of, text_of
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.sentences import gist
 from acc_guard._records.codec import words_in
-from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, UNDATED, WORDED, Episode, Fact, Trace
+from acc_guard._records.episode import BY_TOPIC, LESSON, LEVELS, UNDATED, WORDED, Episode, Fact, Trace, stated_at
 from acc_guard._words import stem, terms
 
 Record = Episode | Fact
@@ -103,9 +103,9 @@ class Removal:
             return None if WORDED in fact.data or _said(fact) & only_theirs else mended
         if not sources:  # Its file says it too. It goes only if it says nothing else.
             return None if _words(fact.text) <= only_theirs else mended
-        newest = max(sources, key=lambda source: source.at)
+        newest = max(sources, key=stated_at)
         text = gist(text_of(newest)) if _words(fact.text) & only_theirs else fact.text
-        return replace(mended, text=text, at=fact.at if fact.source else newest.at)
+        return replace(mended, text=text, at=fact.at if fact.source else stated_at(newest))
 
     def _has_too_few_sources(self, fact: Fact, sources: list[Record]) -> bool:
         limits = self._repository.settings.memory

@@ -18,7 +18,7 @@ from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.ranking import Ranked, Ranking, is_passage
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.search_index import collection_of, file_shelves, item_shelves, with_current_index
-from acc_guard._records.episode import Fact, Hit, is_archived
+from acc_guard._records.episode import Fact, Hit, is_archived, stated_at
 from acc_guard._records.errors import StoreError
 from acc_guard._store.index import Collection, IndexInMemory, has_fts5, split_source
 from acc_guard._store.index_search import Matcher, Row
@@ -63,7 +63,8 @@ class _Items:
         cited = (self._read(id_) for id_ in fact.sources if id_ in self._possible and fact.level == "fact")
         said = _plain(fact.text)
         copied = [each for each in cited if each and not isinstance(each.record, Fact) and said in _plain(each.text)]
-        standing = [each for each in copied if each.id in self.hits] or copied[:1] or [item]
+        last = max(copied, key=lambda each: each.at, default=None)
+        standing = [each for each in copied if each.id in self.hits or each is last] or [item]
         self._replaced.add(fact.id)
         top = max(self._put(each, max(score, self._possible.get(each.id, 0.0))) for each in standing)
         if not fact.superseded_by:
@@ -89,12 +90,20 @@ def _hits_from(read: Callable[[str], Item | None], ranked: list[Ranked], limit: 
     hits = list(_Items(read, [each for each in ranked if not is_passage(each.row)], limit + _MARGIN).hits.values())
     for score, row in [each for each in ranked if is_passage(each.row)][: 2 * (limit + _MARGIN)]:
         passage = passage_at(row, score)
-        same = next((at for at, hit in enumerate(hits) if _is_same_entry(passage, hit)), None)
+        rivals = (at for at, hit in enumerate(hits) if not (row.data["stated"] and _is_of_another_day(passage, hit)))
+        same = next((at for at in rivals if _is_same_entry(passage, hits[at])), None)
         if same is None:
             hits.append(passage)
         elif not hits[same].superseded:
             hits[same] = replace(hits[same], score=max(score, hits[same].score))
     return sorted(hits, key=lambda hit: hit.score, reverse=True)
+
+
+def _is_of_another_day(passage: Hit, other: Hit) -> bool:
+    """Return whether a dated passage tells of another occasion than a hit does, even if in the same words."""
+    if other.kind == PASSAGE:
+        return passage.at.date() != other.at.date()
+    return other.kind == "note" and other.source != passage.source and passage.at.date() > other.at.date()
 
 
 def _is_same_entry(passage: Hit, other: Hit) -> bool:
@@ -112,7 +121,8 @@ def _words(text: str) -> set[str]:
 
 
 def hit_of(item: Item, score: float) -> Hit:
-    return Hit(id=item.id, kind=item.kind, text=item.text, source=item.source, at=item.at, tags=item.tags, score=score)
+    at = stated_at(item.record)
+    return Hit(id=item.id, kind=item.kind, text=item.text, source=item.source, at=at, tags=item.tags, score=score)
 
 
 def passage_at(row: Row, score: float) -> Hit:

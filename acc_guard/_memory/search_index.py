@@ -16,7 +16,7 @@ from acc_guard._memory.agent_records import AgentRecords, AllScopes, Item, item_
 from acc_guard._memory.sentences import sentences
 from acc_guard._memory.values import VALUE, plain_value, tells_of_change
 from acc_guard._records.codec import OWNER, Json, digest, is_of_conversation
-from acc_guard._records.episode import UNDATED, Episode, Fact
+from acc_guard._records.episode import UNDATED, Episode, Fact, stated_at
 from acc_guard._records.errors import RecordError, StoreError
 from acc_guard._store.index import SHARED, Collection, Entry, Outdated, Part, Source, split_source
 from acc_guard._store.index_search import Shelf
@@ -250,7 +250,8 @@ def _names(keys: Iterable[str], *places: str) -> set[str]:
 
 
 def _version(memory: AgentRecords, item: Item) -> str:
-    record, content = item.record, digest(_READING, item.text, item.tags, item.at.timestamp(), _place(item))
+    record = item.record
+    content = digest(_READING, item.text, item.tags, stated_at(record).timestamp(), _place(item))
     if isinstance(record, Fact):
         is_shared = record.scope == OWNER and tables.is_shared_fact(memory.repository.operator, record)
         return content + SHARED * is_shared + _FACT
@@ -326,7 +327,7 @@ class _Follower:
 def _entry(item: Item) -> Entry:
     # A fact from a file such as MEMORY.md bears the time of its import.
     is_undated = UNDATED in item.record.data or (isinstance(item.record, Fact) and not item.record.sources)
-    plain = entry(item.text, item.at, is_dated=not is_undated, tags=item.tags)
+    plain = entry(item.text, stated_at(item.record), is_dated=not is_undated, tags=item.tags)
     # Cycles that read alike are one hit. Notes that do are kept apart, for their sources.
     alike = digest(item.kind, item.text, item.id if item.kind == "note" else "")
     return replace(plain, data=plain.data | {"alike": alike}, place=_place(item))

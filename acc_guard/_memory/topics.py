@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from acc_guard._memory import embeddings, likeness
 from acc_guard._memory.agent_records import AgentRecords
-from acc_guard._records.episode import UNDATED, Episode, Fact
+from acc_guard._records.episode import UNDATED, Episode, Fact, stated_at
 from acc_guard._words import STOP_WORDS, stem, terms
 
 _EVERYDAY = """
@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     body: str
     occasions: frozenset[object]
     """The times that it was said. What one file says at one time is said once."""
+    span: frozenset[datetime] = frozenset()
+    """The first and the last time at which it is known to have been said."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -69,7 +71,9 @@ def entries_of(facts: Iterable[Fact], notes: Iterable[Episode]) -> list[Entry]:
             repeats = each.repeats if isinstance(each, Episode) else 0
             occasions.add((each.source, each.at) if "heading" in each.data else each.id)
             occasions.update((each.id, number) for number in range(min(repeats, 50)))
-        return Entry(record, title, record.text.removeprefix(f"{title}\n"), frozenset(occasions))
+        times = [at for each in (record, *origins) if UNDATED not in each.data for at in (each.at, stated_at(each))]
+        span = frozenset((min(times), max(times)) if times else ())
+        return Entry(record, title, record.text.removeprefix(f"{title}\n"), frozenset(occasions), span)
 
     records: list[Episode | Fact] = [*facts, *(note for note in by_id.values() if note.id not in cited)]
     return [entry(record) for record in sorted(records, key=lambda record: (earliest(record), record.id))]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -73,6 +74,8 @@ ORIGIN = "origin"
 """This key in ``data`` holds a digest of a distilled fact's first wording, so that it earns EXP only once."""
 UNDATED = "undated"
 """This key in ``data`` marks what a file gave without a date. It bears the time of its import, and may be far older."""
+REPEATED_AT = "repeated_at"
+"""This key in a note's ``data`` holds the time of its last repeat."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -238,3 +241,11 @@ class CycleRecords:
     sightings: tuple[Sighting, ...] = ()
     episode: Episode | None = None
     tallies: tuple[Tally, ...] = ()
+
+
+def stated_at(record: Episode | Fact) -> datetime:
+    """Return when a record was last said, repeats included."""
+    if REPEATED_AT in record.data:
+        with suppress(TypeError, ValueError):
+            return max(record.at, datetime.fromisoformat(record.data[REPEATED_AT]))
+    return record.at

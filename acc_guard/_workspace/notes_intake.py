@@ -13,7 +13,7 @@ A store can also hold a whole section as one record. Its entries take its place,
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,11 +22,12 @@ from acc_guard._failures.redact import REDACTED, redact
 from acc_guard._failures.untrusted import without_joiners
 from acc_guard._memory import agent_records, instructions, notes, removal, tables, transfer
 from acc_guard._memory.agent_records import AgentRecords, item_of
+from acc_guard._memory.episodes import is_note_of
 from acc_guard._memory.imports import ImportBatch, NoteSection, Receipt, Skip
 from acc_guard._records.codec import Json, digest
-from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id, is_archived
+from acc_guard._records.episode import UNDATED, Episode, Fact, episode_id, fact_id, is_archived, stated_at
 from acc_guard._words import STOP_WORDS
-from acc_guard._workspace.notes_reader import HEADING, with_text
+from acc_guard._workspace.notes_reader import HEADING, day_of, with_text
 from acc_guard._workspace.searched_files import forgotten_lines_of, is_forgotten
 
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
@@ -114,7 +115,8 @@ class Intake:
     def __init__(self, memory: AgentRecords, *, dry_run: bool = False) -> None:
         self._memory, self._dry_run = memory, dry_run
         self._prefix = tables.of_agent(f"{tables.LOCAL}notes/", memory.agent)
-        self._counted: set[tuple[type, str]] = set()
+        self._counted: dict[tuple[type, str], Note] = {}
+        """What a dry run would have stored, by its kind and its text or id."""
         self._has_outdated = False
         self.stored: list[str] = []
         """The ids of the new episodes and facts."""
@@ -126,7 +128,7 @@ class Intake:
         if lines := set(forgotten_lines_of(memory.repository.records, redact(name))):
             rests = (self._without(each, lambda _, line: is_forgotten(line, lines), batch) for each in records)
             records = list(filter(None, rests))
-        given = {digest(record.text): record for record in records}
+        given = _by_mark(records)
         path, prefix = redact(batch.origin), f"{self._prefix}{digest(redact(name))}/"
         stored = self._memory.repository.records.get(key := prefix + digest(path))
         before = stored or self._of_moved_file(prefix, set(given))
@@ -140,7 +142,7 @@ class Intake:
             if mark not in given and mark not in vanished and (not id_ or agent_records.is_forgotten_id(memory, id_))
         }
         if forgotten:
-            given = {digest(rest.text): rest for rest in self._unforgotten(records, forgotten, batch)}
+            given = _by_mark(self._unforgotten(records, forgotten, batch))
             vanished = {mark: old for mark, old in vanished.items() if mark not in given}
         if not before.get("split"):
             known |= self._left_whole({mark: id_ for mark, id_ in known.items() if mark not in given}, given)
@@ -153,11 +155,17 @@ class Intake:
             del given[cut]
             receipt.skipped.append(Skip("", "its last entry has lost its end; the longer version stays"))
 
-        held, results = {}, {}
+        held, results, days = {}, {}, Counter(record.text for record in given.values())
+        repeats = {mark: count for mark, record in given.items() if (count := batch.repeats[record.text])}
         for mark, record in given.items():
             # An entry that the last reading did not find has been written since, which is date enough.
             dated = _as_dated(record) if before.get("split") else record
-            held[mark], results[mark] = self._keep(dated, known.get(mark), revives=batch.revives)
+            held[mark], results[mark] = self._keep_for_its_day(
+                record, known.get(mark), is_alone=days[record.text] == 1
+            ) or self._keep(dated, known.get(mark), revives=batch.revives)
+            is_new_repeat = repeats.get(mark, 0) > before.get("repeats", repeats).get(mark, 0)
+            if mark in repeats and (is_new_repeat or UNDATED not in record.data):
+                results[mark] = self._restate(held[mark], record, results[mark])
         olds = [_Section.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
         present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
         fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
@@ -172,6 +180,7 @@ class Intake:
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
+        register["repeats"] = repeats
         if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
         if not (self._dry_run or cut) and instructions.holds_instructions(name, text):
@@ -194,10 +203,15 @@ class Intake:
         outdated = {old: new for each in registers.values() for old, new in each.get("outdated", {}).items()}
         needed: set[str] = set()
         for register in registers.values():
-            held = outdated.keys() & register.get("held", {}).values()
-            needed |= held if held and _is_there(register) else set()
-        replaced = [self._hand_over(old, new) for old, new in outdated.items() if old not in needed]
-        removal.retire(self._memory, filter(None, replaced))
+            shared = outdated.keys() & register.get("held", {}).values()
+            needed |= shared if shared and _is_there(register) else set()
+        replaced = list(filter(None, (self._hand_over(*ids) for ids in outdated.items() if ids[0] not in needed)))
+        removal.retire(self._memory, replaced)
+        # A note of another day with the same words now takes the repeats.
+        marks, log = {digest(old.text) for old in replaced}, self._memory.repository.episodes
+        for held in (register.get("held", {}) for register in registers.values()):
+            for note in filter(None, (log.get(held[mark]) for mark in marks & held.keys())):
+                log.adopt(note)
         for key, register in registers.items():
             if register.get("outdated"):
                 self._memory.repository.records.update(key, partial(_without_outdated, outdated))
@@ -249,6 +263,50 @@ class Intake:
             elif not self._dry_run:  # The entry must stay forgotten when its section is edited or moved.
                 agent_records.mark_forgotten(self._memory, item_of(record))
 
+    def _keep_for_its_day(self, note: Note, id_: str | None, *, is_alone: bool) -> tuple[str, str] | None:
+        """Keep a note whose words are stored for another day, as ``_keep`` does. For any other record, return None.
+
+        ``is_alone`` says that its file has these words for no other day.
+        """
+        if isinstance(note, Fact) or UNDATED in note.data:
+            return None
+        memory, log = self._memory, self._memory.repository.episodes
+        own = episode_id(day_of(note.at), digest(note.agent, note.text))
+        if log.get(own) or (Episode, own) in self._counted:
+            return own, "unchanged"
+        other = log.get(id_) if id_ else log.note(note.agent, note.text) or self._counted.get((Episode, note.text))
+        if not (isinstance(other, Episode) and is_note_of(other, note.agent, note.text)):
+            return None
+        is_same_day = UNDATED not in other.data and day_of(other.at) == day_of(note.at)
+        if is_same_day or (is_alone and other.source == note.source):
+            return None
+        if (first := log.note(note.agent, note.text)) and first.id != other.id and day_of(first.at) == day_of(note.at):
+            return first.id, "unchanged"
+        is_gone = any(agent_records.is_forgotten_id(memory, each) for each in (own, note.id))
+        if is_gone or agent_records.was_forgotten(memory, note.text):
+            return None
+        if self._dry_run:
+            self._counted[Episode, own] = note
+        else:
+            self.stored.append(notes.keep(memory, replace(note, id=own), beside=True)[0].id)
+        return own, "added"
+
+    def _restate(self, id_: str, record: Note, result: str) -> str:
+        """Give a stored record the time at which its file last repeats it, and return what has become of it."""
+        memory, at = self._memory, stated_at(record)
+        # A time to come stands as the time of this reading, and would move with each.
+        is_due = UNDATED in record.data or not isinstance(record, Fact) or at < record.updated
+        if not (is_due and (item := memory.item(id_)) and at > stated_at(item.record)):
+            return result
+        if not self._dry_run:
+            if isinstance(item.record, Fact):
+                memory.change_fact(id_, lambda old: old and notes.said_again(old, at))
+            else:
+                memory.change_trace(id_, lambda old: replace(old, distilled=False))
+                memory.repository.episodes.amend(id_, lambda old: old and notes.said_again(old, at))
+            self.stored.append(id_)
+        return "merged"
+
     def _keep(self, record: Note, id_: str | None, *, revives: bool) -> tuple[str, str]:
         """Store a record if it is new, and return its stored id with "added" or "unchanged"."""
         memory = self._memory
@@ -259,7 +317,7 @@ class Intake:
         if (same := self._stored_id(record)) or (type(record), record.text) in self._counted:
             return same or record.id, "unchanged"
         if self._dry_run:
-            self._counted.add((type(record), record.text))
+            self._counted[type(record), record.text] = record
             return record.id, "added"
         if isinstance(record, Fact):
             fact = record
@@ -307,6 +365,16 @@ class Intake:
         if (trace := memory.trace(old)) and not memory.trace(new):
             memory.change_trace(new, lambda _: replace(trace, id=new, distilled=False, archived_at=None, links=()))
         return record
+
+
+def _by_mark(records: Iterable[Note]) -> dict[str, Note]:
+    """Return the records by the digests of their texts. A text that the file has had for another day adds its own."""
+    found: dict[str, Note] = {}
+    for record in records:
+        first = found.setdefault(digest(record.text), record)
+        if isinstance(record, Episode) and UNDATED not in record.data and day_of(first.at) != day_of(record.at):
+            found[digest(record.text, day_of(record.at).timestamp())] = record
+    return found
 
 
 def _parts(record: Note) -> tuple[str, str]:

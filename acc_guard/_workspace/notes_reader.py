@@ -19,6 +19,7 @@ from markdown_it.token import Token
 from acc_guard import _dates
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._memory.imports import ImportBatch, NoteSection, Skip
+from acc_guard._memory.notes import said_again
 from acc_guard._records.call import MARK
 from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
@@ -282,7 +283,7 @@ def _split_time(
 ) -> tuple[str, datetime | None, str]:
     """Return a line without its time, that time, and any doubt about it. ``day`` is the time of what holds the line.
 
-    A time that opens a line, or closes it in brackets, says when, and the same words at another time are a repeat.
+    A time that opens a line, or closes it in brackets, says when, and the same words later that day are a repeat.
     """
     closing = re.search(r"[(\[\uff08][^(\[\uff08]+[)\]\uff09]$", line)
     for start in (int(line.startswith(("(", "["))), *([closing.start() + 1] if closing else [])):
@@ -341,17 +342,22 @@ def read(text: str, name: str, batch: ImportBatch, *, long_term: bool = False) -
         found = _parts_of_session(text, day, batch)
     else:
         found = _parts_of_sections(text, day, batch, long_term=long_term)
-    first: dict[str, int] = {}
+    records: list[Any] = batch.facts if long_term else batch.episodes
+    first: dict[object, tuple[int, int]] = {}
     for part in found:
         if dated and not part.at:
             continue  # It has been reported, and must not count as today's.
-        if part.text in first:
-            batch.skipped.append(Skip(f"line {part.line}", f"repeats line {first[part.text]}"))
-            continue
-        first[part.text] = part.line
-        batch.redacted += REDACTED in part.text and not had_marks
         # With no day of its own, a date to come is a deadline.
         at = _in_utc(part.at) if part.at and (day or part.at < batch.now) else batch.now
+        key = (part.text, None if long_term or at is batch.now else day_of(at))
+        line, index = first.setdefault(key, (part.line, len(records)))
+        if index < len(records):
+            batch.skipped.append(Skip(f"line {part.line}", f"repeats line {line}"))
+            batch.repeats[part.text] += 1
+            if UNDATED not in records[index].data and records[index].at < at < batch.now:
+                records[index] = said_again(records[index], at)
+            continue
+        batch.redacted += REDACTED in part.text and not had_marks
         data = {HEADING: part.heading} | ({UNDATED: True} if at is batch.now else {})
         shared: dict[str, Any] = {"tags": tags, "source": source, "data": data}
         if long_term:
@@ -369,6 +375,12 @@ def with_text(record: Note, text: str, batch: ImportBatch) -> Note:
     is_fact = isinstance(record, Fact)
     id_ = fact_id(batch.agent, "noted", text) if is_fact else batch.episode_id(record.at, batch.agent, text)
     return replace(record, id=id_, text=text)
+
+
+def day_of(at: datetime) -> datetime:
+    """Return the local day of a time. For a time that was written without a zone, it is the same in every zone."""
+    day = at.astimezone() if 1970 < at.year < MAXYEAR else at
+    return datetime(day.year, day.month, day.day, tzinfo=UTC)
 
 
 def _in_utc(at: datetime) -> datetime:

@@ -136,14 +136,14 @@ def test_tags_come_from_front_matter(cli, tags):
     assert [(note["tags"], note["text"]) for note in stored(cli, "episode")] == [(["a", "b c"], "Soup.")]
 
 
-def test_repeats_merge_and_a_dry_run_counts_the_same(cli):
+def test_repeats_of_one_day_merge_and_a_dry_run_counts_the_same(cli):
     write(DAY, "## 08:00 - Check\nAll well.\n## 09:00 - Check\nAll well.\n")
     write("memory/2026-05-05.md", "## 08:00 - Check\nAll well.\n")
     before, dry = set(Path().rglob("*")), cli.json("import", "memory", "--dry-run")
     assert set(Path().rglob("*")) == before
     assert dry == cli.json("import", "memory") | {"dry_run": True}
     assert [skip["reason"] for skip in dry["passed_over"]] == ["repeats line 2"]
-    assert [note["at"][:16] for note in stored(cli, "episode")] == ["2026-05-04T08:00"]
+    assert [note["at"][:16] for note in stored(cli, "episode")] == ["2026-05-04T08:00", "2026-05-05T08:00"]
 
 
 def test_a_secret_is_in_no_record_and_no_id(cli):
