@@ -91,8 +91,8 @@ def repeat_refused(tool: str, refusal: Refusal, now: float) -> Escalation:
 def check_first(tools: Sequence[str]) -> str:
     with_what = " or ".join(map(quote, tools)) or "a tool that reads the result"
     return (
-        f"Do not repeat this call yet. Check whether it took effect, with {with_what}. If that does not show it, "
-        "make the call again, and it will run. One page of a longer list does not count. "
+        f"Do not repeat this call yet. Check whether it took effect, with {with_what}. If that would show it but "
+        "does not, make the call again, and it will run. One page of a longer list does not count. "
         "If you cannot check, tell the user that the outcome is unknown."
     )
 

@@ -95,6 +95,8 @@ class WriteRecord:
     amounts: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     script: str = ""
+    service: str = ""
+    """The host, database or program that a command has written to, if it shows that."""
     assumed: bool = False
     """Whether it is only assumed to write, as the call of a sub-agent is."""
 
@@ -143,7 +145,7 @@ class WriteRecord:
     def erase_words(self) -> None:
         """Keep only the digests by which an exact repeat is recognised."""
         self.summary, self.conversation, self.script, self.result, self.result_form = self.tool, "", "", None, ""
-        self.words, self.targets, self.amounts, self.texts, self.extra = [], {}, {}, {}, {}
+        self.words, self.targets, self.amounts, self.texts, self.extra, self.service = [], {}, {}, {}, {}, ""
 
     def public(self) -> Write:
         return Write(

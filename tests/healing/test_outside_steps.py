@@ -129,8 +129,6 @@ LOOK_UPS = [
     ("git ls-remote origin", "remote", "origin"),
     ("kubectl get deployment shop", "deployment", "shop"),
     ("""psql -c "SELECT * FROM refunds WHERE id = 'A17'" """, "refunds", "A17"),
-    ("grep A17 logs/payments.log", "payments", "payments.log"),
-    ("tail -n 5 payments.log", "payments", "payments.log"),
     ("python check_refund.py A17", "refund", "A17"),
     ("python pay.py status A17", "pay", "A17"),
     (f"""python -c "import requests; print(requests.get('{URL}', params={{'order': 'A17'}}))" """, "refunds", "A17"),
@@ -161,7 +159,7 @@ def test_local_work_neither_writes_outside_nor_looks_up(command):
 @pytest.mark.parametrize(("command", "word", "value"), LOOK_UPS)
 def test_a_look_up_has_a_subject(command, word, value):
     assert steps(command) == []
-    words, values = subject_of_read({"command": command})
+    words, values, _ = subject_of_read({"command": command})
     assert word in words
     assert value in values.values()
 

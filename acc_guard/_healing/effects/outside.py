@@ -20,6 +20,8 @@ from acc_guard._shell.matching import commands_run_by
 
 _CHANGES = (Effect.WRITE, Effect.DESTRUCTIVE)
 _MAX_LINE = 2000
+_SCHEME = r"^(?:https?://)?(?:[^/@]*@)?"
+_GITHUB = "api.github.com"
 _TEST_FILE = r"(?i)(?:^|/)(?:tests?/[^/]*|(?:conf|run_?)?tests?(?:[_.-][^/]*)?|[^/]*[._-](?:tests?|spec)\.\w+)$"
 _KNOWN = {*programs.READS, *programs.WRITES, *programs.DESTROYS, *programs.READS_UNLESS, *programs.LOCAL_TOOLS, "find"}
 _MAY_SEND = {*programs.HTTP_CLIENTS, *programs.SQL_CLIENTS, *programs.SERVICES, *programs.TASK_RUNNERS}
@@ -37,6 +39,8 @@ class OutsideStep(NamedTuple):
     """Only the text of the script shows the effect, and not the command that starts it."""
     program: str = ""
     """The program of the command line that runs it."""
+    service: str = ""
+    """The host, database or service's program that it speaks to. This is empty if the command does not show it."""
 
 
 class _Reading(NamedTuple):
@@ -52,6 +56,7 @@ class _Reading(NamedTuple):
     script: str | None = None
     is_inside_script: bool = False
     program: str = ""
+    service: str = ""
 
 
 def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[OutsideStep]:
@@ -59,15 +64,23 @@ def outside_steps(arguments: Mapping[str, object], folder: Path | None) -> list[
     return [_step(reading) for reading in _readings(arguments, folder) if reading.writes]
 
 
-def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], dict[str, str]] | None:
-    """Return the words and values of all that the command may look up, or None if it looks nothing up."""
+def subject_of_read(arguments: Mapping[str, object]) -> tuple[tuple[str, ...], dict[str, str], set[str]] | None:
+    """Return the words, values and services of all that the command may look up, or None if it looks nothing up.
+
+    Reading a file looks nothing up: a request whose answer was lost is missing from a local log too.
+    """
     found = [reading for reading in _readings(arguments, None) if not reading.writes]
     if not any(reading.about for reading in found):
         return None
     operands, fields = [x for each in found for x in each.operands], [x for each in found for x in each.fields]
     scripts = [each.script for each in found if each.script]
     step = _step(_Reading(False, "", " ".join(each.about for each in found), [*operands, *scripts], fields))
-    return step.words, step.values
+    return step.words, step.values, {each.service for each in found if each.service}
+
+
+def service_of(url: str) -> str:
+    """Return the host and port that a URL asks."""
+    return re.split(r"[/?#]", re.sub(_SCHEME, "", url))[0].lower().replace("localhost", "127.0.0.1")
 
 
 def _step(reading: _Reading) -> OutsideStep:
@@ -80,7 +93,9 @@ def _step(reading: _Reading) -> OutsideStep:
             values[f"{key}.{len(values)}"] = value
     words = dict.fromkeys(word for word in words_of(reading.about[:_MAX_LINE]) if word.isalpha() and len(word) > 1)
     form = json.dumps([reading.what, [_number(each) for each in reading.operands], sorted(fixed)], ensure_ascii=False)
-    return OutsideStep(form, tuple(words), values, reading.script, reading.is_inside_script, reading.program)
+    return OutsideStep(
+        form, tuple(words), values, reading.script, reading.is_inside_script, reading.program, reading.service
+    )
 
 
 def _number(value: str) -> str:
@@ -143,13 +158,15 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
     elif program in programs.SQL_CLIENTS:
         yield from _of_database(run, session)
     elif program in programs.SERVICES:
-        yield from _of_service(run, session)
+        service = _GITHUB if program == "gh" else program
+        yield from (each._replace(service=service) for each in _of_service(run, session))
     elif program in ("bun", "go") and re.match(r"(?:run )?\S*(?:\.(?:[jt]s|go))(?: |$)", " ".join(run.arguments[:2])):
         yield from _of_interpreter(run, session, nested)
     elif program in programs.TASK_RUNNERS:
         yield from _of_task(run)
-    elif program in programs.FILE_READERS:
-        yield from _of_file_reader(run)
+    elif program in ("egrep", "fgrep", "grep", "rg"):
+        if len(operands := [word for word in run.arguments if not word.startswith("-")]) == 1:
+            yield _Reading(False, "", "", operands, [])  # It narrows what another step looks up.
     elif re.fullmatch(programs.INTERPRETERS, program) or program in ("mongo", "mongosh"):
         yield from _of_interpreter(run, session, nested)
     elif program not in _KNOWN:
@@ -166,7 +183,7 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
     fields += [each for each in options if each[0].startswith("mail-")]
     places, about = [], method if method == "delete" else ""
     for url in urls:
-        place, _, query = re.sub(r"^(?:https?://)?(?:[^/@]*@)?", "", url).partition("?")
+        place, _, query = re.sub(_SCHEME, "", url).partition("?")
         host, _, path = (f"github/{place.strip('/')}" if run.program == "gh api" else place.rstrip("/")).partition("/")
         places.append(f"{host.lower().replace('localhost', '127.0.0.1')}/{path}")
         parts = path.split("/")
@@ -178,7 +195,8 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
     query = dict(fields).get("query", "")
     asks = re.match(r"\s*(?:query\b|\{)", query) or re.search(r"/_?search$", places[0])
     writes = programs.METHODS.get(method) in _CHANGES and not asks
-    yield _Reading(writes, method, about or method, places, fields)
+    service = _GITHUB if run.program == "gh api" else service_of(urls[0])
+    yield _Reading(writes, method, about or method, places, fields, service=service)
 
 
 def _of_body(body: str, run: Invocation, session: Shell) -> Options:
@@ -213,7 +231,7 @@ def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
     literals = [token.strip("'") for token in tokens if re.match(r"'[^']|\d", token)]
     places = [value for name, value in options if name in ("host", "dbname")] + operands[:1]
     place = " ".join(sorted(re.sub(r"//[^/@]*@", "//", each) for each in places))
-    yield _Reading(writes, f"{place} {spelt}", about, literals, [])
+    yield _Reading(writes, f"{place} {spelt}", about, literals, [], service=f"{run.program} {place}")
 
 
 def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
@@ -278,19 +296,6 @@ def _of_task(run: Invocation) -> Iterator[_Reading]:
         yield _Reading(True, " ".join([run.folder, *sending]), " ".join(sending), rest, options)
     elif any(_looks_up(target) and target != "check" for target in targets) and len(operands) > 1:
         yield _Reading(False, "", " ".join(targets), operands[1:], options)
-
-
-def _of_file_reader(run: Invocation) -> Iterator[_Reading]:
-    operands = [word for word in run.arguments if not word.startswith("-")]
-    if run.program in ("head", "tail"):
-        operands = [word for word in operands if not word.lstrip("+").isdigit()]
-    has_pattern = "grep" in run.program or run.program in ("awk", "jq", "rg", "sed")
-    if len(operands) > has_pattern and _effect(run) is Effect.READ:
-        files = [PurePath(word).name for word in operands[has_pattern:]]
-        about = " ".join([*operands[:has_pattern], *(PurePath(name).stem for name in files)])
-        yield _Reading(False, "", about, [*operands[:has_pattern], *files], [])
-    elif "grep" in run.program:
-        yield _Reading(False, "", "", operands, [])  # It narrows what another step looks up.
 
 
 def _of_interpreter(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
@@ -364,7 +369,9 @@ def _of_code(text: str, arguments: list[str]) -> Iterator[_Reading]:
         fields = program.fields()
         named = {value for _, value in fields}
         operands = [*(each for each in program.literals() if each not in named), *arguments]
-        yield _Reading(bool(writing), what, about or names[0], operands, fields)
+        hosts = {service_of(url) for url in re.findall(r"https?://[^\s'\"]+", text)}
+        service = hosts.pop() if len(hosts) == 1 else ""
+        yield _Reading(bool(writing), what, about or names[0], operands, fields, service=service)
 
 
 def _last_path_words(tokens: Iterable[str]) -> list[str]:

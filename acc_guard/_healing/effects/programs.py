@@ -138,7 +138,6 @@ LOCAL_TOOLS = table("""
     ack ag black code compileall eslint flake8 go isort jest less man mocha mypy nano open prettier
     py_compile pylint pytest ruff tox tsc unittest vi vim vitest
 """)
-FILE_READERS = table("awk cat egrep fgrep grep head jq journalctl less more rg sed tac tail wc zcat zgrep")
 
 
 # For `shell`: which programs read, write or destroy.

@@ -311,6 +311,7 @@ class WriteAttempt:
             about = subject_of(self.tool.name, last.values, self.without_secrets)
             record.steps = [digest(self.without_secrets(step.form), length=24) for step in self.outside[:50]]
             record.words, record.script = [redact(word) for word in last.words[:20]], redact(last.script or "")
+            record.service = redact(last.service)
         record.targets, record.amounts, record.texts = about.targets, about.amounts, about.texts
         if not (about.amounts or about.texts or self.outside or self.kind is Kind.CREATES):
             # Locking a door is no copy of unlocking it.

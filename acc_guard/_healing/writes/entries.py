@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from acc_guard import _clock
-from acc_guard._healing.writes.subject import is_near_copy
+from acc_guard._healing.writes.subject import has_other_text, is_near_copy
 from acc_guard._records.call import State, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.errors import RecordError, StoreError
@@ -71,6 +71,29 @@ class Entries:
             self._file.put(OPEN + name, ends or None, max(ends.values(), default=None))
         if was != record.state:
             self.changed.append(record)
+
+    def next_try(self, new: WriteRecord) -> WriteRecord:
+        """Return the record to store. A write that is sent again keeps its id and its idempotency key."""
+        tried = (
+            each
+            for each in self.before(new)
+            if each.state in ("unknown", "rejected")
+            and (are_same(each, new) or (each.state == "unknown" and not has_other_text(each, new)))
+        )
+        if (before := next(tried, None)) is None:
+            return new
+        if before.has_happened and before.released:
+            # A person has asked for a second one, which its service would drop if it had the key of the first.
+            self.close_as_done(before)
+            return new
+        # A service refuses a key that comes again with other arguments.
+        token = before.token if before.arguments == new.arguments else new.token
+        return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
+
+    def close_as_done(self, first: WriteRecord) -> None:
+        """Close a write that a look-up has shown, since a second one takes its place. It then holds nothing back."""
+        first.state, first.was_held = "done", False
+        self.save(first, was="unknown")
 
     def update(self, id_: str, change: Change) -> WriteRecord | None:
         if record := self.get(id_):

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from acc_guard import _clock
 from acc_guard._faults import log
 from acc_guard._healing.writes.backups import Backlog, HoldCopies, save_late
-from acc_guard._healing.writes.entries import OPEN, Change, Entries, are_same, call_identities, every_write
-from acc_guard._healing.writes.subject import has_other_text
+from acc_guard._healing.writes.entries import OPEN, Change, Entries, call_identities, every_write
 from acc_guard._records.call import State, WriteRecord, digest_of_scope
 from acc_guard._records.errors import InputError, StoreError
 from acc_guard._records.pattern import NO_TOOL
@@ -118,7 +117,7 @@ class Ledger:
         def work(entries: Entries) -> None:
             held = next((each for each in entries.before(record) if each.state == "unknown"), None)
             if held and held.has_happened:
-                _close_as_done(held, entries)
+                entries.close_as_done(held)
             elif held:
                 record.id, record.was_held, record.token = held.id, True, held.token
             entries.add(record, mark)
@@ -281,7 +280,7 @@ class Ledger:
                 return None  # The server took this very claim, and the client sent it twice.
             if earlier := self._stopper_in(store, new, stops, entries):
                 return earlier
-            entries.add(claimed := _next_try(new, entries), mark)
+            entries.add(claimed := entries.next_try(new), mark)
             return None
 
         try:
@@ -379,31 +378,6 @@ def _has_before(store: WriteStore, new: WriteRecord) -> bool:
     with suppress(StoreError):
         return bool(store) and bool(Entries(store.view()).before(new))
     return False
-
-
-def _next_try(new: WriteRecord, entries: Entries) -> WriteRecord:
-    """Return the record to store. A write that is sent again keeps its id and its idempotency key."""
-    tried = (
-        each
-        for each in entries.before(new)
-        if each.state in ("unknown", "rejected")
-        and (are_same(each, new) or (each.state == "unknown" and not has_other_text(each, new)))
-    )
-    if (before := next(tried, None)) is None:
-        return new
-    if before.has_happened and before.released:
-        # A person has asked for a second one, which its service would drop if it had the key of the first.
-        _close_as_done(before, entries)
-        return new
-    # A service refuses a key that comes again with other arguments.
-    token = before.token if before.arguments == new.arguments else new.token
-    return replace(new, id=before.id, was_held=before.was_held, quoted_in=before.quoted_in, token=token)
-
-
-def _close_as_done(first: WriteRecord, entries: Entries) -> None:
-    """Close a write that a look-up has shown, since a second one takes its place. It then holds nothing back."""
-    first.state, first.was_held = "done", False
-    entries.save(first, was="unknown")
 
 
 def _erase_words(record: WriteRecord) -> None:

@@ -7,58 +7,28 @@ was about the same thing, that it could have shown the write, and that its resul
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from decimal import Decimal
-from typing import Any
 
 from acc_guard._failures.patterns import table
 from acc_guard._failures.untrusted import fields_of, leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
-from acc_guard._healing.effects.names import ABOUT, DESTROYS, PREPOSITIONS, WRITES, words_of
+from acc_guard._healing.effects.names import ABOUT, DESTROYS, WRITES, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import CallEffect, Tool
 from acc_guard._healing.writes.pages import is_partial
-from acc_guard._healing.writes.subject import AMOUNTS, is_id, role_of, tokens_of
+from acc_guard._healing.writes.recognizer import EDITS, FILES, Recognizer, stems
+from acc_guard._healing.writes.subject import is_id, tokens_of
 from acc_guard._records.call import WriteRecord
 from acc_guard._records.effect import Effect
-from acc_guard._words import stem
 
-# After these verbs the noun is what the write leaves behind. After any other it is what the write acts on.
-_MAKES = table("add create file generate insert issue make new open place post publish put send submit upload")
-_EDITS = table("change edit modify patch save set update upsert write")
-_FILLERS = table("a all an api curl data id item mcp my the tool v1 v2 wget")
 # These read no state that a write could have changed.
 _THINKS = table("""
-    analyse analyze calculate compare compute docs documentation eligibility estimate explain faq help policies policy
-    summarise summarize template templates think translate
+    analyse analyze calculate compare compute docs documentation eligibility estimate explain faq help method methods
+    policies policy summarise summarize template templates think translate
 """)
-_SAME_WORD = {
-    **dict.fromkeys(table("charge charged charges paid payment payments settled"), "pay"),
-    **dict.fromkeys(table("email emails mail mails messages outbox"), "message"),
-    **dict.fromkeys(table("cancellation cancellations cancelled canceled"), "cancel"),
-    **dict.fromkeys(table("reservation reservations reserve reserved"), "book"),
-    **dict.fromkeys(table("shipment shipments"), "ship"),
-    **dict.fromkeys(table("deployment deployments"), "deploy"),
-    **dict.fromkeys(table("subscription subscriptions"), "subscribe"),
-    "sent": "send",
-}
-_FAILURES = table("declined failed rejected")
-_DENIALS = _FAILURES | table("absent empty false missing never no none not nothing null zero")
-_UNDER_WAY = table("initiated pending progress queued requested scheduled submitted")
-_NOT_YET = table("due open outstanding unpaid unsent")
-_SUCCESSES = table(
-    "completed confirmed delivered exists found issued processed processing settled succeeded successful"
-)
-_QUANTITIES = table("qty quantity")
-_STATE_WORDS = _DENIALS | _NOT_YET | _SUCCESSES | AMOUNTS | table("balance count pending state status")
-_NAMES_ONE_THING = table(
-    "account channel chat customer id invoice key name order recipient ref room tag ticket to user"
-)
-_NOTHING = r"(?<![\w.-])0(?![\w.])|\[\]"
 _MAX_TEXT = 500_000
 
 
@@ -71,7 +41,9 @@ class Read:
     result: object
     arguments: Arguments
     defaults: Arguments
-    program: str = ""
+    services: Set[str] = frozenset()
+    """The hosts, databases or programs that it has asked, as far as the call shows them."""
+    is_of_files: bool = False
 
     @property
     def given(self) -> str:
@@ -83,33 +55,37 @@ def read_of(tool: Tool, arguments: Arguments, call_effect: CallEffect, result: o
     if names.kind_of(tool.name, arguments) is names.Kind.COMMAND:
         if outside.outside_steps(arguments, None) or (found := outside.subject_of_read(arguments)) is None:
             return None
-        return Read(_stems(found[0]), tuple(found[1].items()), result, arguments, {}, "".join(found[0][:1]))
+        return Read(stems(found[0]), tuple(found[1].items()), result, arguments, {}, found[2])
     words = name_words(tool.name)
     # A name such as `order_status` has no verb, and can hardly do anything but read.
-    names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | _EDITS).isdisjoint(words)
+    names_a_state = ABOUT.intersection(words[-1:]) and (WRITES | DESTROYS | EDITS).isdisjoint(words)
     if not (call_effect.effect is Effect.READ or (names_a_state and not call_effect.declared)):
         return None
     if _THINKS.intersection(words) or isinstance(result, Iterator):
         return None
     values = tuple(("".join(path[-1:]), text_of(value)[:2000]) for path, value in leaves(arguments))
-    # A URL or a query names what it reads.
-    words += [word for name, value in values if name in ("url", "path", "query", "sql") for word in words_of(value)]
-    return Read(_stems(words), values, result, arguments, tool.parameters.defaults if tool.parameters else {})
+    is_of_files = words == ["read"] or not FILES.isdisjoint(words)
+    # A URL or a statement names what it reads. The words of a search do not.
+    for name, value in values:
+        if name in ("url", "path", "sql") or (name == "query" and re.search(r"(?i)\bselect\b|\{", value)):
+            words += words_of(value)
+    services = {outside.service_of(value) for name, value in values if name == "url" and "://" in value}
+    defaults = tool.parameters.defaults if tool.parameters else {}
+    return Read(stems(words), values, result, arguments, defaults, services, is_of_files)
 
 
 def learn_from(read: Read, write: WriteRecord) -> None:
     """Release the write if the read is about it and does not show it. A write that was once shown stays held."""
-    if write.shown or write.job or not (recognizer := _Recognizer(write)).is_subject_of(read):
+    if write.shown or write.job or not (recognizer := Recognizer(write)).is_subject_of(read):
         return
     data = _parsed(read.result)
     is_filtered = recognizer.is_named_in(read.given)
     if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
-    elif recognizer.could_be_shown_in(data, read):
-        if recognizer.may_be_in(data, read, is_filtered=is_filtered):
-            write.released = False
-        elif not is_partial(read.arguments, read.defaults, data):
-            write.released = True
+    elif recognizer.may_be_in(data, read, is_filtered=is_filtered):
+        write.released = False
+    elif recognizer.could_be_shown_in(data, read, is_filtered=is_filtered):
+        write.released |= not is_partial(read.arguments, read.defaults, data)
 
 
 def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, CallEffect]]) -> list[str]:
@@ -117,7 +93,7 @@ def fitting_tools(write: WriteRecord, offered: Iterable[tuple[Tool, CallEffect]]
     reads = [(tool, read) for tool, call_effect in offered if (read := read_of(tool, {}, call_effect, None))]
     if not reads:
         return []  # A hook knows no tools, and so need not load the stemmer.
-    known, scores = _Recognizer(write), {}
+    known, scores = Recognizer(write), {}
     for tool, read in reads:
         shared = known.ids.keys() & (tool.parameters.properties if tool.parameters else {})
         scores[tool.name] = 2 * len(read.words & known.signs) + len(read.words & known.nouns) + len(shared)
@@ -133,8 +109,8 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
     if names.kind_of(tool, arguments) in (names.Kind.LOCAL, names.Kind.COMMAND):
         return any(file in given for file in re.findall(r"(?<=['/\\])[^'/\\@]+\.[A-Za-z]\w{1,3}(?=')", write.summary))
     undoes = names.undoes(tool, arguments)
-    if _stems(words) & _Recognizer(write).nouns:
-        return undoes or not _EDITS.isdisjoint(words)
+    if stems(words) & Recognizer(write).nouns:
+        return undoes or not EDITS.isdisjoint(words)
     # Deleting a note about the customer takes no charge back, but deleting what the charge returned does.
     asked, returned = (set(filter(is_id, tokens_of(text))) for text in (write.summary, json.dumps(write.result)))
     return undoes and not (returned - asked if DESTROYS.intersection(words) else returned | asked).isdisjoint(
@@ -144,245 +120,13 @@ def is_undone_by(write: WriteRecord, tool: str, arguments: Arguments) -> bool:
 
 def names_an_item(write: WriteRecord) -> bool:
     """Return whether one of a write's arguments is an id, by which it could be looked up."""
-    recognizer = _Recognizer(write)
+    recognizer = Recognizer(write)
     return any(recognizer.identifies(name, value.partition(" #")[0]) for name, value in write.targets.items())
 
 
 def name_words(tool: str) -> list[str]:
     """Return the words of a tool's own name, without its server's."""
     return words_of(re.split(r"__+|[/:]", tool)[-1][:200])
-
-
-class _Recognizer:
-    """Holds the words and values by which a write can be recognised."""
-
-    def __init__(self, write: WriteRecord) -> None:
-        self._write = write
-        words = [word for word in write.words if word not in _FILLERS]
-        at = next((at for at, word in enumerate(words) if word in _MAKES or names.of_name(word)), 0)
-        if words[at : at + 1] == ["issue"] and _MAKES.intersection(words[at + 1 : at + 2]):
-            at += 1
-        verb, after = "".join(words[at : at + 1]), words[at + 1 :]
-        own = after[: next((n for n, word in enumerate(after) if word in PREPOSITIONS), None)] or words[:at][-1:]
-        acted_on = _stems(word for name in write.targets for word in words_of(name) if "id" in words_of(name))
-        made = (_stems(own) - acted_on or _stems(own)) if verb in _MAKES else frozenset()
-        self.signs = made | (_stems([verb]) if verb == "send" or verb not in _MAKES | _EDITS else frozenset())
-        """The stems with which a result would speak of the write itself."""
-        self.nouns = self.signs | _stems([*own, *after]) - PREPOSITIONS
-        named = {
-            name: value.partition(" #")[0].casefold()
-            for name, value in write.targets.items()
-            if name != "..." and value not in ("True", "False")
-        }
-        self.ids = {name: value for name, value in named.items() if value and self.identifies(name, value)} or named
-        self._amounts = {number for value in write.amounts.values() for number in _numbers(value)}
-        self._texts = [text[:60] for value in write.texts.values() if len(text := " ".join(tokens_of(value))) >= 4]
-
-    def is_subject_of(self, read: Read) -> bool:
-        if self._write.script and self._write.script in read.given:
-            return False
-        if any(self._is_another(name, value.casefold()) for name, value in read.values):
-            return False
-        if any(name in ("state", "status") and value.casefold() in _FAILURES for name, value in read.values):
-            return False  # A list of what has failed leaves out what has not.
-        if read.words & self.nouns or self.is_named_in(read.given):
-            return True
-        # `git status` names the branch only in its answer.
-        return read.program in self._write.words[:1] and self.is_named_in(_text(read.result))
-
-    def is_named_in(self, text: str) -> bool:
-        lower = text.casefold()
-        return any(
-            re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", lower) for value in self.ids.values() if value
-        )
-
-    def is_shown_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
-        for entry, around in self._entries(data, data, is_list_of_writes=bool(read.words & self.signs), depth=8):
-            is_ours = is_filtered or not self.ids or self.is_named_in(_text(around))
-            if is_ours and not self._differs(entry):
-                return True
-        return any(len(text) >= 20 for text in self._texts_in(data, read))
-
-    def may_be_in(self, data: object, read: Read, *, is_filtered: bool) -> bool:
-        """Return whether a result leaves it open. A "pending" payment may be on its way, or may never have come."""
-        is_of_the_kind = bool(read.words & self.signs)
-        if isinstance(data, str) and re.fullmatch(r"<[^<>]*>", data):
-            return True  # It is an object that shows nothing of itself.
-        if any(" " in text for text in self._texts_in(data, read)):
-            return True  # A short text may also be that of an earlier message.
-        for path, value in leaves(data) if is_filtered or self.is_named_in(_text(data)) else ():
-            words = words_of(value[:200]) if isinstance(value, str) else []
-            own = [word for word in words if _stems([word]) & self.signs]
-            has_sign = own or is_of_the_kind or _stems(words_of(" ".join(path))) & self.signs
-            is_under_way = _UNDER_WAY.intersection(words) or (own == words and "".join(own).endswith("ing"))
-            if has_sign and (is_under_way or (own and words[-1] in _SUCCESSES)) and _DENIALS.isdisjoint(words):
-                return True
-        # An entry with the write's amount may not say whose it is.
-        return bool(self._amounts) and any(
-            not (self._differs(entry) or any(self._is_another("id", token) for token in tokens_of(_text(around))))
-            for entry, around in self._entries(data, data, is_list_of_writes=is_of_the_kind, depth=8)
-        )
-
-    def could_be_shown_in(self, data: object, read: Read) -> bool:
-        """Return whether a read could have shown the write. A customer's name or address says nothing of a payment."""
-        if read.words & self.nouns or read.program or not data or isinstance(data, list):
-            return True
-        if isinstance(data, dict) and any(isinstance(value, list) for value in data.values()):
-            return True
-        words = words_of(_text(data)[:5000])
-        return not _STATE_WORDS.isdisjoint(words) or bool(_stems(words) & self.signs)
-
-    def identifies(self, name: str, value: str) -> bool:
-        words = words_of(name)
-        is_named_so = _NAMES_ONE_THING.intersection(words[-1:]) or _stems(words) & self.nouns or name.isdecimal()
-        return bool(is_named_so) or any(map(is_id, tokens_of(value)))
-
-    def _texts_in(self, data: object, read: Read) -> list[str]:
-        """Return the write's texts that a result has, and that the read has not asked for. A memo says nothing."""
-        said, asked = (" ".join(tokens_of(text)) for text in (_text(data), read.given))
-        return [] if self._amounts else [text for text in self._texts if text in said and text not in asked]
-
-    def _is_another(self, name: str, value: str) -> bool:
-        """Return whether an argument names another item. A look-up of order B-2 says nothing of order A-17."""
-        if not value or self.is_named_in(value):
-            return False
-        shapes = {_shape(own) for own in self.ids.values() if is_id(own)}
-        is_unnamed = name in ("id", "query", "q") or name.isdecimal()
-        return (name in self.ids and not name.isdecimal()) or (is_unnamed and _shape(value) in shapes)
-
-    def _entries(
-        self, data: object, around: object, *, is_list_of_writes: bool, depth: int
-    ) -> Iterator[tuple[object, object]]:
-        """Yield each part of a result that tells of a write of this kind, with the item that it belongs to."""
-        if not depth:
-            return
-        if isinstance(data, list):
-            for item in data:
-                own = around if self.is_named_in(_own_text(around)) else item
-                denials = _FAILURES if isinstance(item, list) else _DENIALS  # A row may have empty columns.
-                if is_list_of_writes and item and denials.isdisjoint(_states(item)):
-                    yield item, own
-                elif not is_list_of_writes:
-                    yield from self._entries(item, own, is_list_of_writes=False, depth=depth - 1)
-        elif isinstance(data, dict):
-            if is_list_of_writes and self._is_the_written_item(data):
-                yield data, around
-            for key, value in data.items():
-                is_sign = bool(_stems(words_of(key)) & self.signs)
-                if isinstance(value, dict | list):
-                    yield from self._entries(
-                        value, around, is_list_of_writes=is_list_of_writes or is_sign, depth=depth - 1
-                    )
-                elif is_sign and self._field_shows_write(key, value):
-                    yield {key: value}, around
-                elif isinstance(value, str) and self._line_shows_write(value, is_list_of_writes=False):
-                    yield value, around
-        elif isinstance(data, str):
-            yield from (
-                (line, line)
-                for line in data.splitlines()
-                if self._line_shows_write(line, is_list_of_writes=is_list_of_writes)
-            )
-        elif is_list_of_writes and data:
-            yield True, around
-
-    def _is_the_written_item(self, fields: dict[str, Any]) -> bool:
-        """Return whether an answer is the thing itself, and not a wrapper or a word that there is none."""
-        states = _states(fields)
-        if isinstance(count := fields.get("count", fields.get("total_count")), int):
-            return count > 0 and not any(isinstance(value, list) for value in fields.values())
-        if not states and any(
-            self._has_amount(_numbers(fields.get(name))) for name in (*self._write.amounts, "amount")
-        ):
-            return not any(isinstance(value, list | dict) for value in fields.values())
-        has_own_id = fields.get("id") and not self.is_named_in(text_of(fields["id"]))
-        is_wrapper = any(isinstance(value, list) for value in fields.values()) and not has_own_id
-        return bool(has_own_id or _SUCCESSES.intersection(states)) and not (is_wrapper or _DENIALS.intersection(states))
-
-    def _field_shows_write(self, key: str, value: object) -> bool:
-        """Return whether a field tells of the write. `refunded: true` and `refund_id` do; `refund_policy` does not."""
-        words = words_of(key)
-        if not value or (isinstance(value, str) and _DENIALS.intersection(words_of(value))):
-            return False
-        if words[-1] in ("status", "state"):
-            return bool(_SUCCESSES.intersection(words_of(text_of(value))))
-        if any(self._is_past_tense(word) for word in words):
-            return not isinstance(value, str) or any(_numbers(value)) or value.casefold() in ("true", "yes")
-        if isinstance(value, int) and key.endswith("s") and _stems(words) <= self.signs:
-            return True
-        return words[-1] in ("id", "count") and not self.is_named_in(text_of(value))
-
-    def _line_shows_write(self, line: str, *, is_list_of_writes: bool) -> bool:
-        """Return whether a line of text tells of a write of this kind."""
-        words = words_of(line[:2000])
-        said = " ".join(tokens_of(line))
-        has_own_id = any(
-            is_id(token) and not token[0].isdigit() and not self.is_named_in(token) for token in said.split()
-        )
-        # In a row with its own id and the write's amount, "none" or 0 is only another column.
-        is_a_row = has_own_id and self._has_amount(_numbers(line)) and _FAILURES.isdisjoint(words)
-        if not is_a_row and ((_DENIALS | _NOT_YET).intersection(words) or re.search(_NOTHING, line)):
-            return False
-        if any(map(self._is_past_tense, words)):
-            return True
-        has_detail = self._has_amount(_numbers(line)) or any(text in said for text in self._texts)
-        has_sign = bool(_stems(words) & self.signs)
-        # A bare row of a list, as opposed to a heading such as "Refunds for A-17".
-        has_detail |= self.is_named_in(line) and not has_sign and not self._texts
-        is_of_the_kind = is_list_of_writes or has_sign
-        return is_of_the_kind and bool(
-            has_own_id or (is_list_of_writes and (has_detail or _SUCCESSES.intersection(words)))
-        )
-
-    def _is_past_tense(self, word: str) -> bool:
-        return (word.endswith("ed") or word in ("paid", "sent")) and bool(_stems([word]) & self.signs)
-
-    def _differs(self, entry: object) -> bool:
-        """Return whether an entry is plainly another write of this kind: older, or with another amount or text."""
-        day_before = (datetime.fromisoformat(self._write.at) - timedelta(days=1)).date().isoformat()
-        days = re.findall(r"\b\d{4}-\d\d-\d\d", _text(entry))
-        if days and max(days) < day_before and not any(day in self._write.summary for day in days):
-            return True
-        values = [("".join(path[-1:]), value) for path, value in leaves({"": entry})]
-        if self._amounts:
-            own = {word for name in self._write.amounts for word in words_of(name)}
-            own |= _QUANTITIES if own <= _QUANTITIES else AMOUNTS  # An order of two has another total than 2.
-            stated = [n for name, v in values if own.intersection(words_of(name)) for n in _numbers(v)]
-            # A small whole number in a sentence is more likely a count.
-            stated += [n for name, v in values if not name for n in _numbers(v) if len(str(n)) > 2]
-            return bool(stated) and not self._has_amount(stated)
-        texts = [
-            text_of(value)
-            for name, value in values
-            if role_of(name, value) == "text" or (not name and " " in str(value))
-        ]
-        said = " ".join(tokens_of(" ".join(texts)))
-        return bool(texts and self._texts) and not any(text[:30] in said for text in self._texts)
-
-    def _has_amount(self, numbers: Iterable[Decimal]) -> bool:
-        """Return whether a number is the write's amount. A service may show in dollars what it was sent in cents."""
-        return any(not self._amounts.isdisjoint((each, each * 100, each / 100)) for each in numbers)
-
-
-def _stems(words: Iterable[str]) -> frozenset[str]:
-    return frozenset(stem(_SAME_WORD.get(word, word)) for word in words if word)
-
-
-def _shape(value: str) -> str:
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", value))
-
-
-def _numbers(value: object) -> list[Decimal]:
-    """Return the numbers that stand alone, and so are no part of an id or a date."""
-    found = re.findall(r"(?<![\w.:/-])-?(\d{1,3}(?:,\d{3})+|\d{1,20})(\.\d{1,10})?(?![\w:/-])", text_of(value)[:2000])
-    return [Decimal(whole.replace(",", "") + fraction) for whole, fraction in found]
-
-
-def _states(entry: object) -> list[str]:
-    if not isinstance(entry, dict):
-        return words_of(text_of(entry)[:200])
-    stated = (text_of(entry[key]) for key in ("status", "state", "result", "found", "exists") if key in entry)
-    return ["found" if word == "true" else word for text in stated for word in words_of(text[:100])]
 
 
 def _parsed(result: object, depth: int = 8) -> object:
@@ -406,13 +150,3 @@ def _parsed(result: object, depth: int = 8) -> object:
     items = [_parsed(item, depth - 1) for item in result]
     is_blocks = all(isinstance(item, Mapping) and item.get("type") == "text" for item in result)
     return items[0] if is_blocks and len(items) == 1 else items
-
-
-def _text(data: object) -> str:
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, default=text_of)
-
-
-def _own_text(data: object) -> str:
-    """Return an object's own scalars, without those of what it holds."""
-    values = data.values() if isinstance(data, dict) else ()
-    return " ".join(text_of(value) for value in values if not isinstance(value, dict | list))

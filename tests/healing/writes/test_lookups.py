@@ -15,6 +15,10 @@ POST = ("bash", {"command": "curl -X POST http://localhost/refunds -d order=A-17
 SCRIPT = ("bash", {"command": "python3 pay.py A17"})
 ORDER = {"order_id": "A-17"}
 MADE = {"id": "re_1", "order_id": "A-17", "cents": 4000}
+DELIVERED = {**ORDER, "status": "delivered"}
+TRANSFER = ("transfer_funds", {"account": "AC-1", "cents": 4000})
+NESTED = ("bash", {"command": "curl -X POST http://localhost/orders/A-17/refunds"})
+INSERTS = ("bash", {"command": """psql -h db -c "INSERT INTO refunds VALUES ('A-17', 4000)" """})
 OTHER = {**MADE, "order_id": "B-2"}
 
 ABSENT = [
@@ -35,10 +39,8 @@ ABSENT = [
     (REFUND, "list_refunds", ORDER, [{**MADE, "created": "2019-01-05T10:00:00Z"}]),
     (REFUND, "get_refund", ORDER, {**ORDER, "found": False}),
     (REFUND, "refund_status", ORDER, {**ORDER, "status": "none"}),
-    (REFUND, "get_order", {"id": "A-17"}, {"id": "A-17", "status": "paid", "total": 4000, "refundable": True}),
     (REFUND, "get_order", ORDER, {"id": "A-17", "refunded": False, "refunded_cents": 0, "refund_policy": "30 days"}),
     (REFUND, "get_order", ORDER, "Order A-17: 40.00, not refunded"),
-    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "pending"}),
     (REFUND, "refund_status", ORDER, {**ORDER, "status": "none", "total": 4000}),
     (REFUND, "list_refunds", ORDER, {"total": 0, "refundable_cents": 4000}),
     (REFUND, "list_refunds", ORDER, "No pending refunds"),
@@ -47,16 +49,36 @@ ABSENT = [
     (REFUND, "list_refunds", ORDER, b"[]"),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "unpaid", "payment_method": "card"}),
     (PAY, "list_invoices", {}, [{"id": "INV-8", "status": "paid"}, {"id": "INV-9", "status": "open"}]),
-    (PAY, "get_account", {"invoice": "INV-9"}, {"balance": 0, "owner": "Acme"}),
-    (PAY, "search", {"query": "INV-9"}, {"query": "INV-9", "hits": []}),
     (PAY, "list_payments", {}, {"payments": [{"id": "p_1", "invoice": "INV-8"}]}),
     (MESSAGE, "list_messages", {"to": "dana"}, [{"id": "m1", "text": "Thanks for the slides!"}]),
     (TICKET, "search_tickets", {"query": "login page"}, {"query": "login page", "results": []}),
     (TICKET, "list_tickets", {"project": "web"}, [{"id": 4, "title": "Export is slow"}]),
     (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17'"}, "[]"),
-    (SCRIPT, "bash", {"command": "grep A17 payments.log"}, ""),
+    (REFUND, "get_order", ORDER, {**DELIVERED, "refunds": []}),
+    (REFUND, "get_order", ORDER, {"order": {**DELIVERED, "refundStatus": "none"}}),
+    (("refund_order", ORDER), "list_orders", {}, [{**DELIVERED, "amount_refunded": 0}]),
+    (("process_refund", ORDER), "list_refunds", ORDER, []),
+    (("cancel_order", ORDER), "get_order", ORDER, {**ORDER, "status": "open"}),
+    (PAY, "get_invoice", {"invoice": "INV-9"}, "INV-9: 40.00, unpaid"),
+    (TRANSFER, "list_transactions", {"account": "AC-1"}, [{"id": "t1", "cents": -500}]),
+    (MESSAGE, "read_chat", {"name": "dana"}, []),
+    (POST, "list_refunds", ORDER, []),
+    (POST, "WebFetch", {"url": "http://127.0.0.1/refunds?order=A-17"}, "[]"),
+    (NESTED, "bash", {"command": "curl http://localhost/orders/A-17"}, json.dumps({**DELIVERED, "refunded": False})),
+    (SCRIPT, "bash", {"command": "python3 check_payment.py A17"}, "No payment found."),
+    (INSERTS, "bash", {"command": """psql -h db -c "SELECT * FROM refunds" """}, "(0 rows)"),
+    (("bash", {"command": "git push origin main"}), "bash", {"command": "git status"}, "Ahead of 'origin/main' by 1"),
+    (("bash", {"command": "gh pr create -t Fix"}), "bash", {"command": "gh pr list"}, ""),
+    (
+        ("bash", {"command": "stripe refunds create"}),
+        "bash",
+        {"command": "curl https://api.stripe.com/v1/refunds"},
+        "[]",
+    ),
 ]
 SHOWN = [
+    (("process_refund", ORDER), "list_refunds", ORDER, [MADE]),
+    (INSERTS, "bash", {"command": """psql -h db -c "SELECT * FROM refunds" """}, "A-17 | 4000"),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "settled"}),
     (("place_order", {"sku": "S-1", "qty": 2}), "list_orders", {}, [{"id": "o1", "sku": "S-1", "total": 80}]),
     (REFUND, "list_refunds", ORDER, {**ORDER, "refunds": [MADE]}),
@@ -122,6 +144,42 @@ ABOUT_SOMETHING_ELSE = [
     (SCRIPT, "bash", {"command": "cat pay.py"}, "charge()"),
     (SCRIPT, "bash", {"command": "echo A17"}, "A17"),
 ]
+COULD_NOT_SHOW_IT = [
+    *(
+        (write, name, ORDER, result)
+        for write in (REFUND, ("refund_order", ORDER), ("reimburse_order", ORDER))
+        for name, result in [("get_order", DELIVERED), ("get_shipping_status", DELIVERED), ("get_order_items", [])]
+    ),
+    (REFUND, "get_order", {"id": "A-17"}, {"id": "A-17", "status": "paid", "total": 4000, "refundable": True}),
+    (REFUND, "get_order", ORDER, {"id": "A-17", "status": "pending"}),
+    (PAY, "get_account", {"invoice": "INV-9"}, {"balance": 0, "owner": "Acme"}),
+    (PAY, "search", {"query": "INV-9"}, {"query": "INV-9", "hits": []}),
+    (SCRIPT, "bash", {"command": "grep A17 payments.log"}, ""),
+    (REFUND, "get_order", ORDER, {**DELIVERED, "can_refund": False, "refundable": False, "policy": "No refunds"}),
+    (REFUND, "get_order", ORDER, {**DELIVERED, "refunded_cents": 4500}),
+    (REFUND, "get_order", ORDER, "Error: 404 Not Found"),
+    (REFUND, "search_articles", {"query": "refund"}, []),
+    (("refund_payment", {"payment_id": "P-1"}), "get_payment", {"payment_id": "P-1"}, {"status": "succeeded"}),
+    (PAY, "list_invoices", {"status": "open"}, [{"id": "INV-8", "status": "open"}]),
+    (PAY, "list_payment_methods", {}, []),
+    (TRANSFER, "get_balance", {"account": "AC-1"}, {"balance": 900}),
+    (TRANSFER, "list_transactions", {"account": "AC-1"}, [{"id": "TX-1", "cents": -4000}]),
+    (NESTED, "bash", {"command": "curl http://localhost/orders/A-17"}, json.dumps(DELIVERED)),
+]
+ASKS_ANOTHER_SERVICE = [
+    *(
+        (write, "bash", {"command": command}, "")
+        for write in (POST, REFUND)
+        for command in ("cat refunds.py", "grep -rn A-17 .", "rg refunds", "tail refunds.log", "git log --grep A-17")
+    ),
+    (POST, "bash", {"command": "curl 'http://localhost:8001/refunds?order=A-17'"}, "[]"),
+    (POST, "bash", {"command": "git log -- refunds.py"}, ""),
+    (POST, "bash", {"command": """sqlite3 test.db "SELECT * FROM refunds" """}, ""),
+    (POST, "WebFetch", {"url": "https://wiki.example/refunds"}, ""),
+    (POST, "read_file", {"path": "refunds.py"}, "def f(): pass"),
+    (POST, "Grep", {"pattern": "A-17", "path": "refunds"}, ""),
+    (INSERTS, "bash", {"command": """psql -h staging -c "SELECT * FROM refunds" """}, "(0 rows)"),
+]
 PART_OF_A_LIST = [
     *(
         (REFUND, "list_refunds", {**which, **page}, [])
@@ -160,7 +218,9 @@ def test_a_look_up_that_does_not_show_the_write_lets_it_run(box, row, restarts):
     assert runs_again(box, row[0], row[1:], restarts=restarts)
 
 
-@pytest.mark.parametrize("row", SHOWN + LEFT_OPEN + ABOUT_SOMETHING_ELSE + PART_OF_A_LIST)
+@pytest.mark.parametrize(
+    "row", SHOWN + LEFT_OPEN + ABOUT_SOMETHING_ELSE + COULD_NOT_SHOW_IT + ASKS_ANOTHER_SERVICE + PART_OF_A_LIST
+)
 def test_any_other_look_up_leaves_it_held(box, row):
     assert not runs_again(box, row[0], row[1:])
 
@@ -185,6 +245,11 @@ def test_the_defaults_of_a_look_up_say_where_its_list_starts_and_ends(box, asked
         self_heal(lambda limit=1, page=0: [OTHER], name="list_refunds")(**asked)
         refund(**ORDER)
     assert len(script) == runs
+
+
+def test_a_file_that_speaks_of_the_write_does_not_outrank_its_service(box):
+    source = ("bash", {"command": "cat refunds.py"}, "# A-17 was refunded.")
+    assert runs_again(box, POST, source, ("bash", {"command": "curl localhost/refunds"}, "[]"))
 
 
 def test_not_found_is_an_answer(box):
