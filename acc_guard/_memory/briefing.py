@@ -38,6 +38,7 @@ _TITLES = {
     "critical": "Critical, so verify before answering:",
     "rules": "Rules:",
     "instructions": "Standing instructions:",
+    "corrections": "Corrections of earlier tasks. They say how to do such work, and ask for no action now:",
     "warnings": "Warnings:",
     "lessons": "What works here:",
 }
@@ -191,7 +192,8 @@ def _instructions(repository: Repository, agent: str | None, is_shown: Callable[
     for group in instructions.in_force(repository.within(repository.scope or OWNER), agent):
         is_known = any(each.file and is_shown(each.file) for each in group.tellings)
         if not (is_known or instructions.rules_of(repository, group.tellings)):
-            yield Line("instructions", group.said.id, escape.advice(group.said.text))
+            section = "instructions" if group.said.standing else "corrections"
+            yield Line(section, group.said.id, escape.advice(group.said.text))
 
 
 def _preventions(repository: Repository, tools: Collection[str | None] | None) -> Iterator[Line]:

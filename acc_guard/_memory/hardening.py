@@ -5,7 +5,7 @@ Every scope reads a rule, so no scope's words become a rule's wording unless the
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -161,31 +161,60 @@ _NAMED = lazy_regex(
     r"(?P<rest> +(?:on|in|for|to|with|without|unless|until|before|after|when|if|against)\b.*)?[.!。\s]*"
 )
 _WITH_A_FLAG = lazy_regex(r"(?i)\balways (?:run|use|call) `(?P<command>[^`]+)` with `(?P<flag>-[^`]+)`")
+_PUSH = lazy_regex(
+    r"(?i)(?:ever )?(?:git )?(?P<force>force[- ])?push(?:ing)?(?: directly| straight)?"
+    r"(?: to (?:the )?`?(?P<branch>main|master|(?<=`)[\w./-]+|[\w./-]+(?= branch))`?(?: branch)?)?(?![^\s.!])"
+)
 
 
 def drafted_condition(text: str) -> Condition | None:
     """Return a condition for the command or value that an instruction rules out, if it names just one.
 
     It blocks only a command that is ruled out everywhere. A value may also be in a call that searches for it, and no
-    condition can test an "unless", so those warn.
+    condition can test an "unless", so those warn. A condition would match an exception too, so one with any gets none.
     """
-    first = next((each for each in sentences(text) if asks.ruled_out(each)), "")
-    if needed := _WITH_A_FLAG.search(text):
+    topic, text, proviso = asks.parts(text)
+    if proviso or re.search(r"(?i)\b(?:but|except|apart from|other than)\b|[除但]", text) or asks.is_permission(text):
+        return None
+    needed = _WITH_A_FLAG.search(text)
+    first = next((each for each in sentences(text) if _WITH_A_FLAG.search(each) or asks.wanted_and_not(each)[1]), "")
+    wanted, unwanted = asks.wanted_and_not(first)
+    if (push := _PUSH.match(unwanted)) and (push["force"] or push["branch"]):
+        words = filter(None, ("git push", push["force"] and "--force", push["branch"]))
+        unwanted = f"`{' '.join(words)}`{unwanted[push.end() :]}"
+    named = _NAMED.fullmatch(unwanted)
+    is_limited = re.search(r"(?i)\b(?:for|in|on|when|if|unless)\b(?! this\b)", _bare(first))
+    action = "warn" if topic or is_limited or (named and named["rest"]) else "block"
+    condition: Condition | None
+    if needed:
         lacking = {"not": {"pattern": re.escape(needed["flag"])}}
         condition = Condition(
-            tool=EVERY_TOOL, action="block", argument="command", command=needed["command"], schema=lacking
+            tool=EVERY_TOOL, action=action, argument="command", command=needed["command"], schema=lacking
         )
-    elif not (named := _NAMED.fullmatch(asks.ruled_out(first))) or asks.is_permission(text):
+    elif not named:
         return None
     elif named["bare"] or (named["code"] and _is_command(named["code"], named["verb"] or "")):
-        is_limited = named["rest"] or re.search(r"(?i)\b(?:for|in|on|when|if|unless|except)\b(?! this\b)", _bare(first))
-        action = "warn" if is_limited else "block"
-        condition = Condition(tool=EVERY_TOOL, action=action, command=named["bare"] or named["code"])
+        condition = _against_command(named["bare"] or named["code"], wanted, action)
     else:
-        condition = Condition(tool=EVERY_TOOL, action="warn", contains=named["code"] or named["value"])
-    # The call that does as it is told must not match, as `python3` would match the value `python`.
-    is_in_wanted = condition.contains and text.lower().count(condition.contains.lower()) > 1
-    return None if is_in_wanted or fault_of(condition) else condition
+        value = named["code"] or named["value"]
+        # The call that does as it is told must not match.
+        condition = (
+            None if value.lower() in wanted.lower() else Condition(tool=EVERY_TOOL, action="warn", contains=value)
+        )
+    return None if condition is None or fault_of(condition) else condition
+
+
+def _against_command(command: str, wanted: str, action: str) -> Condition | None:
+    """Return a condition that spares what is wanted. To a rule, `python3` is `python`, so only spelling parts them."""
+    from acc_guard._shell.matching import runs
+
+    condition = Condition(tool=EVERY_TOOL, action=action, command=command)
+    instead = re.sub(r"(?i)^.*?(?:\b(?:use|run|prefer) |用 ?)|`", "", wanted).strip()
+    if fault_of(condition) or not runs(instead, command):
+        return condition
+    spelt = rf"(^|[;&|(]) *{re.escape(command)}( |$)"
+    exact = replace(condition, argument="command", schema={"type": "string", "pattern": spelt})
+    return None if re.search(spelt, instead) else exact
 
 
 def _bare(sentence: str) -> str:

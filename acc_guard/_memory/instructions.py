@@ -6,17 +6,16 @@ Each wording is one record. The groups are made on reading, so no order of arriv
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import PurePath
 
 from acc_guard import _clock
-from acc_guard._failures.redact import printable
 from acc_guard._memory import asks, tables
 from acc_guard._memory.repository import Repository
-from acc_guard._memory.sentences import sentences
+from acc_guard._memory.written_instructions import written_in
 from acc_guard._records.codec import OWNER, digest, words_in
 from acc_guard._records.episode import Episode, Fact
 from acc_guard._records.instruction import Instruction
@@ -135,7 +134,8 @@ def note_said(repository: Repository, said: Iterable[str], at: datetime | None, 
         is_standing = asks.is_standing(sentence)
         if not (is_standing or (correction and asks.is_request(sentence))):
             continue
-        text = sentence[0].upper() + sentence[1:] if re.match(r"[a-z']+,? ", sentence) else sentence
+        is_word = re.match(r"[a-z']+(?!,? not \S+$),? ", sentence)
+        text = sentence[0].upper() + sentence[1:] if is_word else sentence
         id_ = digest("instruction", repository.scope or OWNER, words_in(text))
         # Of two sentences of one message, the later stands.
         when = min(at or now, now) + place * datetime.resolution
@@ -198,24 +198,6 @@ def _drop_oldest_one_offs(repository: Repository) -> None:
 
 # What files hold.
 
-_OF_INSTRUCTIONS = re.compile(
-    r"(?i)\b(?:instructions?|rules?|guidelines?|polic(?:y|ies)|conventions?|preferences?|feedback|boundaries|always"
-    r"|never|don'?ts|(?:working|dealing) with|how (?:to|we) work|working (?:style|agreements?))\b"
-    r"|规则|规范|偏好|原则|约定"
-)
-_NOT_IN_FORCE = re.compile(
-    r"(?i)\b(?:(?<!how )(?<!what )(?<!not )to[- ]?dos?"
-    r"|tasks|next steps|open (?:items|questions)|backlog|ideas|archived?|obsolete|history"
-    r"|jokes|mottos|sayings|(?:favou?rite|funny) quotes|quotes i like)\b|待办"
-)
-_FENCED = re.compile(r"(?ms)^\s*(```|~~~).*?(?:\1|\Z)")
-_BOLD = re.compile(r"\*\*[^*]{1,60}\*\*")
-_QUALIFIES = re.compile(
-    r"(?i)\W*(?:(?P<orders>(?:things to )?(?:never|do not|don'?ts?|avoid)|always)|before|after|when|if)\b"
-)
-_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) +")
-_NO_ENTRY = re.compile(r"(?i)[>|#]|\[[ x]\]|~~|\[[^\]]*\]\(|\W*(?:why|reason|source|example)\W*:")
-
 
 def holds_instructions(name: str, text: str) -> bool:
     """Return whether a file is MEMORY.md or a feedback file. A day's notes say what held on that day."""
@@ -233,11 +215,13 @@ def note_file(repository: Repository, agent: str, path: str, notes: Sequence[tup
     """Make the stored instructions of a file those that it holds now. Each note comes with its id and heading."""
     name, table, now = PurePath(path).name, repository.within(OWNER).instructions, _clock.current.now()
     held: dict[str, Instruction] = {}
-    for source, heading, note in notes:
-        for text in _written_in(heading, note.text.removeprefix(heading)):
-            id_ = digest("instruction", agent, name, words_in(text))
-            at = min(note.at, now)
-            held[id_] = Instruction(id=id_, text=text, at=at, standing=True, sources=(source,), file=path, agent=agent)
+    for entry in written_in(name, [(heading, note.text.removeprefix(heading)) for _, heading, note in notes]):
+        # The topic is no part of the id, so that a new heading does not bring back what was forgotten.
+        id_, (source, _, note) = digest("instruction", agent, name, words_in(entry.text)), notes[entry.note]
+        at = min(note.at, now)
+        held[id_] = Instruction(
+            id=id_, text=str(entry), at=at, standing=True, sources=(source,), file=path, agent=agent
+        )
     held = dict(list(held.items())[:_MAX_IN_A_FILE])
     for old in list(table.scan(tables.INSTRUCTIONS)):
         if new := held.pop(old.id, None):
@@ -256,22 +240,3 @@ def files_of(repository: Repository, agent: str) -> set[str]:
 
 def _is_or_was(earlier: str, path: str) -> bool:
     return earlier == path or not os.path.exists(earlier)  # noqa: PTH110  # Path's raises where we may not search.
-
-
-def _written_in(heading: str, body: str) -> Iterator[str]:
-    title = heading.rpartition(" > ")[2]
-    for block in re.split(rf"\n\s*\n|\n(?={_BULLET.pattern}|[>|]|\*\*)", _FENCED.sub("", body)):
-        marked = printable(_BULLET.sub("", block, count=1) if _BULLET.match(block) else block)
-        entry = marked.replace("**", "")
-        # A bold line, or one that introduces a list, is a heading too.
-        if entry.endswith(":") or (_BOLD.fullmatch(block.strip()) and not asks.binds(entry)):
-            title = entry
-        elif entry and not _NO_ENTRY.match(entry) and not _NOT_IN_FORCE.search(f"{heading} {title}"):
-            binding = [each for each in sentences(entry) if asks.binds(each)]
-            # Without "Never" or "Before a release", an entry would say something else.
-            lead = f"{title.rstrip(':')}: " if (qualifies := _QUALIFIES.match(title)) else ""
-            text = entry if len(entry) <= asks.MAX_CHARS else " ".join(binding)
-            is_listed = _OF_INSTRUCTIONS.search(title) or (qualifies and qualifies["orders"])
-            is_wanted = binding or (is_listed and not all(map(asks.is_plain_fact, sentences(entry))))
-            if is_wanted and 0 < len(text) <= asks.MAX_CHARS:
-                yield lead + text

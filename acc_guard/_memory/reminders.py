@@ -9,7 +9,7 @@ from acc_guard._records.call import MARK
 
 PROGRAM = (
     r"(?:npm|npx|pnpm|yarn|bun|pip3?|pipenv|poetry|conda|uv|brew|apt(?:-get)?|sudo|rm|curl|wget|grep|sed|rsync|scp|ssh"
-    r"|git|gh|docker|podman|kubectl|helm|terraform|aws|gcloud|cargo|mvn|gradle|pytest|jest|psql|chmod)"
+    r"|git|gh|docker|podman|kubectl|helm|terraform|aws|gcloud|cargo|mvn|gradle|pytest|jest|psql|chmod|python3?)"
 )
 """These are programs even where nobody has marked them as code."""
 # Options are left out, since an instruction may be about the very one that a call lacks.
