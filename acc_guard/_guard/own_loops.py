@@ -127,6 +127,10 @@ class _Tools:
         run.id, run.thread = frame.task.id, frame.thread or (frame.task.id if frame.task.is_named else None)
         if messages is not None:
             run.conversation = partial(_entries_in, messages)
+            with fail_open("reading the conversation"):
+                # A call with no result leads to the conversation of its first try, unless its id is only a number.
+                unanswered = (each.id for each in (() if run.thread else run.past().calls) if not each.is_answered)
+                run.is_resumed = any(not history.is_numbered(history.host_id(id_)) for id_ in unanswered)
             without_blocking(run.record_correction)
 
     @property

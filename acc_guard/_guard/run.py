@@ -112,7 +112,7 @@ class Run:
     blocker: CallResult | None = None
     """Once this holds a refused call, the run is looping, and the adapter must end it with ``give_up``."""
     id = ""
-    _is_resumed = _lacks_its_start = False
+    is_resumed = _lacks_its_start = False
 
     def __init__(self, options: Options, core: Core, task_state: TaskState, around: Frame | None) -> None:
         self.options, self.core, self.task, self._around = options, core, task_state, around
@@ -127,7 +127,7 @@ class Run:
         core, scope = core_for(options.guard, around), named_by(options.scope, context)
         inherits = around is not None and not around.implicit and scope in (None, around.task.scope)
         run = cls(options, core, around.task if around and inherits else core.tasks.get(id_, scope), around)
-        run.id, run._is_resumed, run._lacks_its_start = id_, is_resumed, is_resumed and run.task.journal is None
+        run.id, run.is_resumed, run._lacks_its_start = id_, is_resumed, is_resumed and run.task.journal is None
         run.task.keep_journal()
         threads.note_task(core, run.task)
         if not is_resumed:
@@ -305,7 +305,7 @@ class Run:
         return history.with_distinct_ids(self.conversation(), self.id if starts_afresh else "")
 
     def past(self) -> Past:
-        return history.past_of(self._entries(), is_resumed=self._is_resumed)
+        return history.past_of(self._entries(), is_resumed=self.is_resumed)
 
     def _transcript(self) -> Transcript:
         # A sub-agent's history must not name the conversation of the task that it shares.

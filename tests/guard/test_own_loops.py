@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
 from functools import partial
 
@@ -101,6 +102,46 @@ def test_a_replayed_id_runs_once_unless_the_provider_only_numbers_its_calls(box,
         call = task.wrap(tools)
         assert all(call("write_file", {"path": "a", "text": "b"}, id=id_).ok for _ in range(2))
     assert len(paid) == runs
+
+
+def asking_to_pay(id_):
+    asked = {"type": "tool_use", "id": id_, "name": "pay_invoice", "input": {"invoice": "A"}}
+    return [{"role": "user", "content": "Pay it."}, {"role": "assistant", "content": [asked]}]
+
+
+@pytest.mark.parametrize("later", [[], [{"role": "user", "content": "Go on."}]])
+@pytest.mark.parametrize("has_ended", [True, False])
+@pytest.mark.parametrize(
+    ("id_", "conversation"), [("toolu_01HXq7Zr", "chat"), ("toolu_01HXq7Zr", None), ("c_0", "chat")]
+)
+def test_a_call_that_a_cancel_left_without_a_result_is_answered_from_the_ledger(
+    box, paid, id_, conversation, has_ended, later
+):
+    async def pay_invoice(invoice: str):
+        paid.append(invoice)
+        if not has_ended:
+            raise asyncio.CancelledError
+        return "receipt 1"
+
+    async def turn(messages, asked):
+        async with Guard(box.store).task(conversation=conversation) as task:
+            call = task.awrap({"pay_invoice": pay_invoice}, messages=messages)
+            messages += asked
+            return await call("pay_invoice", {"invoice": "A"}, id=id_)
+
+    prompt, reply = asking_to_pay(id_)
+    with suppress(asyncio.CancelledError):
+        asyncio.run(turn([prompt], [reply]))
+    again = asyncio.run(turn([prompt, reply, *later], []))
+    assert (paid, again.ok) == (["A"], has_ended)
+    assert ("receipt 1" if has_ended else "may have taken effect") in again.text
+
+
+def test_a_numbered_call_without_a_result_does_not_join_a_strangers_conversation(box, tools, paid):
+    for _ in range(2):
+        with box.guard.task() as task:
+            task.wrap(tools, messages=asking_to_pay("call_0"))("pay_invoice", {"invoice": "A"}, id="call_0")
+    assert len(paid) == 2
 
 
 def test_calls_from_other_threads_are_evidence_for_check_done(box, tools):
