@@ -12,7 +12,7 @@ from acc_guard._healing import advice
 from acc_guard._healing.call import GuardedCall, save_failures
 from acc_guard._healing.conditions import RuleInput
 from acc_guard._healing.drivers import Flow, Invoke, Sleep, use_store
-from acc_guard._healing.observing import would
+from acc_guard._healing.observing import note_refusal, would
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.policy import Step
 from acc_guard._healing.target import CallResult, Outcome
@@ -70,6 +70,8 @@ def refuse(
     )
     if escalation.failure and escalation.failure.tool == call.tool.name:
         yield from save_failures(call.healer, call.task, call.scope, [escalation.failure], outcome="refused")
+    else:
+        note_refusal(call)
     return result
 
 

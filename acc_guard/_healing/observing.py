@@ -17,7 +17,7 @@ from acc_guard._healing.drivers import without_blocking
 from acc_guard._healing.target import CallResult
 from acc_guard._healing.task import Healer
 from acc_guard._records.call import Escalation
-from acc_guard._records.episode import REPAIRED, WOULD_ACT, Act, CycleRecords, Episode, episode_id
+from acc_guard._records.episode import REFUSED_CALL, REPAIRED, WOULD_ACT, Act, CycleRecords, Episode, episode_id
 from acc_guard._records.failure import Failure
 
 _MAX_TEXT = 300
@@ -40,6 +40,10 @@ def note_repair(healer: Healer, scope: str, what: str, tool: str) -> bool:
     """Do as ``note_would`` for a model's call, but store a repair that is made too, since no failure will count it."""
     _note(healer, scope, WOULD_ACT if healer.settings.only_observes else REPAIRED, "repair", what, tool, "")
     return healer.settings.only_observes
+
+
+def note_refusal(call: GuardedCall) -> None:
+    _note(call.healer, call.scope, REFUSED_CALL, "refusal", "refuse the call", call.tool.name, "")
 
 
 def _note(healer: Healer, scope: str, name: str, act: Act, what: str, tool: str | None, signature: str) -> None:

@@ -155,8 +155,10 @@ WOULD_ACT = "would_act"
 """The name of an event for an act that the guard has left undone because it only observes."""
 REPAIRED = "repaired_call"
 """The name of an event for a call whose name or form was repaired before it could fail."""
+REFUSED_CALL = "refused_call"
+"""The name of an event for a refusal that no pattern counts, as by a rule or for lack of approval."""
 Act = Literal["retry", "repair", "refusal", "hold", "send_back", "remark"]
-"""The ``outcome`` of both events. A repair is any change to a call or a request, and a hold any write not sent."""
+"""The ``outcome`` of these events. A repair is any change to a call or a request, and a hold any write not sent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from acc_guard._memory import tables, tombstones
 from acc_guard._memory.imports import NO_TIME, ImportBatch, OwnRecord, Skip, Stamp, next_stamp
 from acc_guard._memory.repository import Repository
 from acc_guard._records.codec import OWNER, Json, digest, to_json
-from acc_guard._records.episode import REPAIRED, WOULD_ACT, Attempt, Episode, episode_id
+from acc_guard._records.episode import REFUSED_CALL, REPAIRED, WOULD_ACT, Attempt, Episode, episode_id
 from acc_guard._records.errors import InputError
 from acc_guard._text import encoding_of
 from acc_guard._workspace import values
@@ -175,7 +175,7 @@ def append_events(workspace: Path, repository: Repository, agent: str | None = N
     """Append the events that the log lacks. The file itself says which it holds, so a crash can lose none."""
     path = workspace / EVENT_LOG
     logged = repository.episodes.where(
-        lambda data: data.get("kind") == "event" and data.get("text") not in (WOULD_ACT, REPAIRED)
+        lambda data: data.get("kind") == "event" and data.get("text") not in (WOULD_ACT, REPAIRED, REFUSED_CALL)
     )
     events = [e for e in logged if not e.source and agent in (None, e.agent)]
 

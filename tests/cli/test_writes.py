@@ -38,6 +38,20 @@ def test_one_scopes_writes_can_be_listed(cli):
     assert [write["summary"] for write in cli.json("writes", "--scope", "bob")["writes"]] == ["pay(order='bob-1')"]
 
 
+def test_status_counts_each_refusal_once_whatever_its_cause(cli):
+    def pay(order: str):
+        raise TimeoutError("the bank did not answer")
+
+    cli("rules", "add", "Never pay B.", "--block", "--tool", "pay", "--argument", "order", "--contains", "B")
+    tools = {"pay": self_heal(pay), "wipe": self_heal(lambda order: None, name="wipe", effect="destructive")}
+    counts = []
+    for turn in ([("pay", "A"), ("pay", "A")], [("pay", "A")], [("pay", "B")], [("wipe", "A")]):
+        with Guard().task(conversation="chat") as task:
+            assert not any(task.wrap(tools)(name, {"order": order}).ok for name, order in turn)
+        counts.append(cli.json("status")["calls"]["refused"])
+    assert counts == [1, 2, 3, 4]
+
+
 def test_open_writes_come_first_and_no_limit_hides_them(cli, bank, box):
     lost = [bank.lose("A-1"), bank.lose("A-2")]
     for n in range(3):

@@ -219,6 +219,17 @@ def test_stop_ends_when_its_count_cannot_be_stored(session, tmp_path):
     assert [session.stop(FALSE, again=again).get("decision") for again in (False, True)] == ["block", None]
 
 
+def test_without_a_transcript_an_answer_is_compared_only_with_the_disk(session):
+    assert session.stop("Fixed. All tests pass.", written=False) == {}
+    assert session.stop(FALSE, written=False)["decision"] == "block"
+
+
+def test_status_counts_a_denied_call(session, cli):
+    cli("rules", "add", "Never force.", "--block", "--tool", "Bash", "--command", "git push --force")
+    assert session.before({"command": "git push -f"})["permissionDecision"] == "deny"
+    assert "1 refused" in cli("status").out
+
+
 def test_a_transcript_that_lags_is_no_evidence_against_an_answer(session):
     session.write("user", "Tell Sam.")
     assert session.stop("Done. I sent the email to Sam.", written=False) == {}

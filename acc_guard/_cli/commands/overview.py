@@ -23,7 +23,7 @@ from acc_guard._guard import views
 from acc_guard._memory import tables
 from acc_guard._memory.growth import profile
 from acc_guard._records.codec import Json, to_json
-from acc_guard._records.episode import REPAIRED, WOULD_ACT, Act, Episode
+from acc_guard._records.episode import REFUSED_CALL, REPAIRED, WOULD_ACT, Act, Episode
 from acc_guard._records.errors import ConfigError, InputError
 from acc_guard._records.failure import Category
 from acc_guard._records.pattern import Pattern, Severity
@@ -108,12 +108,15 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
     severities = [*(pattern.severity for pattern in mistakes), *[Severity.NORMAL] * (len(patterns) - len(mistakes))]
     turns = context.repository.turns.scan(tables.TURNS)
     fixes = views.without_copies(views.of_fixes(context.repository.fix_table.all()))
+    calls = {name: sum(getattr(p, name) for p in all_patterns) for name in ("healed", "escalated", "refused")}
     episodes, undone, repairs = 0, [], Counter[str | None]()
     for episode in filter(context.shows, context.repository.episodes):
         if (episode.kind, episode.text) == ("event", WOULD_ACT):
             undone.append(episode)
         elif (episode.kind, episode.text) == ("event", REPAIRED):
             repairs[episode.tool] += 1
+        elif (episode.kind, episode.text) == ("event", REFUSED_CALL):
+            calls["refused"] += 1
         else:
             episodes += 1
     return {
@@ -132,7 +135,7 @@ def _totals(context: Context, all_patterns: list[Pattern]) -> Json:
             "by_severity": _count(reversed(Severity), severities),
             "by_category": _count(Category, (pattern.category for pattern in patterns)),
         },
-        "calls": {name: sum(getattr(p, name) for p in all_patterns) for name in ("healed", "escalated", "refused")},
+        "calls": calls,
         "fixes": {"total": len(fixes), "by_status": _count(views.FIX_STATUSES, (fix["status"] for fix in fixes))},
         "rules": {"total": len(rules), "by_status": _count(views.RULE_STATUSES, (rule.status for rule in rules))},
         "episodes": {"total": episodes},
