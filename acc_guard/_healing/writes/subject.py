@@ -16,6 +16,7 @@ from enum import Enum
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
+from urllib.parse import parse_qs
 
 from acc_guard._failures.patterns import table
 from acc_guard._failures.redact import REDACTED, printable, redact
@@ -58,6 +59,7 @@ _MAX_VALUE = 80
 _MAX_READ = 2000
 _MAX_RESPELT = 20_000
 _MAX_SUMMARY = 240
+_FORM = r"[\w.\[\]%-]++=[^\s&=]*+(?:&[\w.\[\]%-]++=[^\s&=]*+)++"
 _ADDRESS = r"[\w.+-]{1,64}+@[\w.-]++"
 _RECIPIENTS = re.compile(rf"(?:(?:{_ADDRESS}|[^<>@,;]{{0,64}}<{_ADDRESS}>)[,; ]*+)++")
 
@@ -125,7 +127,13 @@ def subject_of(
             continue
         path, short = redact(path) if not path.isidentifier() else path, _shown(safe[:_MAX_READ])
         shown.append(f"{path}={short[:_MAX_VALUE]!r}" if type(value) is str else f"{path}={short[:_MAX_VALUE]}")
-        if role == "text":
+        if role != "option" and (fields := _fields_in(safe)):
+            inner = subject_of(tool, {path: fields}, without_secrets)
+            subject.targets |= inner.targets
+            subject.amounts |= inner.amounts
+            subject.texts |= inner.texts
+            subject.switches |= inner.switches
+        elif role == "text":
             subject.texts[path] = short[: 3 * _MAX_VALUE]
         elif isinstance(value, bool) and _role_by_name(name, False) is None:
             subject.switches[path] = short
@@ -140,11 +148,23 @@ def subject_of(
     return subject
 
 
+def _fields_in(text: str) -> object:
+    """Return the fields of a body that is given as the text of a JSON object or of a form, or else None."""
+    if len(text) <= _MAX_READ and re.match(r"\[?\s*\{", text):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return parse_qs(text) if len(text) <= _MAX_READ and re.fullmatch(_FORM, text) else None
+
+
 def is_near_copy(one: WriteRecord, other: WriteRecord) -> bool:
     """Return whether two writes have the same targets and amounts, whatever their free text and options."""
     if one.steps or other.steps:
         return not set(one.steps).isdisjoint(other.steps)
     if one.tool != other.tool or are_other_functions(one.origin, other.origin):
+        return False
+    # "$40" is a spelling of 40, and so is "€40", but neither is a spelling of the other.
+    signs = ({value[:1], other.targets.get(path, "")[:1]} for path, value in one.targets.items())
+    if any(len(pair & set("$€£")) > 1 for pair in signs):
         return False
     if not {one.arguments, *one.variants}.isdisjoint([other.arguments, *other.variants]):
         return True
