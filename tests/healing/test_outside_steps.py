@@ -61,7 +61,30 @@ WRITES = [
     ["npm run deploy", "yarn deploy", "pnpm run --silent deploy"],
     ["npm run deploy -- staging"],
     ["make release", "make -j4 build release"],
-    ["npm publish"],
+    ["npm publish", "yarn npm publish"],
+    ["yarn workspace shop npm publish"],
+    ["dotnet nuget push a.nupkg -s feed -k one", "dotnet nuget push --source feed a.nupkg --api-key two"],
+    ["dart pub publish"],
+    ["ansible-playbook -i prod site.yml", "ansible-playbook -vv site.yml --inventory=prod"],
+    ["ansible-playbook -i test site.yml"],
+    ["alembic upgrade head", "python -m alembic upgrade head", "uv run alembic -q upgrade head"],
+    ["alembic downgrade -1"],
+    ["python manage.py migrate", "./manage.py migrate --noinput"],
+    ["python manage.py migrate shop 0002"],
+    ["npx prisma migrate deploy", "yarn prisma migrate deploy"],
+    ["bin/rails db:migrate", "bundle exec rails db:migrate"],
+    ["php artisan migrate", "php artisan migrate --force"],
+    ["flyway -url=jdbc:postgresql://db/shop migrate"],
+    ["npx knex migrate:latest"],
+    ["dotnet ef database update"],
+    ["npm run db:migrate"],
+    ["yarn migrate"],
+    ["make migrate"],
+    ["python migrate.py"],
+    ["python transfer_funds.py"],
+    ["python send_analysis.py"],
+    [f"aws sqs send-message --message-body '{body}'" for body in ('{"cents":5}', '{"cents": 5, "memo": "Again"}')],
+    ["""aws sqs send-message --message-body '{"cents":6}'"""],
     ["npx vercel --prod"],
     ["docker push shop:1"],
     ["terraform apply", "terraform apply -auto-approve"],
@@ -120,6 +143,20 @@ LOCAL = """
     python -c "import requests; cache.delete('a')"
     python -c "import requests; requests.Request('POST', url).prepare()"
     python pay.py --help
+    python transfer_learning.py
+    python charge_density.py
+    ./post_install.sh
+    dotnet publish -c Release
+    ansible-playbook --check site.yml
+    alembic upgrade head --sql
+    alembic revision -m 'upgrade the prices'
+    python manage.py makemigrations
+    python manage.py migrate --plan
+    python manage.py test migrate
+    RAILS_ENV=test bin/rails db:migrate
+    npx knex migrate:make prices
+    npm install migrate
+    npx nx migrate latest
 """
 LOOK_UPS = [
     (f"curl -s '{URL}?order=A17' | jq .", "refunds", "A17"),
@@ -170,6 +207,10 @@ def test_steps_come_in_order_with_their_values_and_without_credentials():
     assert "refunds" in refund.words
     assert {"order": "A17", "cents": "500", "memo": "Sorry"}.items() <= refund.values.items()
     assert "hunter2" not in repr(refund)
+
+
+def test_a_migration_hides_no_other_target():
+    assert steps("make deploy")[0].form in [step.form for step in steps("make migrate deploy")]
 
 
 def test_free_text_from_a_heredoc_is_a_value():

@@ -1,6 +1,8 @@
 """Reads a program's options by their long names, and from them the request or the SQL that a client sends."""
 
+import json
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from acc_guard._healing.effects import programs
@@ -71,6 +73,22 @@ def _as_long_option(found: re.Match[str]) -> str:
     name = found[1].lower()
     name = next((long for start, long in _POWERSHELL.items() if re.match(start, name)), name)
     return f"--{name}{found[2] and '='}"
+
+
+def json_fields(text: str, name: str = "") -> Options | None:
+    """Return each value of a JSON text by its path, or None if the text is no JSON."""
+    try:
+        return list(_flattened(json.loads(text, parse_float=str, parse_int=str), name))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _flattened(value: object, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(item, f"{path}.{key}" if path else str(key))
+    else:
+        yield path or "data", value if isinstance(value, str) else json.dumps(value)
 
 
 def statements_of(program: str, arguments: list[str]) -> list[str]:

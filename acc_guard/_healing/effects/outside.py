@@ -5,15 +5,15 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import dropwhile
 from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from acc_guard._healing.effects import code, programs, shell
+from acc_guard._healing.effects import code, migrations, programs, shell
 from acc_guard._healing.effects.command_lines import command_under
 from acc_guard._healing.effects.names import CODE_KEYS, SHELL_KEYS, words_of
-from acc_guard._healing.effects.options import Options, request_of, split_options, statements_of
+from acc_guard._healing.effects.options import Options, json_fields, request_of, split_options, statements_of
 from acc_guard._records.effect import Effect
 from acc_guard._shell.invocations import MAX_TEXT, Invocation, Shell
 from acc_guard._shell.matching import commands_run_by
@@ -84,9 +84,15 @@ def service_of(url: str) -> str:
 
 
 def _step(reading: _Reading) -> OutsideStep:
-    named = [(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower(), key, value) for key, value in reading.fields]
+    # A message's body may be JSON, whose targets and amounts are no free text.
+    fields = [
+        field
+        for key, value in reading.fields
+        for field in (value[:1] in "{[" and _is_free_text(key) and json_fields(value, key)) or [(key, value)]
+    ]
+    named = [(re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower(), key, value) for key, value in fields]
     kept = [row for row in named if not re.fullmatch(programs.INCIDENTAL, row[0].rpartition(".")[2][:64])]
-    fixed = {(name, _number(value)) for name, _, value in kept if re.split(r"[.-]", name)[-1] not in programs.FREE_TEXT}
+    fixed = {(name, _number(value)) for name, _, value in kept if not _is_free_text(name)}
     values = {str(at): operand for at, operand in enumerate(reading.operands, 1)}
     for _, key, value in kept:
         if value and values.setdefault(key, value) != value:
@@ -96,6 +102,10 @@ def _step(reading: _Reading) -> OutsideStep:
     return OutsideStep(
         form, tuple(words), values, reading.script, reading.is_inside_script, reading.program, reading.service
     )
+
+
+def _is_free_text(name: str) -> bool:
+    return re.split(r"[._-]|(?<=[a-z])(?=[A-Z])", name)[-1].lower() in programs.FREE_TEXT
 
 
 def _number(value: str) -> str:
@@ -151,7 +161,10 @@ def _effect(run: Invocation) -> Effect | None:
 
 def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_Reading]:
     program = run.program
-    if program == "gh" and run.arguments[:1] == ["api"]:
+    if migration := _of_migration(run):
+        yield from _of_task(run) if program in programs.TASK_RUNNERS else ()  # `make migrate deploy` does both.
+        yield migration
+    elif program == "gh" and run.arguments[:1] == ["api"]:
         yield from _of_request(run._replace(program="gh api", arguments=run.arguments[1:]), session)
     elif program in programs.HTTP_CLIENTS:
         yield from _of_request(run, session)
@@ -171,6 +184,14 @@ def _of_invocation(run: Invocation, session: Shell, nested: bool) -> Iterator[_R
         yield from _of_interpreter(run, session, nested)
     elif program not in _KNOWN:
         yield from _of_script(run, session, nested)
+
+
+def _of_migration(run: Invocation) -> _Reading | None:
+    if not (found := migrations.migration_in(run)):
+        return None
+    # A status also lists older migrations, so the words name no verb by which a look-up could find this one.
+    about = f"{'update' if found.verb else 'status'} migrations {found.tool}"
+    return _Reading(bool(found.verb), f"{run.folder} {found.tool} {found.verb}", about, found.operands, found.options)
 
 
 def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
@@ -202,19 +223,10 @@ def _of_request(run: Invocation, session: Shell) -> Iterator[_Reading]:
 def _of_body(body: str, run: Invocation, session: Shell) -> Options:
     if body.startswith("@"):
         body = (run.stdin if body == "@-" else session.read(body[1:])) or body
-    try:
-        return list(_flattened(json.loads(body, parse_float=str, parse_int=str), ""))
-    except (ValueError, RecursionError):
-        is_form = re.match(r"[\w.\[\]-]+=", body)
-        return parse_qsl(body.strip(), keep_blank_values=True) if is_form else [("data", " ".join(body.split()))]
-
-
-def _flattened(value: object, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else zip(count(), value):
-            yield from _flattened(item, f"{path}.{key}" if path else str(key))
-    else:
-        yield path or "data", value if isinstance(value, str) else json.dumps(value)
+    if (fields := json_fields(body)) is not None:
+        return fields
+    is_form = re.match(r"[\w.\[\]-]+=", body)
+    return parse_qsl(body.strip(), keep_blank_values=True) if is_form else [("data", " ".join(body.split()))]
 
 
 def _of_database(run: Invocation, session: Shell) -> Iterator[_Reading]:
@@ -270,6 +282,7 @@ def _sends(name: str) -> bool:
     words = words_of(name[:_MAX_LINE])
     if programs.STAYS_HERE.intersection(words) or programs.LOOKS_UP.intersection(words):
         return False
+    words = re.sub(programs.TOPICS, "topic", " ".join(words)).split()
     is_build = "build" in words and "release" in words
     return bool(
         programs.SENDS.intersection(words) or (programs.SENDS_WHEN_FIRST.intersection(words[:1]) and not is_build)
@@ -287,6 +300,9 @@ def _of_task(run: Invocation) -> Iterator[_Reading]:
     )
     options += [(name, value) for name, equals, value in (each.partition("=") for each in operands) if equals]
     operands = [each for each in operands if "=" not in each and each not in ("run", "run-script")]
+    if run.program == "yarn" and operands[:1] == ["workspace"]:
+        options, operands = [*options, ("workspace", "".join(operands[1:2]))], operands[2:]
+    operands = list(dropwhile(("foreach", "npm", "workspaces").__contains__, operands))
     # Most runners take one target and hand it the rest: `npm test send`.
     targets = operands if run.program in ("make", "gradle", "gradlew", "mvn", "mvnw", "rake") else operands[:1]
     sending = [target for target in targets if _sends(target.rpartition("/")[2]) and "." not in target]
@@ -338,6 +354,9 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
         options,
         path.name if is_file else None,
     )
+    if migration := _of_migration(run):
+        yield migration
+        return
     if _looks_up(first) or run.arguments[:1] in (["--list"], ["--status"]):
         yield reading
         return
@@ -349,7 +368,8 @@ def _of_script(run: Invocation, session: Shell, nested: bool) -> Iterator[_Readi
     )
     inside = _of_shell(text, Shell(run.folder), nested=True) if is_shell else _of_code(text, [])
     signs = [each.about for each in inside if each.writes]
-    is_named_so = _sends(path.stem) or (_sends(first) and programs.SENDS.intersection(words_of(first)))
+    migrates = is_file and re.fullmatch(migrations.SCRIPTS, path.stem)
+    is_named_so = migrates or _sends(path.stem) or (_sends(first) and programs.SENDS.intersection(words_of(first)))
     if signs or is_named_so:
         yield reading._replace(writes=True, about=" ".join([about, *signs]), is_inside_script=not is_named_so)
     elif _looks_up(path.stem):

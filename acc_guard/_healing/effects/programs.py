@@ -18,7 +18,7 @@ FLAGS = table("""
     http1.1 http2 ignore-case ignore-stdin include jobs insecure install json-output location merge non-interactive
     oneline paginate porcelain prerelease prod progress progress-bar quiet rebase recursive remote-name remote-name-all
     retry-all-errors retry-connrefused set-upstream show-error silent spider squash tags verbose version wait yes
-    batch-mode offline partial stacktrace
+    batch-mode become diff offline partial skip-duplicate stacktrace
 """)
 # Options that change how a write is made or shown, and not what it does.
 MANNER = (
@@ -81,6 +81,15 @@ SERVICES = {
         table("docker docker-compose podman"), Service("(?:(?:compose|image|manifest) )?push", "f=file t=tag")
     ),
     **dict.fromkeys(table("terraform tofu pulumi cdk"), Service("apply|deploy|destroy|up")),
+    "ansible-playbook": Service(
+        r"\S*",
+        "b=become C=dry-run check=dry-run D=diff e=extra-vars f=forks i=inventory l=limit list-hosts=dry-run"
+        " list-tags=dry-run list-tasks=dry-run syntax-check=dry-run t=tags u=user",
+    ),
+    # `dotnet publish` only builds.
+    **dict.fromkeys(table("dotnet nuget"), Service("(?:nuget )?(?:delete|push)", "k=api-key s=source")),
+    **dict.fromkeys(table("dart flutter"), Service("pub publish", "f=force n=dry-run")),
+    "pod": Service("trunk push"),
     **dict.fromkeys(table("cargo flit gem hatch poetry twine uv"), Service("publish|push|upload|yank")),
     **dict.fromkeys(
         table(
@@ -126,8 +135,14 @@ SQL_CLIENTS = {
 }
 
 # The words of scripts, of their first operands and of task runners' targets.
-SENDS = table("announce charge deploy disburse notify pay payout publish redeploy refund send")
+SENDS = table("announce charge deploy disburse notify pay payout publish redeploy refund send unpublish")
 SENDS_WHEN_FIRST = table("book buy email mail post purchase push release ship submit transfer tweet upload")
+# Here such a word is a noun: `transfer_learning.py` and `post_install.sh` send nothing by their names.
+TOPICS = (
+    r"\b(?:book|charge|email|mail|pay|post|purchase|refund|release|ship|transfer|tweet) (?:\w+ )?"
+    r"(?:analy[sz]\w+|classifi\w+|density|detect\w+|entropy|learning|matrix|parser|simulat\w+|stats|validator)\b"
+    r"|\bpost (?:build|install|process|train)\w*|\btransfer function"
+)
 LOOKS_UP = table("""
     check describe fetch find get history inspect list log logs lookup ls query read retrieve search show status verify
     view

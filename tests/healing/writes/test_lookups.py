@@ -252,6 +252,29 @@ def test_a_file_that_speaks_of_the_write_does_not_outrank_its_service(box):
     assert runs_again(box, POST, source, ("bash", {"command": "curl localhost/refunds"}, "[]"))
 
 
+@pytest.mark.parametrize(
+    ("command", "status", "shown"),
+    [
+        ("alembic upgrade head", "alembic current", "ae1027a6acf"),
+        ("python manage.py migrate", "python manage.py showmigrations", "shop\n [X] 0001_initial\n [ ] 0002_prices"),
+        ("bin/rails db:migrate", "bin/rails db:migrate:status", "up 20270101 Create orders"),
+    ],
+)
+def test_a_migration_is_held_until_its_status_has_been_read(box, command, status, shown):
+    script = Script(TIMEOUT)
+    bash = self_heal(lambda command: script() and shown, name="bash", on_failure="return")
+    with box.guard.task():
+        for step, runs in [(command, 1), (command, 1), (status, 2), (command, 3)]:
+            bash(command=step)
+            assert len(script) == runs
+
+
+def test_a_secret_in_a_body_of_text_stays_out_of_the_ledger(box):
+    body = json.dumps({"order": "A17", "env": [{"name": "DB_PASSWORD", "value": "swordfish"}]})
+    assert not runs_again(box, ("submit", {"body": body}))
+    assert not any(b"swordfish" in path.read_bytes() for path in box.store.rglob("*") if path.is_file())
+
+
 def test_not_found_is_an_answer(box):
     assert runs_again(box, REFUND, ("get_refund", ORDER, "Error: 404 Not Found"))
 
@@ -303,6 +326,15 @@ INSERT = "INSERT INTO payments (customer, invoice, cents, currency) VALUES ('Acm
         ("url", "https://shop.example/refunds", "https://shop.example/refunds/", "https://shop.example/refund"),
         ("to", "+1 555 010 2000", "+15550102000", "+1 555 010 2001"),
         ("to", "Ann <ann@example.com>, bob@example.com", ["bob@example.com", "ann@example.com"], "bob@example.com"),
+        ("amount", "$40", "40.00", "€40"),
+        (
+            "body",
+            '{"order":"A17","cents":5}',
+            '{"cents": 5, "order": "A17", "memo": "Again"}',
+            '{"order":"A17","cents":6}',
+        ),
+        ("body", '[{"to":"ann","cents":5}]', '[{"to": "Ann", "cents": 5.0}]', '[{"to":"bob","cents":5}]'),
+        ("body", "order=A17&cents=5", "cents=5&order=A17&memo=Again", "order=A17&cents=6"),
         ("amount", "1,200.00", 1200, "1,20"),
         ("at", "2027-01-02T10:00:00Z", "2027-01-02T10:00:00+00:00", "2027-01-02T10:00:00+01:00"),
     ],
