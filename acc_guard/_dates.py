@@ -15,17 +15,24 @@ _ENGLISH_MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
+_NUMERAL = "[〇零一二三四五六七八九十]"
 _DATE = (
     # Within a text, 2026.3.24 is more often a version.
     r"(?P<ymd>^\d{4}\.\d\d?\.\d\d?|\d{4}(?:[-/_]\d\d?[-/_]\d\d?|\.[ \d]\d\d?\.[ \d]\d\d?"
     r"| ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日号號일]?))"
     rf"|(?P<dmy>\d\d?(?P<gap>[-/_.])\d\d?(?P=gap){_YEAR})"
+    rf"|(?P<eastern>(?P<era>{'|'.join(_ERAS)})?(?:\d{{1,3}}|元)年\d\d?月\d\d?[日号號])"
+    rf"|(?P<spelt>{_NUMERAL}{{1,4}}年{_NUMERAL}{{1,2}}月{_NUMERAL}{{1,3}}[日号號])"
     # These are a date only where they open a text as a word of their own, and the day exists.
     r"|^(?P<short>20\d\d[01]\d[0-3]\d|\d\d?/\d\d?/\d\d)(?![^\s:,)\]])"
     rf"|(?P<named>(?:{_DAY}{_GAP}{_MONTH}|(?<![^\W\d_]){_MONTH}{_GAP}{_DAY}){_GAP}(?<!\d){_YEAR}"
     rf"|{_YEAR}[-_ ]{_ENGLISH_MONTH}[-_ ]\d\d?)"
     rf"|(?P<yearless>(?<![a-z]){_ENGLISH_MONTH}\.?[-_ ]{_DAY}(?![\w:])|{_DAY}[-_ ]{_ENGLISH_MONTH}(?![a-z])"
     r"|\d\d?月\d\d?[日号號])"
+    # Before more words, 1/2 is a share and 10-12 a range.
+    r"|(?:^|(?<=day )|(?<=day, )|(?<=^(?:mon|tue|wed|thu|fri|sat|sun) ))(?P<bare>\d\d/\d\d(?![^\s:,)\]])"
+    r"|(?:\d\d?/\d\d?|\d\d-\d\d|\d\d?\.\d\d?\.)(?= ?(?:$|[(\uff08)\]])|:? [-\u2013|\d]|: ))"
 )
 WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(?:周|星期)[一二三四五六日天])"
 _CLOCK = (
@@ -39,6 +46,7 @@ _WHEN = (
     rf"(?:(?(date)(?:T|,? +(?:at )?|(?<=\D))){_CLOCK})?(?(date)|(?(hour)|(?!)))"
 )
 _COMPACT = re.compile(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)")
+_WHOLE_MONTH = re.compile(rf"(?i){_YEAR}(?:[-_/]\d\d|年\d\d?月)|{_ENGLISH_MONTH}[-_ ]{_YEAR}")
 _LANGUAGES = ["en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru"]
 _ADVICE = "write it as 2026-01-31"
 _GUESS = f"to be sure, {_ADVICE}"
@@ -97,24 +105,36 @@ def is_guess(report: str) -> bool:
     return report.endswith(_GUESS)
 
 
-def in_name(name: str, now: datetime | None = None) -> Written | None:
+def in_name(name: str, now: datetime | None = None, *, codes: bool = False) -> Written | None:
     """Return the first date in an id or a file's name, where it may be eight digits in a row."""
-    return find(name, now=now) or find(_COMPACT.sub(r" \1-\2-\3 ", name))
+    return find(name, now=now, codes=codes) or find(_COMPACT.sub(r" \1-\2-\3 ", name), codes=codes)
+
+
+def end_of_month(title: str) -> Written | None:
+    """Return the last day of the month that a title consists of, such as "2026-11" or "November 2026"."""
+    if not _WHOLE_MONTH.fullmatch(title):
+        return None
+    for day in (31, 30, 29, 28):
+        found = find(f"{day} {title}" if title[0].isalpha() else f"{title[:4]}-{title[5:].rstrip('月')}-{day}")
+        if found and found.at:
+            return found._replace(doubt=f'"{title}" is taken for {found.at:%Y-%m-%d}; {_GUESS}')
+    return None
 
 
 def find(
-    text: str, *, day: datetime | None = None, now: datetime | None = None, clocks: bool = False
+    text: str, *, day: datetime | None = None, now: datetime | None = None, clocks: bool = False, codes: bool = False
 ) -> Written | None:
     """Return the first date in a text, or with ``clocks`` also a bare time, which is on ``day``.
 
-    A date without a year counts only with ``now``, and is the last such day up to then.
+    A date without a year counts only with ``now``, and is the last such day up to then. With ``codes`` the text may
+    name a version or a case, so numbers that are far from any day are no faulty date, unless they stand alone.
     """
-    for found in _pattern().finditer(text) if re.search(r"\d", text) else ():
-        if (not found["date"] and not clocks) or (found["yearless"] and not now):
+    for found in _pattern().finditer(text) if re.search(r"[\d年]", text) else ():
+        if (not found["date"] and not clocks) or ((found["yearless"] or found["bare"]) and not now):
             continue
         date, doubt = _date(found, now) if found["date"] else (day, "")
-        if not date and (found["named"] or found["short"] or (found["ymd"] and not re.match(_YEAR, found["ymd"]))):
-            continue  # It is some other word between two numbers, or a code such as 4012-88-88.
+        if found["date"] and not date and not _is_meant_as_date(found, codes=codes):
+            continue
         at = None
         with suppress(ValueError, OverflowError):
             at = date and (_on(date, found) if found["hour"] else _start_of(date))
@@ -129,12 +149,34 @@ def _pattern() -> re.Pattern[str]:
     return re.compile(_WHEN, re.IGNORECASE)
 
 
+def _is_meant_as_date(found: re.Match[str], *, codes: bool) -> bool:
+    """Return whether what gives no day is a faulty date, and not a code or some other word between two numbers."""
+    text, numbers = found["date"], [int(number) for number in re.findall(r"\d+", found["date"])]
+    if found["named"]:
+        return _by_name(re.sub(r"(?<!\d)\d\d?(?!\d)", "1", text), None) is not None and 0 < min(numbers) <= 31
+    if found["short"] or (found["ymd"] and not re.match(_YEAR, text)):
+        return False
+    if not (found["bare"] or (codes and (found["ymd"] or found["dmy"]))):
+        return True
+    low, high = sorted(numbers[1:] if found["ymd"] else numbers[:2])
+    is_near = 0 < low <= 12 and high <= 31
+    if found["bare"] or found.start():
+        return is_near and (not found["ymd"] or numbers[1] <= 12)
+    return is_near or not re.match(r"\s+\w", found.string[found.end() :])
+
+
 def _date(found: re.Match[str], now: datetime | None) -> tuple[datetime | None, str]:
-    text, date, guessed = found["date"], None, bool(found["yearless"])
+    text, date, guessed = found["date"], None, bool(found["yearless"] or found["bare"])
     if found["named"] or found["yearless"]:
         date = _by_name(text, now.replace(tzinfo=None) if now and guessed else None)
-    else:
-        year, month, day = map(int, re.findall(r"\d+", _COMPACT.sub(r"\1-\2-\3", text)))
+    elif found["bare"] and now:
+        days = (find(f"{text.rstrip('.')}{text.strip('0123456789')[0]}{year}") for year in (now.year, now.year - 1))
+        date = next((each.at.replace(tzinfo=None) for each in days if each and each.at and each.at <= now), None)
+        date = date and date.replace(hour=0, minute=0)
+    elif not found["spelt"]:
+        year, month, day = map(int, re.findall(r"\d+", _COMPACT.sub(r"\1-\2-\3", text.replace("元", "1"))))
+        if found["eastern"]:
+            year, guessed = year + _ERAS.get(found["era"], 2000), not found["era"]
         if found["dmy"] or (found["short"] and "/" in text):
             year, day = day if found["dmy"] else 2000 + day, year
             is_ambiguous = found["gap"] != "." and day != month and max(day, month) <= 12

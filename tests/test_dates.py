@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ SPELLINGS = [
     *("2020-01-25", "2020_1_25", "2020.01.25", "2020年1月25日", "2020년 1월 25일", "25.01.2020", "25-01-2020"),
     *("01-25-2020", "Jan 25, 2020", "Saturday, 25th of January 2020", "25-Jan-2020", "25Jan2020", "2020-Jan-25"),
     *("25. Januar 2020", "25 janvier 2020", "25 de enero de 2020", "25 января 2020"),
+    *("令和2年1月25日", "民國109年1月25日"),
 ]
 LEARNING = "## [ERR-001] deploy\n\n**Logged**: {}\n\n### Summary\nTimeout\n\n### Suggested Fix\nUse the proxy.\n"
 CYCLE = "## Self-heal: {} post\n- Signature: refused\n- Final: blocked\n"
@@ -55,7 +57,9 @@ def test_every_usual_spelling_is_read(cli, place):
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("date", ["2020-02-30", "31.04.2020"])
+@pytest.mark.parametrize(
+    "date", ["2020-02-30", "31.04.2020", "31 Nov 2020", "February 30th, 2020", "令和2年2月30日", "二〇二〇年一月五日"]
+)
 def test_a_date_that_cannot_be_read_is_reported_and_is_not_today(cli, place, date):
     result = cli.json("import", PLACES[place](date))
     assert any("cannot be read" in skip["reason"] for skip in result["passed_over"])
@@ -87,6 +91,83 @@ def test_a_year_of_two_digits_is_a_guess_and_never_today(cli, place):
 def test_a_number_that_opens_an_entry_does_not_cost_the_entry(cli, line):
     assert cli.json("import", write("MEMORY.md", line))["passed_over"] == []
     assert [fact["text"] for fact in stored(cli, "fact")] == [line]
+
+
+@pytest.mark.parametrize(
+    "title", ["12/25", "25/12", "12-25", "25.12.", "Fri 12/25", "12/25 standup", "Standup (12/25)"]
+)
+def test_a_heading_with_only_day_and_month_is_a_guess(cli, title):
+    (skip,) = cli.json("import", PLACES["heading"](title))["passed_over"]
+    (note,) = stored(cli, "episode")
+    assert note["at"][4:10] == "-12-25"
+    assert f"taken for {note['at'][:10]}" in skip["reason"]
+
+
+@pytest.mark.parametrize("place", ["name", "heading"])
+@pytest.mark.parametrize("month", ["2020-11", "November 2020", "2020年11月"])
+def test_a_month_is_taken_for_its_last_day_unless_an_entry_has_its_own(cli, place, month):
+    path = PLACES[place](month)
+    write(path, Path(path).read_text("utf-8") + "### 2020-11-05\nSold the eggs.\n")
+    assert ["taken for 2020-11-30" in skip["reason"] for skip in cli.json("import", path)["passed_over"]] == [True]
+    assert times(cli) == {"2020-11-30T00:00", "2020-11-05T00:00"}
+
+
+@pytest.mark.parametrize("place", ["name", "heading", "remark", "line"])
+@pytest.mark.parametrize(
+    "code",
+    ["Windows 10.0.2026", "Case 2026-00-17", "Case 2026-17-03", "INV-2026-45-01", "Build 40.50.2026", "45 May 2026"],
+)
+def test_a_code_is_no_date_and_costs_no_entry(cli, place, code):
+    result = cli.json("import", PLACES[place](code))
+    assert (result["passed_over"], sum(result["added"].values())) == ([], 1)
+
+
+@pytest.mark.parametrize("title", ["10.0.2026 is out", "50/50", "1/2 done", "24/7 support", "10-12 people"])
+def test_a_number_that_opens_a_heading_is_no_date(cli, title):
+    result = cli.json("import", PLACES["heading"](title))
+    assert (result["passed_over"], result["added"]["episodes"]) == ([], 1)
+
+
+def test_a_faulty_date_after_other_words_is_reported(cli):
+    (skip,) = cli.json("import", PLACES["heading"]("Standup 2020-02-30"))["passed_over"]
+    assert "cannot be read" in skip["reason"]
+    assert times(cli) == set()
+
+
+def pending(time):
+    return [{"assistant_text": "Here is the text.", "user_text": "No, I asked for CSV.", "timestamp": time}]
+
+
+def chat(time):
+    said = {"assistant": "Here is the text.", "user": "No, I asked for CSV."}
+    return [{"role": role, "content": text, "timestamp": time} for role, text in said.items()]
+
+
+def claude_code(time):
+    return [
+        {"type": each["role"], "uuid": each["role"], "sessionId": "s", "timestamp": time, "message": each}
+        for each in chat(None)
+    ]
+
+
+def mine(cli, records):
+    return cli.json("mine", write("log.jsonl", "".join(json.dumps(each) + "\n" for each in records)))
+
+
+@pytest.mark.parametrize("form", [pending, chat, claude_code])
+@pytest.mark.parametrize("written", ["Dec 20, 2020 10:00", "Sun Dec 20 10:00:00 UTC 2020", "1608458400"])
+def test_the_time_of_a_message_is_read_in_any_usual_spelling(cli, zone, form, written):
+    zone("UTC")
+    assert mine(cli, form(written))["passed_over"] == []
+    assert [turn["at"][:16] for turn in stored(cli, "turn")] == ["2020-12-20T10:00"]
+
+
+@pytest.mark.parametrize("form", [pending, chat, claude_code])
+@pytest.mark.parametrize("written", ["garbage", "2020-02-30T10:00:00Z", {"day": 1}, 1e30])
+def test_a_message_whose_time_cannot_be_read_is_reported_and_is_not_today(cli, form, written):
+    (skip,) = mine(cli, form(written))["passed_over"]
+    assert "cannot be read" in skip["reason"]
+    assert times(cli) == set()
 
 
 @pytest.mark.parametrize(

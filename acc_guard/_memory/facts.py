@@ -93,8 +93,7 @@ class Facts:
         disputed = {note.text: cited[note.id].id for note in notes if note.id in cited and cited[note.id].conflicts}
         for note in (note for note in notes if note.text in disputed and note.id not in cited):
             said, fact = _fact_of(self, note, is_wanted=True), self.all.get(disputed[note.text])
-            has_room = fact and said and (len(fact.sources) < MAX_SOURCES or said.at > fact.at)
-            if fact and said and has_room:
+            if fact and said and (len(fact.sources) < MAX_SOURCES or said.at > fact.at):
                 self.amend(fact.id, partial(_joined, other=said))
                 self.prefer_newer([fact.id, *fact.conflicts])
 

@@ -79,11 +79,11 @@ class Codex:
             self._enter(item, is_bare=item is record)
             return
         session = self._state["codex"] = self._session
-        name, at = short_text(session.get("id")), messages.time_of(record.get("timestamp") or session.get("began"))
+        name, when = short_text(session.get("id")), messages.dated(record.get("timestamp") or session.get("began"))
         call_id = short_text(item.get("call_id") or as_object(item.get("item")).get("id"))
         # A fork copies the items of its parent with new times.
         own = f"codex/{call_id}" if len(call_id) >= UNIQUE else f"codex/{name}/{line}"
-        entry = partial(Entry, conversation=f"codex-{name}", id=own, key=own, line=line, at=at)
+        entry = partial(Entry, conversation=f"codex-{name}", id=own, key=own, line=line, **when)
         role = (messages.role_and_fields(item) or ("",))[0]
         if record.get("type") == "event_msg":
             if item.get("type") == "item_completed" and not self._brief:

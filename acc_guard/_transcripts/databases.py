@@ -11,7 +11,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from acc_guard._transcripts.entries import MAX_RECORD, TOO_LARGE, Broken, Checkpoint, Entry, Exchange, Listener, parse
+from acc_guard._transcripts.entries import (
+    MAX_RECORD,
+    TOO_LARGE,
+    Broken,
+    Checkpoint,
+    Entry,
+    Exchange,
+    Listener,
+    parse,
+    with_time_checked,
+)
 from acc_guard._transcripts.formats import OpenClaw, is_long_result
 from acc_guard._transcripts.marks import VERSION, Marks, usable
 from acc_guard._transcripts.messages import as_object, short_text
@@ -98,7 +108,9 @@ class _OpenClawStore:
             pairing = Pairing(str(self._path), mark["threads"])
             for batch in self._batches(session, mark["seq"]):
                 place = {"reader": VERSION, "seq": batch[-1], "crc": self._checksum(session, batch[-1])}
-                yield from filter(None, map(pairing.add, self._read(session, batch, reader)))
+                read = self._read(session, batch, reader)
+                checked = (with_time_checked(entry, self._path, self._listener) for entry in read)
+                yield from filter(None, map(pairing.add, checked))
                 yield Checkpoint(name, place | {"formats": dict(mark["formats"]), "threads": pairing.state()})
 
     def _sessions(self) -> Iterator[tuple[str, str]]:

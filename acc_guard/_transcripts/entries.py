@@ -6,7 +6,7 @@ Nothing here is redacted yet.
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -167,15 +167,25 @@ class Entry:
     """The model's message, where a transcript splits one over several entries."""
     thread: Thread | None = None
     is_repeat: bool = False
-    """Whether an earlier record has had this entry. Only pairing is given such entries."""
+    """Whether it makes no exchange, as when an earlier record has had it. Only pairing is given such entries."""
     line: int = 0
     at: datetime | None = None
+    doubt: str = ""
+    """What to tell the user, if its time could not be read or had to be guessed."""
     text: str = ""
     tool: str = ""
     call_id: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     signs: Mapping[str, Any] = field(default_factory=dict)
     """What the host itself said of a result, as ``is_failure`` reads it: ``isError``, ``exitCode``, ``status``."""
+
+
+def with_time_checked(entry: Entry, path: Path, listener: Listener) -> Entry:
+    """Report a doubt about when a person wrote. A time that cannot be read makes no exchange, lest it be today's."""
+    if not entry.doubt or entry.kind != "human" or entry.is_repeat:
+        return entry
+    listener.passed_over(path, f"line {entry.line}" if entry.line else "", entry.doubt)
+    return replace(entry, is_repeat=entry.at is None)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

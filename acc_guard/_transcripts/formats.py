@@ -66,7 +66,7 @@ class ClaudeCode:
             parent=short_text(record.get("parentUuid")),
             part_of=short_text(message.get("id")),
             line=line,
-            at=messages.time_of(record.get("timestamp")),
+            **messages.dated(record.get("timestamp")),
         )
         if kind == "assistant":
             if not record.get("isApiErrorMessage") and message.get("model") != "<synthetic>":
@@ -193,7 +193,7 @@ class OpenClaw:
             key=f"openclaw/{session}/{own or line}",
             parent=short_text(record.get("parentId")),
             line=line,
-            at=messages.time_of(record.get("timestamp") or message.get("timestamp")) if timed else None,
+            **messages.dated((record.get("timestamp") or message.get("timestamp")) if timed else None),
         )
         if role == "user":
             yield from self._unanswered()

@@ -45,8 +45,8 @@ class Gemini:
         for message in content_blocks(as_object(record.get("$set", record)).get("messages")) or [record]:
             own = short_text(message.get("id")) or str(line)
             own = f"gemini/{own}" if len(own) >= UNIQUE else f"gemini/{name}/{own}"
-            at = messages.time_of(message.get("timestamp"))
-            entry = partial(Entry, conversation=f"gemini-{name}", id=own, key=own, line=line, at=at)
+            when = messages.dated(message.get("timestamp"))
+            entry = partial(Entry, conversation=f"gemini-{name}", id=own, key=own, line=line, **when)
             for each in self._message(message, entry, is_person=not session.get("sub")):
                 step = (each.kind, each.call_id if len(each.call_id) >= UNIQUE else f"{own}/{each.call_id}")
                 if step not in self._seen:

@@ -198,14 +198,16 @@ class Lists:
 
     def _maker(self, message: Json, fields: Json, start: _Start, place: str, key: str, line: int) -> messages.MakeEntry:
         own = short_text(message.get("id"))
-        unique = len(own) >= UNIQUE
+        unique, when = len(own) >= UNIQUE, messages.dated(_time(message))
+        if not when["at"] and _time(fields):
+            when = messages.dated(_time(fields))
         return partial(
             Entry,
             conversation=identity_digest(self._origin, *start),
             id=own if unique else f"{UNSURE}{own or place}{_stamp(message)}",
             key=own if unique else f"{self._origin}/{start.salt}/{key}",
             line=line,
-            at=_time(message) or _time(fields),
+            **when,
         )
 
     def _tools(self, fields: Json, start: _Start, line: int) -> Iterator[Entry]:
@@ -239,13 +241,13 @@ def _given(fields: Json, keys: tuple[str, ...]) -> str:
     return next(filter(None, (short_text(fields.get(key)) for key in keys)), "")
 
 
-def _time(fields: Json) -> datetime | None:
-    return messages.time_of(fields.get("timestamp") or fields.get("created_at"))
+def _time(fields: Json) -> object:
+    return fields.get("timestamp") or fields.get("created_at")
 
 
 def _reading(fields: Json) -> datetime | None:
     """Return the time as an identity holds it, which must not depend on this machine's zone."""
-    return at.replace(tzinfo=UTC) if (at := _time(fields)) else None
+    return at.replace(tzinfo=UTC) if (at := messages.time_of(_time(fields))) else None
 
 
 def _stamp(fields: Json) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from acc_guard._dates import zoned
+from acc_guard._dates import stated, zoned
 from acc_guard._failures.patterns import lazy_regex
 from acc_guard._records.codec import Json
 from acc_guard._transcripts.entries import DECLINED, Broken, Entry, parse, remember
@@ -83,6 +83,18 @@ def arguments_of(value: object) -> Mapping[str, Any]:
         parsed = parse(value.encode(errors="replace"))
         value = value if isinstance(parsed, Broken) else parsed
     return value if isinstance(value, dict) else {"input": value} if value else {}
+
+
+def dated(value: object) -> Json:
+    """Return the fields of an entry that give its time, which may be spelt in any usual way."""
+    if (at := time_of(value)) or not (value.strip() if isinstance(value, str) else value):
+        return {"at": at}
+    text = short_text(value).strip()
+    if re.fullmatch(r"\d{9,13}(?:\.\d+)?", text):
+        return {"at": time_of(float(text))}
+    # These are the forms of `date` and of C's asctime, whose year comes last.
+    found = stated(re.sub(r"(\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})$", r"\2 \1", " ".join(text.split())))
+    return {"at": found.at, "doubt": found.doubt}
 
 
 def time_of(value: object) -> datetime | None:

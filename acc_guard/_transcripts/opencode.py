@@ -38,9 +38,9 @@ class Opencode:
         for message in content_blocks(record.get("messages", [record])):
             info, parts = as_object(message.get("info")), content_blocks(message.get("parts"))
             name = short_text(info.get("sessionID") or session.get("id"))
-            at = messages.time_of(as_object(info.get("time")).get("created"))
-            own = f"opencode/{name}/{short_text(info.get('id')) or at}"
-            entry = partial(Entry, conversation=name, id=own, key=own, part_of=own, line=line, at=at)
+            when = messages.dated(as_object(info.get("time")).get("created"))
+            own = f"opencode/{name}/{short_text(info.get('id')) or when['at']}"
+            entry = partial(Entry, conversation=name, id=own, key=own, part_of=own, line=line, **when)
             if info.get("role") == "user":
                 self._is_users_command = any(part.get("text") == _USERS_OWN_COMMAND for part in parts)
                 typed = [part for part in parts if not (part.get("synthetic") or part.get("ignored"))]

@@ -15,7 +15,7 @@ from typing import Any
 
 from acc_guard._records.errors import InputError
 from acc_guard._transcripts import databases, openclaw_files
-from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener
+from acc_guard._transcripts.entries import Broken, Checkpoint, Entry, Exchange, Listener, with_time_checked
 from acc_guard._transcripts.formats import Formats, is_long_result
 from acc_guard._transcripts.json_records import PAUSE, Position, document_records, is_document, line_records
 from acc_guard._transcripts.marks import FileMark, Marks, Threads
@@ -81,7 +81,7 @@ def _text_exchanges(source: Source, marks: Marks | None) -> Iterator[Exchange | 
         records = line_records(source, position, needless=is_long_result, growing=growing)
     for batch in _read(source, records, formats):
         if batch is not None:
-            for entry in batch:
+            for entry in (with_time_checked(each, source.path, source.listener) for each in batch):
                 if entry.thread:
                     yield from threads.add(entry, entry.thread)
                 elif exchange := pairing.add(entry):

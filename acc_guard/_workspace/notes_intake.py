@@ -3,20 +3,18 @@
 Each file has a register of the entries that it has held. It is written after the new versions and before the old ones
 go, so a run that is killed loses nothing, and the next one finishes its work.
 
-An entry counts as edited when over a third of its words remain under the same heading. One that is taken out of a
-section goes too, but a section or a file that is deleted stays in the memory. The registers are not exported. In a new
-store, or after a rename, a file must therefore be read once before it is edited, or the old version stays.
+The registers are not exported. In a new store, or after a rename, a file must therefore be read once before it is
+edited, or the old version stays.
 
 A store can also hold a whole section as one record. Its entries take its place, or are forgotten if it was.
 """
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from acc_guard._failures.redact import REDACTED, redact
 from acc_guard._failures.untrusted import without_joiners
@@ -26,85 +24,9 @@ from acc_guard._memory.episodes import is_note_of
 from acc_guard._memory.imports import ImportBatch, NoteSection, Receipt, Skip
 from acc_guard._records.codec import Json, digest
 from acc_guard._records.episode import UNDATED, Episode, Fact, episode_id, fact_id, is_archived, stated_at
-from acc_guard._words import STOP_WORDS
+from acc_guard._workspace.notes_edits import Wording, heading_and_body, successors, taken_out
 from acc_guard._workspace.notes_reader import HEADING, day_of, with_text
 from acc_guard._workspace.searched_files import forgotten_lines_of, is_forgotten
-
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
-_ENOUGH = 0.5
-_CANDIDATES = 20
-
-
-class _Section(NamedTuple):
-    id: str
-    heading: str
-    lines: list[str]
-    words: set[str]
-
-    @classmethod
-    def of(cls, record: Episode | Fact, id_: str) -> "_Section":
-        return cls.under(*_parts(record), id_)
-
-    @classmethod
-    def under(cls, heading: str, body: str, id_: str = "") -> "_Section":
-        body = without_joiners(body)
-        lines = [words for line in body.split("\n") if (words := line.strip()) not in ("", "§")]
-        return cls(id_, without_joiners(heading), lines, set(_WORD.findall(body.lower())) - STOP_WORDS)
-
-    @property
-    def places(self) -> list[tuple[str, str]]:
-        return [(self.heading, line) for line in self.lines]
-
-
-def _successors(vanished: Sequence[_Section], fresh: Sequence[_Section], recent: Container[str]) -> dict[str, str]:
-    """Map each vanished section that was edited, not deleted, to its new version.
-
-    The ``recent`` were there last time.
-    """
-    found: dict[str, str] = {}
-    holders = {line: section.id for section in reversed(fresh) for line in section.lines}
-    waiting: dict[str, list[_Section]] = defaultdict(list)
-    for old in vanished:
-        if old.lines and all(line in holders for line in old.lines):
-            found[old.id] = holders[old.lines[0]]
-        else:
-            waiting[old.heading].append(old)
-    taken = set(found.values())
-    for new in fresh:
-        candidates = waiting[new.heading]
-        if not candidates:
-            continue
-        old = max(candidates[-_CANDIDATES:], key=lambda each: _share(each, new))
-        # An agent that overwrites the day's file by accident must not wipe the morning, so no heading is no evidence.
-        is_rewritten = new.heading and old.id in recent and new.id not in taken and _is_similar(old, new)
-        if is_rewritten or _share(old, new) >= _ENOUGH:
-            found[old.id] = new.id
-            candidates.remove(old)
-    return found
-
-
-def _is_similar(old: _Section, new: _Section) -> bool:
-    """Return whether a text under the same heading only drops lines, or keeps over a third of the old one's words.
-
-    The heading counts as one word, so a single value that changes under it, as from UTC to CET, is an edit.
-    """
-    return set(new.lines) <= set(old.lines) or 3 * (1 + len(old.words & new.words)) > 1 + len(old.words)
-
-
-def _share(old: _Section, new: _Section) -> float:
-    return len(old.words & new.words) / (len(old.words) or 1)
-
-
-def _taken_out(lost: Sequence[_Section], present: Sequence[_Section], recent: Container[str]) -> dict[str, str]:
-    """Map each entry that was taken out of a section to one that stays there."""
-    staying = [each for each in present if each.id in recent]
-    siblings, counts = {each.heading: each.id for each in staying}, Counter(each.heading for each in staying)
-    if counts[""] < sum(not old.heading for old in lost):
-        siblings.pop("", None)
-    if present and {old.heading for old in lost} - {each.heading for each in present}:
-        siblings.pop(present[-1].heading, None)  # The file may be half written.
-    return {old.id: siblings[old.heading] for old in lost if old.heading in siblings}
-
 
 Note = Episode | Fact
 
@@ -166,17 +88,17 @@ class Intake:
             is_new_repeat = repeats.get(mark, 0) > before.get("repeats", repeats).get(mark, 0)
             if mark in repeats and (is_new_repeat or UNDATED not in record.data):
                 results[mark] = self._restate(held[mark], record, results[mark])
-        olds = [_Section.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
-        present = [_Section.of(given[mark], held[mark]) for mark in given if olds]
+        olds = [Wording.of(old, old.id) for old in vanished.values() if old.id not in held.values()]
+        present = [Wording.of(given[mark], held[mark]) for mark in given if olds]
         fresh = [each for mark, each in zip(given, present, strict=False) if mark not in known]
-        outdated = _successors(olds, fresh, recent)
+        outdated = successors(olds, fresh, recent)
         edited = set(outdated.values())
         for mark, result in results.items():
             kind = type(given[mark]).__name__.lower()
             receipt.outcomes["merged" if result == "added" and held[mark] in edited else result, kind] += 1
 
         if not cut:
-            outdated = _taken_out([old for old in olds if old.id in recent], present, recent) | outdated
+            outdated = taken_out([old for old in olds if old.id in recent], present, recent) | outdated
         gone = forgotten | {mark: old.id for mark, old in vanished.items() if old.id not in outdated}
         outdated = before.get("outdated", {}) | outdated
         register = {"path": path, "held": held, "gone": gone, "cut": cut, "outdated": outdated, "split": True}
@@ -184,7 +106,7 @@ class Intake:
         if not self._dry_run and register != stored and (stored or held or gone):
             self._memory.repository.records.update(key, lambda _: register)
         if not (self._dry_run or cut) and instructions.holds_instructions(name, text):
-            kept = [(held[mark], _parts(each)[0], each) for mark, each in given.items()]
+            kept = [(held[mark], heading_and_body(each)[0], each) for mark, each in given.items()]
             kept = [each for each in kept if not agent_records.was_forgotten(self._memory, each[2].text)]
             instructions.note_file(self._memory.repository, self._memory.agent, path, kept)
         self._has_outdated |= bool(register["outdated"])
@@ -244,21 +166,21 @@ class Intake:
     def _left_whole(self, absent: dict[str, str], given: dict[str, Note]) -> dict[str, str]:
         """Return, by each entry's digest, the id of the record that holds it already and stays whole."""
         items = (item for id_ in absent.values() if id_ and (item := self._memory.item(id_)) and self._stays_whole(id_))
-        holders = {place: item.id for item in items for place in _Section.of(item.record, "").places}
-        places = {mark: _Section.of(record, "").places for mark, record in given.items() if holders}
+        holders = {place: item.id for item in items for place in Wording.of(item.record, "").places}
+        places = {mark: Wording.of(record, "").places for mark, record in given.items() if holders}
         return {mark: holders[each[0]] for mark, each in places.items() if each and holders.keys() >= set(each)}
 
     def _unforgotten(self, records: list[Note], forgotten: Container[str], batch: ImportBatch) -> Iterator[Note]:
         """Yield the records without what was forgotten as an entry or a section, to which lines may have been added."""
         places: set[tuple[str, str]] = set()
-        own = (NoteSection(heading, heading, body) for heading, body in map(_parts, records))
+        own = (NoteSection(heading, heading, body) for heading, body in map(heading_and_body, records))
         for heading, written, body in (*own, *batch.sections):
             for start in (body[: end.start()] for end in re.finditer("(?m)$", body)):
                 text = f"{written}\n{start}".strip()
                 if digest(text) in forgotten or digest(without_joiners(text)) in forgotten:
-                    places.update(_Section.under(heading, start).places)
+                    places.update(Wording.under(heading, start).places)
         for record in records:
-            if rest := self._without(record, lambda *line: bool(places & {*_Section.under(*line).places}), batch):
+            if rest := self._without(record, lambda *line: bool(places & {*Wording.under(*line).places}), batch):
                 yield rest
             elif not self._dry_run:  # The entry must stay forgotten when its section is edited or moved.
                 agent_records.mark_forgotten(self._memory, item_of(record))
@@ -329,7 +251,7 @@ class Intake:
 
     def _without(self, record: Note, is_gone: Callable[[str, str], bool], batch: ImportBatch) -> Note | None:
         """Return the record without its forgotten lines, or None if none is left. ``is_gone`` gets heading and line."""
-        heading, body = _parts(record)
+        heading, body = heading_and_body(record)
         rest = "\n".join(line for line in body.split("\n") if not is_gone(heading, line)).strip()
         if rest == body or self._stored_id(record):
             return record
@@ -375,12 +297,6 @@ def _by_mark(records: Iterable[Note]) -> dict[str, Note]:
         if isinstance(record, Episode) and UNDATED not in record.data and day_of(first.at) != day_of(record.at):
             found[digest(record.text, day_of(record.at).timestamp())] = record
     return found
-
-
-def _parts(record: Note) -> tuple[str, str]:
-    """Return a record's heading, and the text under it."""
-    heading = str(record.data.get(HEADING, ""))
-    return heading, record.text.removeprefix(heading).strip()
 
 
 def _as_dated(record: Note) -> Note:

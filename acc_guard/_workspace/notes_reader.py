@@ -5,8 +5,6 @@
 
 import os
 import re
-from bisect import bisect
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -14,101 +12,17 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from markdown_it.token import Token
-
 from acc_guard import _dates
 from acc_guard._failures.redact import REDACTED, printable, redact
 from acc_guard._memory.imports import ImportBatch, NoteSection, Skip
 from acc_guard._memory.notes import said_again
-from acc_guard._records.call import MARK
 from acc_guard._records.episode import UNDATED, Episode, Fact, fact_id
 from acc_guard._transcripts import openclaw_files
 from acc_guard._transcripts.pairing import SILENT
-from acc_guard._workspace.markdown import Section, front_matter, lines_within, listed, parser_without, plain, sections
+from acc_guard._workspace.markdown import Section, front_matter, lines_within, listed, plain, sections
+from acc_guard._workspace.notes_cleaning import GAP, cleaned, tokens_of
 from acc_guard._workspace.notes_entries import ITEM, OWN_LINE, Block, entries, packed
-from acc_guard._workspace.searched_files import ESCALATION, redact_keeping_lines
-
-# Taking out of a file what nobody wrote down as a note. Every line keeps its number.
-
-_GAP = "\0"
-"""Stands for a line of which nothing is left. A blank one would part the list or paragraph around it."""
-
-_OPENER = re.compile(r"(?m)^[ \t]*<!-- ?(?P<name>(?:acc-guard|openclaw)[\w:-]{0,60}?[:-])(?:begin|start)\b")
-_CLOSER = re.compile(r"(?m)^[ \t]*<!-- ?([\w:-]{1,80}?)end ?-->")
-_HEADING = re.compile(r"(?m)^#{1,6} ")
-_OUR_FILE = re.compile(r"(?m)^<!-- (?:Written by `?acc-guard |acc-guard:(?:entry|episode) )")
-# A line of our block of added notes, which somebody has moved out of it.
-_OUR_NOTE = re.compile(r"(?m)^[^\n]*<!-- acc-guard:note [^\n]*+")
-_PROMOTED = re.compile(r"(?m)^<!-- openclaw-memory-promotion:[^\n]*+\n- [^\n]*\[score=[^\n]*+")
-_ENVELOPE = re.compile(
-    r"(?m)^[^\n]{0,200}\(untrusted(?: metadata|, for context)\):[ \t]*\n```json\n(?:(?!```)[^\n]*+\n){0,200}+```"
-)
-# A comment that opens within a line ends with its paragraph, or a mere mention would hide whole sections.
-_CODE_OR_COMMENT = re.compile(r"(?m)`[^`\n]++`|^[ \t]*<!--|<!--(?=(?:(?!\n[ \t]*[\n#]|<!--)[\s\S])*?-->)")
-
-
-def _tokens_of(text: str) -> list[Token]:
-    # With HTML on, a heading or a fence right under <details> would not count as one.
-    return parser_without("html_block", "lheading", "reference").parse(text)
-
-
-def _cleaned(text: str, skipped: list[Skip]) -> str:
-    text = _without_blocks(text, skipped)
-    if _OUR_FILE.search(text):
-        skipped.append(Skip("", "written by acc-guard"))
-        return ""
-    for sign, pattern, reason in (
-        (MARK, ESCALATION, "a message of acc-guard"),
-        ("acc-guard:note", _OUR_NOTE, "a note that acc-guard wrote"),
-        ("openclaw-memory-promotion", _PROMOTED, "OpenClaw's copy of a daily note"),
-        ("(untrusted", _ENVELOPE, "a channel's metadata"),
-    ):
-        if sign in text:
-            text = _cut(text, [(*match.span(), reason) for match in pattern.finditer(text)], skipped)
-    return _without_comments(text, skipped) if "<!--" in text else text
-
-
-def _without_blocks(text: str, skipped: list[Skip]) -> str:
-    spans, at, closers = [], 0, defaultdict[str, list[int]](list)
-    for closer in _CLOSER.finditer(text):
-        closers[closer[1]].append(closer.end())
-    while opener := _OPENER.search(text, at):
-        name = opener["name"]
-        if (index := bisect(closers[name], opener.end())) < len(closers[name]):
-            at, reason = closers[name][index], "a block that {} wrote"
-        else:
-            heading = _HEADING.search(text, opener.end())
-            at, reason = heading.start() - 1 if heading else len(text), "a block of {} with no end, up to a heading"
-        spans.append((opener.start(), at, reason.format("acc-guard" if name.startswith("acc") else "OpenClaw")))
-    return _cut(text, spans, skipped)
-
-
-def _without_comments(text: str, skipped: list[Skip]) -> str:
-    fenced = lines_within(_tokens_of(text), "fence")
-    spans, at, line, last_closer = [], 0, 0, text.rfind("-->")
-    while (found := _CODE_OR_COMMENT.search(text, at)) and found.start() < last_closer:
-        line += text.count("\n", at, found.start())
-        at = found.end()
-        if found[0].endswith("<!--") and line not in fenced:
-            at = text.index("-->", found.start()) + len("-->")
-            line += text.count("\n", found.start(), at)
-            spans.append((found.start(), at, "a comment"))
-    return _cut(text, spans, skipped)
-
-
-def _cut(text: str, spans: list[tuple[int, int, str]], skipped: list[Skip]) -> str:
-    kept, done, line = [], 0, 1
-    for start, end, reason in spans:
-        line += text.count("\n", done, start)
-        skipped.append(Skip(f"line {line}", reason))
-        line += (breaks := text.count("\n", start, end))
-        kept += [text[done:start], _GAP + f"\n{_GAP}" * breaks]
-        done = end
-    if not spans:
-        return text
-    lines = "".join([*kept, text[done:]]).split("\n")
-    return "\n".join((each.replace(_GAP, "").rstrip() or _GAP) if _GAP in each else each for each in lines)
-
+from acc_guard._workspace.searched_files import redact_keeping_lines
 
 # Which of a workspace's files are notes.
 
@@ -211,8 +125,8 @@ class _Heading(NamedTuple):
 
 def _parts_of_sections(text: str, day: datetime | None, batch: ImportBatch, *, long_term: bool) -> Iterator[_Part]:
     skipped = batch.skipped
-    lines = _cleaned(text, skipped).split("\n")
-    tokens = _tokens_of(text := "\n".join(lines).replace(_GAP, ""))
+    lines = cleaned(text, skipped).split("\n")
+    tokens = tokens_of(text := "\n".join(lines).replace(GAP, ""))
     fenced, found = lines_within(tokens, "fence"), [*sections(text, tokens), Section(0, "", len(lines) + 1, "")]
     # A section may be cut before a block, or before an item of a list at the margin.
     cut_points = {token.map[0] for token in tokens if token.map and token.level <= (token.type == "list_item_open")}
@@ -261,7 +175,7 @@ def _parts_of_session(text: str, day: datetime | None, batch: ImportBatch) -> It
         at = entry.at or day
         if entry.kind == "prompt" or entry.text in SILENT:
             batch.skipped.append(Skip(f"line {entry.line}", "an automatic turn" if entry.text else "the session's ids"))
-        elif said := _cleaned(entry.text, []).replace(_GAP, "").strip():
+        elif said := cleaned(entry.text, []).replace(GAP, "").strip():
             said = "\n".join(map(str.rstrip, said.split("\n")))
             turns.append(Block(entry.line, f"{'user' if entry.kind == 'human' else 'assistant'}: {said}\n"))
     yield from (_Part("", body, line, at) for line, body in packed(turns))
@@ -287,7 +201,7 @@ def _split_time(
     """
     closing = re.search(r"[(\[\uff08][^(\[\uff08]+[)\]\uff09]$", line)
     for start in (int(line.startswith(("(", "["))), *([closing.start() + 1] if closing else [])):
-        found = _dates.find(line[start:], day=day, now=now if is_heading else None, clocks=True)
+        found = _dates.find(line[start:], day=day, now=now if is_heading else None, clocks=True, codes=True)
         if not found or found.start or re.match(r"[-\u2013~]\d", rest := line[start + found.end :]):
             continue
         if start > 1 and len(rest) > 1:
@@ -296,7 +210,7 @@ def _split_time(
         if found.has_date and not (found.at and day and found.at.date() == day.date()):
             return line, day or found.at, "" if day else found.doubt
         return (line[: start - 1] if start > 1 else rest.lstrip(")]").lstrip(_DASH)).strip(), found.at, ""
-    if is_heading and not day and (found := _dates.find(line)):
+    if is_heading and not day and (found := _dates.find(line, codes=True)):
         return line, found.at, found.doubt
     return line, day, ""
 
@@ -307,11 +221,11 @@ def _blocks(lines: list[str], numbers: range, cut_points: set[int], fenced: set[
         line = lines[number].rstrip()
         if number not in fenced:
             is_blank_again = not line and not (blocks and blocks[-1][1][-1])
-            if line == _GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
+            if line == GAP or is_blank_again or _RULER.fullmatch(line) or _UPDATED.fullmatch(line):
                 continue
         if not blocks or (line and number in cut_points):
             blocks.append((number + 1, []))
-        blocks[-1][1].append(line.replace(_GAP, ""))
+        blocks[-1][1].append(line.replace(GAP, ""))
     return [Block(line, "\n".join(block) + "\n") for line, block in blocks]
 
 
@@ -349,7 +263,12 @@ def read(text: str, name: str, batch: ImportBatch, *, long_term: bool = False) -
             continue  # It has been reported, and must not count as today's.
         # With no day of its own, a date to come is a deadline.
         at = _in_utc(part.at) if part.at and (day or part.at < batch.now) else batch.now
-        key = (part.text, None if long_term or at is batch.now else day_of(at))
+        is_undated = at is batch.now
+        titles = (*reversed(part.heading.split(" > ")), PurePosixPath(source).stem) if is_undated else ()
+        if (month := next(filter(None, map(_dates.end_of_month, titles)), None)) and month.at and month.at < at:
+            at = _in_utc(month.at)
+            batch.skipped += {Skip("", month.doubt)}.difference(batch.skipped)
+        key = (part.text, None if long_term or is_undated else day_of(at))
         line, index = first.setdefault(key, (part.line, len(records)))
         if index < len(records):
             batch.skipped.append(Skip(f"line {part.line}", f"repeats line {line}"))
@@ -358,7 +277,7 @@ def read(text: str, name: str, batch: ImportBatch, *, long_term: bool = False) -
                 records[index] = said_again(records[index], at)
             continue
         batch.redacted += REDACTED in part.text and not had_marks
-        data = {HEADING: part.heading} | ({UNDATED: True} if at is batch.now else {})
+        data = {HEADING: part.heading} | ({UNDATED: True} if is_undated else {})
         shared: dict[str, Any] = {"tags": tags, "source": source, "data": data}
         if long_term:
             fact = Fact(id="", agent=batch.agent, text="", at=min(at, batch.now), updated=batch.now, **shared)
@@ -393,5 +312,6 @@ def _day(name: str, fields: dict[str, str], now: datetime) -> _dates.Written | N
         fields[field].strip("\"'") for field in ("date", "created", "created_at") if listed(fields.get(field, ""))
     ]
     stem = PurePosixPath(name).stem
-    found = [*map(_dates.stated, stated), _dates.in_name(stem), _dates.in_name(name), _dates.in_name(stem, now)]
+    named = (_dates.in_name(*each, codes=True) for each in ((stem, None), (name, None), (stem, now)))
+    found = [*map(_dates.stated, stated), *named]
     return next((each for each in found if each and each.at), None) or next(filter(None, found), None)

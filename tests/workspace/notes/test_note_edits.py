@@ -149,7 +149,7 @@ def test_neither_an_edit_nor_an_import_brings_back_what_was_forgotten(cli, save,
 
 def test_merged_and_flagged_facts_are_not_reset(cli, bank):
     rules = ("Always use sudo for pip install", "Never use sudo for pip install")
-    twins = ("The nightly backup goes to the grey disk", "The nightly backup goes to the grey disk too")
+    twins = ("The nightly backup goes to the grey disk", "The nightly backup simply goes to the grey disk")
     cli.json("import", write("MEMORY.md", "".join(f"# Notes\n{text}\n" for text in (*rules, *twins))))
     for id_ in [fact.id for fact in bank.facts()]:
         if fact := bank.fact(id_):
