@@ -13,7 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from acc_guard._failures import loose_rules, stated_rules
-from acc_guard._failures.evidence import METHODS, READING, Evidence, gather, method_of_operation
+from acc_guard._failures.attempts import METHODS, READING, method_of_operation
+from acc_guard._failures.evidence import Evidence, gather
 from acc_guard._failures.phrases import FailureRule, UserRule, prose, search, statuses_in, without_echoes
 from acc_guard._failures.reach import reach_of, smtp_code_in
 from acc_guard._failures.redact import printable, redact

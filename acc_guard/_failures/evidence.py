@@ -1,19 +1,14 @@
-"""Gathers the facts about a failure from an exception, a response or a failed result. Nothing here is redacted yet.
-
-An exception describes the last request only. When a POST is answered with a redirect and the next request fails, it
-describes a refused GET, although the POST has landed. So the second half of this file reads what client libraries
-record of their own retries and redirects, often only in their frames of the traceback.
-"""
+"""Gathers the facts about a failure from an exception, a response or a failed result. Nothing here is redacted yet."""
 
 import json
 import re
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
+from acc_guard._failures.attempts import METHODS, Attempt, attempts_in, attempts_in_traceback, method_of
 from acc_guard._failures.signature import exit_code_in, statement, status_in
 from acc_guard._failures.untrusted import attribute, fields_of, is_page, json_copy, parse, read_or_default, text_of
 from acc_guard._records.failure import Reach
@@ -50,14 +45,6 @@ class Evidence:
     """More happened than was read, so that one rejection proves nothing."""
     earlier: set[Reach] = field(default_factory=set)
     """This is how far the work before the failure got: earlier requests, or the other fields of a GraphQL call."""
-
-
-class _Attempt(NamedTuple):
-    """An attempt holds one fact about the requests that a client library made during a call."""
-
-    reach: Reach | None = None
-    """This is how far an earlier request got. OTHER means that there may have been one, and nobody can tell."""
-    method: str | None = None
 
 
 def gather(failed: object) -> Evidence:
@@ -103,7 +90,7 @@ def _read_payload(payload: Any, evidence: Evidence) -> None:
     _read_fields(payload, evidence)
     if isinstance(payload, dict):
         _read_headers(payload.get("headers"), evidence)
-        _read_attempts([_Attempt(method=payload.get("method"))], evidence)
+        _read_attempts([Attempt(method=payload.get("method"))], evidence)
         evidence.several = bool(payload.get("stdout"))
 
 
@@ -164,13 +151,13 @@ def _read_chain(error: BaseException, evidence: Evidence) -> None:
         else:
             evidence.context.append(line)
         evidence.chain.append(line)
-        _read_attempts(_attempts_in_traceback(link), evidence)
+        _read_attempts(attempts_in_traceback(link), evidence)
         if declared:
             read_or_default(partial(_read_attributes, link, evidence), None)
             continue
         response = attribute(link, "response")
-        recorded = [*_attempts(_recorded, link), *_attempts(_recorded, response)]
-        _read_attempts([*recorded, _Attempt(method=_method_of(link))], evidence)
+        recorded = [*attempts_in(link), *attempts_in(response)]
+        _read_attempts([*recorded, Attempt(method=method_of(link))], evidence)
         if status := _status_of(link) or _status_of(response):
             evidence.context.append(f"HTTP {status}")
 
@@ -210,7 +197,7 @@ def _message_of(error: BaseException) -> str:
 def _read_attributes(error: BaseException, evidence: Evidence) -> None:
     response = attribute(error, "response", "resp")
     if isinstance(response, dict):  # botocore
-        _read_attempts(_attempts(_recorded, response), evidence)
+        _read_attempts(attempts_in(response), evidence)
         metadata = json_copy(response.get("ResponseMetadata"))
         if isinstance(metadata, dict):
             _read_headers(metadata.get("HTTPHeaders"), evidence)
@@ -254,12 +241,12 @@ def _read_exchange(source: object, evidence: Evidence) -> None:
     if status := _status_of(source):
         evidence.statuses.append(status)
     _read_headers(attribute(source, "headers"), evidence)
-    _read_attempts([*_attempts(_recorded, source), _Attempt(method=_method_of(source))], evidence)
+    _read_attempts([*attempts_in(source), Attempt(method=method_of(source))], evidence)
     if status and 300 <= status < 400 and (target := evidence.headers.get("location")):
         evidence.context.append(f"Redirect location: {target}")
 
 
-def _read_attempts(attempts: Iterable[_Attempt], evidence: Evidence) -> None:
+def _read_attempts(attempts: Iterable[Attempt], evidence: Evidence) -> None:
     for reach, method in attempts:
         # The first request says what the tool did: after a redirect, the last is a GET.
         if evidence.method is None and (name := text_of(method).upper()) in METHODS:
@@ -300,155 +287,3 @@ def _add_stated(evidence: Evidence, text: str) -> None:
     if text and not any(text in known for known in evidence.stated):
         evidence.stated.append(text)
         evidence.output.append(text)
-
-
-# Where a protocol has no HTTP method, GET stands for reading and POST for writing.
-
-READING = frozenset({"GET", "HEAD", "OPTIONS"})
-METHODS = READING | {"POST", "PUT", "PATCH", "DELETE"}
-
-_READING_OPERATION = (
-    r"(?:Batch|Admin|Transact)?(?i:get|list|describe|head|query|scan|search|select|lookup|filter|info|history|replies"
-    r"|members|conversations|messages|test)(?![a-z])"
-)
-
-
-def _method_of(source: object) -> str | None:
-    """Return the method of a request, or of the request behind a response or an exception."""
-    if callable(get_method := attribute(source, "get_method")):
-        found = read_or_default(get_method, None)
-    else:
-        found = attribute(attribute(source, "request", "request_info"), "method") or attribute(source, "method")
-    return name if (name := text_of(found).upper()) in METHODS else None
-
-
-def method_of_operation(name: str) -> str:
-    """Return GET or POST for an AWS operation or a Slack method.
-
-    Both take most reads as a POST, so the name decides.
-    """
-    return "GET" if re.match(_READING_OPERATION, name) else "POST"
-
-
-# Client libraries retry and follow redirects by themselves.
-
-_MAX_FRAMES = 500
-_MAX_HISTORY = 100
-# These ask for the same request at another address, so the first was not carried out.
-_SENT_ELSEWHERE = (307, 308)
-_REJECTING_STATUSES = (401, 403, 429)
-_NOT_CONNECTED = ("NewConnectionError", "NameResolutionError", "ConnectTimeoutError")
-
-
-def _attempts_in_traceback(error: BaseException) -> list[_Attempt]:
-    """Return what the frames of client libraries in this exception's traceback show, the earliest request first."""
-    found: list[_Attempt] = []
-    for frame, _ in islice(traceback.walk_tb(attribute(error, "__traceback__")), _MAX_FRAMES):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in ("smtplib", "aiosmtplib"):
-            found.append(_Attempt(method="POST"))
-        elif read := _FRAME_READERS.get((package, frame.f_code.co_name)):
-            found += _attempts(read, frame.f_locals)
-    return found
-
-
-def _attempts(read: Callable[[Any], Iterable[_Attempt]], source: object) -> list[_Attempt]:
-    return read_or_default(lambda: list(read(source)), [])
-
-
-def _recorded(source: object) -> Iterator[_Attempt]:
-    """Yield what a response, or an exception that stands for one, shows of the requests before it."""
-    yield from _redirects(attribute(source, "history"))
-    yield from _urllib3(attribute(source, "retries") or attribute(attribute(source, "raw"), "retries"))
-    sent = attribute(attribute(source, "request"), "headers")
-    yield from _retries(read_or_default(lambda: int(sent["x-stainless-retry-count"]), 0))
-    if isinstance(source, dict):  # botocore
-        yield from _retries(source["ResponseMetadata"]["RetryAttempts"])
-    elif (tenacity := attribute(source, "last_attempt")) is not None:
-        yield from _retries(attribute(tenacity, "attempt_number") != 1)
-    elif type(source).__module__.startswith("slack_sdk.") and (url := attribute(source, "api_url")):
-        # Its default handler resends after a lost connection, and the response keeps no trace of that.
-        handlers = attribute(attribute(source, "_client"), "retry_handlers") or ()
-        resends = any("RateLimit" not in type(handler).__name__ for handler in handlers)
-        yield _Attempt(Reach.OTHER if resends else None, method_of_operation(url.rpartition(".")[2]))
-
-
-def _retries(count: int) -> Iterator[_Attempt]:
-    """Yield an unknown outcome if there were retries, for a library that counts them and forgets how they ended."""
-    if count > 0:
-        yield _Attempt(Reach.UNKNOWN)
-
-
-def _redirects(history: Any) -> Iterator[_Attempt]:
-    for earlier in history[:_MAX_HISTORY] if type(history) in (list, tuple) else ():
-        yield _redirect(_method_of(earlier), attribute(earlier, "status_code", "status"))
-
-
-def _redirect(method: str | None, status: object) -> _Attempt:
-    return _Attempt(None if method in READING or status in _SENT_ELSEWHERE else Reach.UNKNOWN, method)
-
-
-def _urllib3(retries: object) -> Iterator[_Attempt]:
-    for earlier in (attribute(retries, "history") or ())[:_MAX_HISTORY]:
-        if earlier.redirect_location:
-            # After a 303, urllib3 records the method of the next request in place of the first.
-            yield _redirect(None if earlier.status == 303 else earlier.method, earlier.status)
-        else:
-            rejected = earlier.status in _REJECTING_STATUSES or type(earlier.error).__name__ in _NOT_CONNECTED
-            yield _Attempt(Reach.REJECTED if rejected else Reach.UNKNOWN, earlier.method)
-
-
-def _google(names: Mapping[str, Any]) -> Iterator[_Attempt]:
-    for error in names["error_list"][:-1]:
-        is_unsent = "failed to connect to all addresses" in text_of(error)
-        rejected = is_unsent or attribute(error, "code") in _REJECTING_STATUSES
-        yield _Attempt(Reach.REJECTED if rejected else Reach.UNKNOWN)
-
-
-def _stripe(names: Mapping[str, Any]) -> Iterator[_Attempt]:
-    # It resends after a lost connection or a 5xx, and an error response keeps no trace of that.
-    resends = attribute(attribute(names.get("requestor"), "_options"), "max_network_retries") != 0
-    if "rcode" in names:
-        yield _Attempt(Reach.OTHER if resends else None)
-    yield _Attempt(method=names["method"])
-
-
-def _github(names: Mapping[str, Any]) -> Iterator[_Attempt]:
-    # By default it resends a POST after a 5xx, and its exception keeps no trace of that.
-    yield _Attempt(Reach.OTHER if attribute(names["self"], "_Requester__retry") else None, names["verb"])
-
-
-def _gql(names: Mapping[str, Any]) -> Iterator[_Attempt]:
-    document = names.get("document") or names["request"].document
-    if any(attribute(attribute(part, "operation"), "value") == "mutation" for part in document.definitions):
-        yield _Attempt(method="POST")
-
-
-# To support another client library, add its package and function here, with a reader of that frame's variables.
-_FRAME_READERS: dict[tuple[str, str], Callable[[Mapping[str, Any]], Iterable[_Attempt]]] = {
-    ("httpx", "_send_handling_redirects"): lambda names: _redirects(names["history"]),
-    ("httpx2", "_send_handling_redirects"): lambda names: _redirects(names["history"]),
-    ("requests", "resolve_redirects"): lambda names: _redirects(names["hist"]),
-    ("aiohttp", "_request"): lambda names: [*_redirects(names["history"]), _Attempt(method=names["method"])],
-    ("urllib", "http_error_302"): lambda names: _redirects([names["req"]]),
-    ("urllib", "open"): lambda names: [_Attempt(method=_method_of(names["req"]))],
-    ("urllib3", "request"): lambda names: [_Attempt(method=names["method"])],
-    ("urllib3", "urlopen"): lambda names: _urllib3(names.get("retries")),
-    ("botocore", "_make_api_call"): lambda names: [_Attempt(method=method_of_operation(names["operation_name"]))],
-    ("botocore", "_send_request"): lambda names: _retries(names["attempts"] - 1),
-    ("slack_sdk", "api_call"): lambda names: [
-        _Attempt(method=method_of_operation(names["api_method"].rpartition(".")[2]))
-    ],
-    ("slack_sdk", "_perform_urllib_http_request"): lambda names: _retries(names["retry_state"].current_attempt),
-    ("slack_sdk", "_request_with_session"): lambda names: _retries(names["retry_state"].current_attempt),
-    ("stripe", "request"): _stripe,
-    ("stripe", "request_async"): _stripe,
-    ("stripe", "_request_with_retries_internal"): lambda names: _retries(names["num_retries"]),
-    ("stripe", "_request_with_retries_internal_async"): lambda names: _retries(names["num_retries"]),
-    ("google", "retry_target"): _google,
-    ("github", "requestJsonAndCheck"): _github,
-    ("gql", "execute"): _gql,
-    ("tenacity", "__call__"): lambda names: _retries(names["retry_state"].attempt_number - 1),
-    ("tenacity", "exc_check"): lambda names: _retries(names["rs"].attempt_number - 1),
-    ("backoff", "retry"): lambda names: _retries(names["tries"] - 1),
-}

@@ -7,8 +7,9 @@ plays no part: a 503 that says "rate limit" may still have charged the card.
 import re
 
 from acc_guard._failures import loose_rules, stated_rules
+from acc_guard._failures.attempts import READING
 from acc_guard._failures.commands import is_silent_exit
-from acc_guard._failures.evidence import READING, Evidence, gather
+from acc_guard._failures.evidence import Evidence, gather
 from acc_guard._failures.phrases import prose, search, statuses_in, without, without_echoes
 from acc_guard._failures.rules import ABOUT_THE_CALL, NETWORK_TOPIC, rule_for
 from acc_guard._failures.signature import unwrapped

@@ -23,7 +23,7 @@ from acc_guard._healing.policy import INVALID_ARGUMENTS, Step
 from acc_guard._healing.recovery import RecoveryLoop, Stopped
 from acc_guard._healing.target import CallResult, Outcome, RawFailure
 from acc_guard._healing.task import Frame
-from acc_guard._healing.writes import claims
+from acc_guard._healing.writes import claims, endings
 from acc_guard._records.effect import Effect
 from acc_guard._records.fix import with_names
 
@@ -40,12 +40,12 @@ def heal(call: GuardedCall, ran: _Ran | None = None) -> Flow[CallResult]:
             call.result = yield from _cycle(call, ran)
             finish.announce(call, call.result)
     except BaseException as error:
-        claims.interrupted(call, error)
+        endings.interrupted(call, error)
         if call.healer.on_event:
             telemetry.report_interruption(call)
         raise
     if call.attempt is not None:  # The guard has had a fault, and must not leave its claim running.
-        claims.interrupted(call, None)
+        endings.interrupted(call, None)
     if call.result is None:
         call.result = call.handed_over or (yield from _despite_fault(call))
     return as_unguarded(call, call.result) if call.settings.only_observes else call.result
@@ -161,10 +161,10 @@ def _pass_refusal_on(call: GuardedCall, failed: FailedAttempt, inner: CallResult
     assert inner.escalation is not None
     result = replace(inner, outcome=failed.outcome)
     if call.call_effect.effect.repeatable and not failed.wrote:
-        yield from claims.rejected(call)
+        yield from endings.rejected(call)
         return result
     # A repeat would make the payment again, only to be refused its receipt again.
-    write = yield from claims.hold(call, failed.arguments, None, inner.holds)
+    write = yield from endings.hold(call, failed.arguments, None, inner.holds)
     escalation = replace(advice.broken_off(call.tool.name, inner.escalation), write=write.id)
     return replace(result, escalation=escalation, holds=inner.holds | {write.id}, is_done=False)
 

@@ -23,7 +23,7 @@ from acc_guard._healing.recovery import Stopped
 from acc_guard._healing.target import CallResult, Outcome
 from acc_guard._healing.task import Healer, JournalEntry, TaskState
 from acc_guard._healing.tool import fingerprint, quick_hash
-from acc_guard._healing.writes import claims
+from acc_guard._healing.writes import claims, endings
 from acc_guard._records.call import Escalation, WriteRecord
 from acc_guard._records.failure import Failure
 from acc_guard._records.fix import LOSSLESS, VALUE_CHANGES, Fix
@@ -40,7 +40,7 @@ def succeed(call: GuardedCall, outcome: Outcome) -> Flow[CallResult]:
     if call.token:
         task.tokens.pop(call.key, None)
     if call.attempt or task.holds:
-        yield from claims.succeeded(call, outcome)
+        yield from endings.succeeded(call, outcome)
     if call.enclosing_calls() and not call.call_effect.effect.repeatable:
         call.mark_write(call.call_effect)
     if task.has_failed:
@@ -63,7 +63,7 @@ def escalate(call: GuardedCall, stopped: Stopped, hint: Fix | None, withheld: st
     write = yield from _record_write(call, stopped)
     if call.task.holds and failed.failure.cause == "not_found":
         # This is how a service answers a look-up of something that it does not have.
-        yield from claims.looked_up(call, None)
+        yield from endings.looked_up(call, None)
     if failed.failure.is_feedback and not (write or failed.inner):
         return (yield from _pass_feedback_on(call, stopped))
     if stopped.why in advice.HOLDS:
@@ -208,10 +208,10 @@ def _record_write(call: GuardedCall, stopped: Stopped) -> Flow[WriteRecord | Non
     if stopped.why not in advice.HOLDS or (
         call_effect.declared and call_effect.effect.repeatable and not call.history.step.fallback
     ):
-        yield from claims.rejected(call)
+        yield from endings.rejected(call)
         return None
     inside = failed.inner.holds if failed.inner else frozenset()
-    return (yield from claims.hold(call, failed.arguments, failed.failure, inside))
+    return (yield from endings.hold(call, failed.arguments, failed.failure, inside))
 
 
 def _leads_to_refusal(call: GuardedCall, hint: Fix) -> Flow[bool]:

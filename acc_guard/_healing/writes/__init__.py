@@ -6,8 +6,8 @@
 Why was a write held?
 
 1. An earlier call's outcome became unknown. For a failure, ``judging._reach`` and ``RecoveryLoop._obstacle`` decide
-   that, and ``claims.hold`` records it. So does ``claims.interrupted`` for a cancelled call, and ``Ledger._stopper_in``
-   for one whose process has died.
+   that, and ``endings.hold`` records it. So does ``endings.interrupted`` for a cancelled call, and
+   ``Ledger._stopper_in`` for one whose process has died.
 2. The new call is the same write (``WriteAttempt._identity``) or a near copy of it (``subject.is_near_copy``).
 3. ``WriteAttempt.is_stopped_by`` finds that the earlier write still counts, and ``claims._claim`` finds no
    end to its hold.

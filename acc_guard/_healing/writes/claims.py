@@ -1,11 +1,8 @@
-"""Takes a call through the ledger: claims it, answers or holds a repeat, and records how it ended."""
+"""Takes a call through the ledger: claims it, or answers or holds its repeat."""
 
 import time
 import uuid
-from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,31 +10,28 @@ from acc_guard import _clock
 from acc_guard._failures.classify import classify_failure
 from acc_guard._failures.control_flow import is_control_flow
 from acc_guard._faults import fail_open, log
-from acc_guard._healing import advice, drivers, task
+from acc_guard._healing import advice, task
 from acc_guard._healing.call import GuardedCall
 from acc_guard._healing.drivers import Flow, Invoke, Io, Queue, use_store
 from acc_guard._healing.gate import approves, refuse
 from acc_guard._healing.observing import would
 from acc_guard._healing.parameters import Arguments
-from acc_guard._healing.target import CallResult, HostSignal, Outcome
+from acc_guard._healing.target import CallResult, Outcome
 from acc_guard._healing.task import Hold
-from acc_guard._healing.tool import WRITING_METHODS, CallEffect, effect_of_call
+from acc_guard._healing.tool import effect_of_call
 from acc_guard._healing.writes import lookups
 from acc_guard._healing.writes.attempt import WriteAttempt
 from acc_guard._healing.writes.conversation import ids_released_by
+from acc_guard._healing.writes.endings import keep_findings, rejected, set_state, update
 from acc_guard._healing.writes.entries import are_same
 from acc_guard._healing.writes.results import first_result, keep_result
 from acc_guard._healing.writes.subject import has_other_text, is_near_copy
-from acc_guard._records.call import NOT_FOUND, State, WriteRecord
+from acc_guard._records.call import NOT_FOUND, WriteRecord
 from acc_guard._records.codec import digest
 from acc_guard._records.effect import Effect
 from acc_guard._records.errors import GuardError, StoreError
-from acc_guard._records.failure import Failure, Reach
 
 _LONGEST_PAUSE = 0.25
-
-
-# Before the run.
 
 
 def claim_write(
@@ -55,7 +49,7 @@ def claim_write(
             return None
         only_ask = True
     if call.attempt is not None:
-        yield from _finish(call, "rejected")
+        yield from rejected(call)
     try:
         _ = attempt.key
     except Exception as error:
@@ -107,7 +101,7 @@ def _claim(call: GuardedCall, attempt: WriteAttempt, only_ask: bool) -> Flow[Cal
             if (found := (yield from verify(call, attempt.arguments))) is NOT_FOUND:
                 call.cleared |= {earlier.attempt}
             elif found is not None and not earlier.keyed and has_other_text(earlier, attempt.record or earlier):
-                yield from use_store("recording a write", partial(_update, call, earlier, partial(_mark, "done")))
+                yield from use_store("recording a write", partial(update, call, earlier, partial(set_state, "done")))
             elif found is not None:
                 return (yield from _verified(call, attempt, earlier, call.target.as_result(found)))
             continue
@@ -167,7 +161,7 @@ def _held_in_task(call: GuardedCall, attempt: WriteAttempt, record: WriteRecord)
         hold.record for hold in list(call.task.holds.values()) if hold.record.until > _clock.current.now().timestamp()
     )
     if earlier := next((each for each in known if is_near_copy(each, record) and attempt.is_stopped_by(each)), None):
-        call.healer.ledger.finish(record, partial(_mark, "rejected"))
+        call.healer.ledger.finish(record, partial(set_state, "rejected"))
     return earlier
 
 
@@ -185,12 +179,12 @@ def _is_released(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord)
     if earlier.id in ids_released_by(said) and earlier.quoted_in != (message := digest(call.task.id, said)):
         earlier.released, earlier.quoted_in = True, message
     if earlier.released or earlier.shown:
-        yield from _keep_findings(call, earlier)
+        yield from keep_findings(call, earlier)
     if not attempt.is_stopped_by(earlier) and not earlier.released:
         return True  # The look-up has shown the earlier message, and this is another one.
     if earlier.released or (yield from approves(call, call.tool.name, attempt.arguments, earlier.id)):
         if earlier.has_happened and not earlier.released:
-            yield from use_store("noting an approval", partial(_update, call, earlier, _mark_released))
+            yield from use_store("noting an approval", partial(update, call, earlier, _mark_released))
         call.released_inside |= set(earlier.inside)
         return True
     return False
@@ -221,9 +215,9 @@ def _answer(call: GuardedCall, attempt: WriteAttempt, earlier: WriteRecord) -> F
             record.conversations = list(dict.fromkeys([*record.conversations[:1], *conversations]))
 
         conversations = attempt.record.conversations
-        yield from use_store("noting a repeat", partial(_update, call, earlier, told))
+        yield from use_store("noting a repeat", partial(update, call, earlier, told))
     if call.target.call_id and not (earlier.keyed or attempt.is_same_call(earlier)):
-        yield from use_store("noting a repeat", partial(_update, call, earlier, partial(_note_answer, attempt)))
+        yield from use_store("noting a repeat", partial(update, call, earlier, partial(_note_answer, attempt)))
     call.mark_write(attempt.call_effect)
     if outcome is None:
         return (yield from refuse(call, advice.already_done(call.tool.name, earlier), is_done=True))
@@ -246,7 +240,7 @@ def _verified(
         record.task, record.was_held = new.task, True
         _note_answer(attempt, record)
 
-    yield from use_store("recording a write", partial(_update, call, earlier, change))
+    yield from use_store("recording a write", partial(update, call, earlier, change))
     call.task.holds.pop(earlier.id, None)
     if attempt.has_other_arguments(earlier):
         return (yield from refuse(call, advice.key_reused(call.tool.name, earlier)))
@@ -281,9 +275,6 @@ def how_to_check(call: GuardedCall, record: WriteRecord) -> str:
     return advice.check_first(tools)
 
 
-# During the run.
-
-
 def idempotency_key() -> str:
     """Return a UUID that is equal for every try of the running write, in any process, and for no other write.
 
@@ -311,16 +302,6 @@ def idempotency_key() -> str:
     return call.token
 
 
-# After the run.
-
-
-def adopt(call: GuardedCall, claimed: WriteRecord | None) -> None:
-    """Take up a call that its host has run, with the claim that an earlier process has made for it, if any."""
-    attempt = WriteAttempt(call, call.target.arguments)
-    if claimed or attempt.needs_claim or is_held_in_task(call, attempt.arguments):
-        call.attempt, attempt.record, attempt.is_claimed, attempt.is_late = attempt, claimed, bool(claimed), not claimed
-
-
 def would_refuse(call: GuardedCall) -> bool:
     """Return whether a call that a layer can only watch repeats a failure, or a write that this task holds."""
     is_repeat = call.task.loops.refusal_of(call.tool.name, call.key, _clock.current.monotonic()) is not None
@@ -335,147 +316,11 @@ def is_held_in_task(call: GuardedCall, arguments: Arguments) -> bool:
     return any(is_near_copy(each, new) for each in holds)
 
 
-def succeeded(call: GuardedCall, outcome: Outcome) -> Flow[None]:
-    """Record a write as done, or learn from a read."""
-    yield from _finish(call, "done", outcome)
-    yield from looked_up(call, call.target.content(outcome.value))
-
-
-def rejected(call: GuardedCall) -> Flow[None]:
-    yield from _finish(call, "rejected")
-
-
-def hold(call: GuardedCall, arguments: Arguments, failure: Failure | None, inside: frozenset[str]) -> Flow[WriteRecord]:
-    """Record that a write's outcome is unknown. ``inside`` has the ids of the held writes that it has made."""
-    if call.inner_call and (write := call.inner_call.write) and write.holds:
-        # The host has stopped waiting for the tool's decorator, which records its own end.
-        if call.inner_call.attempt:
-            call.inner_call.attempt.is_abandoned = True
-        return _remember(call, replace(write, state="unknown", since=time.time()), failure)
-    if (waiting := call.inner_call and call.inner_call.attempt) and waiting.waits_for:
-        # The decorator has sent nothing, and must not once the same write has ended elsewhere.
-        waiting.is_abandoned = True
-        return _remember(call, replace(waiting.waits_for, state="unknown", since=time.time()), failure)
-    attempt = call.attempt or WriteAttempt(call, call.target.arguments)
-    # The tool or a fix may have changed the arguments, and a repeat may come in either form.
-    variant = attempt.subject_of(arguments).digest
-
-    def change(record: WriteRecord) -> None:
-        _mark("unknown", record)
-        record.assumed &= not (failure and failure.method in WRITING_METHODS)
-        record.variants, record.inside = [*record.variants, variant], sorted(inside - {record.id})
-
-    if attempt.is_claimed and attempt.record and attempt.record.holds:
-        yield from _finish(call, "unknown", change=change)
-    elif not attempt.is_borrowed:
-        yield from _finish(call, "rejected")
-        change(attempt.describe(holds=True))
-        # Outside any conversation, a tool that shows no sign of writing gives an operator nothing to settle.
-        if call.is_in_conversation or not attempt.call_effect.assumed:
-            assert attempt.record is not None
-            yield from use_store("recording a write", partial(call.healer.ledger.add, attempt.record, attempt.mark))
-    assert attempt.record is not None
-    call.attempt = None
-    call.mark_write(CallEffect(Effect.WRITE, assumed=attempt.call_effect.assumed))
-    return _remember(call, replace(attempt.record, state="unknown"), failure)
-
-
-def interrupted(call: GuardedCall, error: BaseException | None) -> None:
-    """Record the end of a call that was cancelled or paused. Its caller may not be kept waiting for a server."""
-    if inner := call.inner_call and call.inner_call.attempt:
-        inner.is_abandoned = True
-    elif (write := call.inner_call and call.inner_call.write) and write.state == "done" and write.holds and error:
-        # The host has waited for the decorator's thread, and drops its result.
-        note = partial(_update, call, write, _mark_untold)
-        if call.healer.ledger.is_shared:
-            drivers.without_blocking(note)
-        else:
-            note()
-    if (attempt := call.attempt) is None or attempt.is_borrowed:
-        return
-    attempt.is_abandoned, call.attempt = True, None
-    is_unknown = call.may_have_written and not (error and _is_pause(error))
-
-    def record_end() -> None:
-        with fail_open("recording an interrupted write"), attempt.lock:
-            if attempt.is_claimed and (record := attempt.record):
-                state: State = "unknown" if is_unknown and record.holds else "rejected"
-                call.healer.ledger.finish(record, partial(_mark, state))
-                if state == "unknown":
-                    _remember(call, record, None)
-
-    if call.healer.ledger.is_shared or attempt.lock.locked():
-        drivers.without_blocking(record_end)
-    else:
-        record_end()
-
-
-def _is_pause(error: BaseException) -> bool:
-    """Return whether a signal asks for a person or for other arguments. The tool then expects to run again in full."""
-    signal = error.signal if isinstance(error, HostSignal) else error
-    if not isinstance(signal, BaseException):
-        return True
-    name = type(signal).__name__
-    if name in ("ModelRetry", "ToolFailed"):
-        cause = classify_failure(signal.__cause__) if isinstance(signal.__cause__, Exception) else None
-        is_lost = cause and cause.transient and cause.reach is Reach.UNKNOWN and cause.method in WRITING_METHODS
-        return not is_lost and classify_failure(str(signal)).reach is not Reach.UNKNOWN
-    return (
-        isinstance(signal, Exception)
-        and "Cancel" not in name
-        and name not in ("MaxTurnsExceeded", "UsageLimitExceeded")
-    )
-
-
-def looked_up(call: GuardedCall, result: object) -> Flow[None]:
-    """Compare a read with the writes that this task holds, and store what it shows about them."""
-    read = None
-    with fail_open("reading a look-up"):
-        read = call.task.holds and lookups.read_of(call.tool, call.history.step.arguments, call.call_effect, result)
-    began = time.time() - (time.monotonic() - call.began)
-    for hold in list(call.task.holds.values()):
-        if read and hold.record.since <= began and (hold.batch is None or hold.batch != call.target.batch):
-            before = (hold.record.released, hold.record.shown)
-            lookups.learn_from(read, hold.record)
-            if before != (hold.record.released, hold.record.shown):
-                yield from _keep_findings(call, hold.record)
-
-
-def _keep_findings(call: GuardedCall, known: WriteRecord) -> Flow[None]:
-    def change(record: WriteRecord) -> None:
-        is_quoted = known.quoted_in != record.quoted_in
-        record.shown |= known.shown
-        record.released, record.quoted_in = known.released and (is_quoted or not record.shown), known.quoted_in
-
-    yield from use_store("noting a look-up", partial(_update, call, known, change))
-
-
-def _finish(
-    call: GuardedCall, state: State, outcome: Outcome | None = None, change: Callable[[WriteRecord], None] | None = None
-) -> Flow[None]:
-    attempt, call.attempt = call.attempt, None
-    if attempt and attempt.is_late and state == "done":
-        yield from use_store("recording a write", partial(_add, attempt))
-    if attempt is None or not attempt.is_claimed or (record := attempt.record) is None:
-        return
-    form, result = "", None
-    with fail_open("reading a write's result"):
-        form, result = keep_result(attempt, outcome.value) if outcome else ("", None)
-
-    def end(stored: WriteRecord) -> None:
-        (change or partial(_mark, state))(stored)
-        stored.result_form, stored.result, stored.untold = form, result, state == "done" and attempt.is_abandoned
-        stored.was_held |= stored.untold
-        if not stored.was_held:
-            # Only a write that has been held is ever compared with its near copies or with a look-up.
-            stored.targets, stored.amounts, stored.texts = {}, {}, {}
-
-    yield from use_store("recording a write", partial(call.healer.ledger.finish, record, end))
-
-
-def _add(attempt: WriteAttempt) -> None:
-    _mark("done", record := attempt.describe())
-    attempt.call.healer.ledger.add(record, attempt.mark)
+def adopt(call: GuardedCall, claimed: WriteRecord | None) -> None:
+    """Take up a call that its host has run, with the claim that an earlier process has made for it, if any."""
+    attempt = WriteAttempt(call, call.target.arguments)
+    if claimed or attempt.needs_claim or is_held_in_task(call, attempt.arguments):
+        call.attempt, attempt.record, attempt.is_claimed, attempt.is_late = attempt, claimed, bool(claimed), not claimed
 
 
 def _note_answer(attempt: WriteAttempt, record: WriteRecord) -> None:
@@ -483,25 +328,5 @@ def _note_answer(attempt: WriteAttempt, record: WriteRecord) -> None:
         record.answered = [*record.answered[-19:], attempt.call_digest]
 
 
-def _mark(state: State, record: WriteRecord) -> None:
-    record.state, record.since = state, time.time()
-    record.was_held |= state == "unknown"
-
-
 def _mark_released(record: WriteRecord) -> None:
     record.released = True
-
-
-def _mark_untold(record: WriteRecord) -> None:
-    record.untold = record.was_held = True
-
-
-def _update(call: GuardedCall, known: WriteRecord, change: Callable[[WriteRecord], None]) -> None:
-    """Change the write only if it has not been tried again since it was read."""
-    with suppress(StoreError):
-        call.healer.ledger.update(known.id, lambda record: change(record) if record.attempt == known.attempt else None)
-
-
-def _remember(call: GuardedCall, record: WriteRecord, failure: Failure | None) -> WriteRecord:
-    call.task.hold(Hold(record, failure, call.target.batch, call.target.arguments))
-    return record

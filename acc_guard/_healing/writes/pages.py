@@ -23,7 +23,7 @@ _LIMIT = _GIVEN.format(
     "|[kn](?==)|(?-i:(?<=-)L)",
     _WHOLE,
 )
-_HEAD = r"(?m)(?:^\w+=|[|;&] ?)head(?: -(?:n ?)?(\d{1,7})|(?!\S))"
+_HEAD = r"\| ?head(?: -(?:n ?)?(\d{1,7})|(?!\S))"
 _FILTER = r"\| *(?:[ef]?grep|rg|awk|wc|jq .{0,200}select)\b"
 _NONE = r"(?im)\A(?:no|none|nothing|empty)\b|^\(0 rows\)"
 

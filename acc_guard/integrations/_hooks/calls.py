@@ -17,7 +17,7 @@ from acc_guard._healing.parameters import Arguments, safe_name
 from acc_guard._healing.target import Outcome, RawFailure, Target
 from acc_guard._healing.task import Hold
 from acc_guard._healing.tool import Tool, effect_of_call
-from acc_guard._healing.writes import claims
+from acc_guard._healing.writes import claims, endings
 from acc_guard._records.call import MARK, Escalation
 from acc_guard._records.effect import Effect
 from acc_guard.integrations._hooks import LABELS_AND_LIMITS, Call, Decision, HookPaths, lessons, precheck, tasks, writes
@@ -112,9 +112,9 @@ def left_running(paths: HookPaths, told: Call, job: str, *, on_purpose: bool) ->
             return ""
         # A script in the background is as likely a server, which is stopped and started again all the time.
         if on_purpose and all(step.is_inside_script for step in attempt.outside):
-            drive(claims.succeeded(call, Outcome(None)))
+            drive(endings.succeeded(call, Outcome(None)))
             return ""
-        write = drive(claims.hold(call, target.arguments, None, frozenset()))
+        write = drive(endings.hold(call, target.arguments, None, frozenset()))
         writes.set_state(core, write, "unknown", job)
     return "" if on_purpose else advice.left_running(write)
 

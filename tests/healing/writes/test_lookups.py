@@ -196,7 +196,7 @@ PART_OF_A_LIST = [
     (REFUND, "run_query", {"sql": "SELECT * FROM refunds LIMIT 1"}, [OTHER]),
     (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17&page=2'"}, "[]"),
     (POST, "bash", {"command": "curl -s 'http://localhost/refunds?limit=5' | grep A-17"}, ""),
-    (SCRIPT, "bash", {"command": "head -n 2 payments.log"}, "start\nready"),
+    (POST, "bash", {"command": "curl -s 'http://localhost/refunds?order=A-17' | head -n 2"}, "Refunds\n-------"),
 ]
 
 
