@@ -20,7 +20,17 @@ from acc_guard._memory.sentences import sentences
 from acc_guard._records.codec import OWNER
 from acc_guard._records.errors import InputError
 from acc_guard._records.fix import TIERS, Fix
-from acc_guard._records.pattern import EVERY_TOOL, Condition, Pattern, Rule, best_fix, pattern_id, rule_id
+from acc_guard._records.pattern import (
+    EVERY_TOOL,
+    Condition,
+    Pattern,
+    Rule,
+    best_fix,
+    lacking,
+    pattern_id,
+    rule_id,
+    spelt_as,
+)
 
 CRON_TOOL = "cron"
 MAX_TEXT = 1000
@@ -187,10 +197,8 @@ def drafted_condition(text: str) -> Condition | None:
     action = "warn" if topic or is_limited or (named and named["rest"]) else "block"
     condition: Condition | None
     if needed:
-        lacking = {"not": {"pattern": re.escape(needed["flag"])}}
-        condition = Condition(
-            tool=EVERY_TOOL, action=action, argument="command", command=needed["command"], schema=lacking
-        )
+        command, schema = needed["command"], lacking(needed["flag"])
+        condition = Condition(tool=EVERY_TOOL, action=action, argument="command", command=command, schema=schema)
     elif not named:
         return None
     elif named["bare"] or (named["code"] and _is_command(named["code"], named["verb"] or "")):
@@ -212,9 +220,8 @@ def _against_command(command: str, wanted: str, action: str) -> Condition | None
     instead = re.sub(r"(?i)^.*?(?:\b(?:use|run|prefer) |用 ?)|`", "", wanted).strip()
     if fault_of(condition) or not runs(instead, command):
         return condition
-    spelt = rf"(^|[;&|(]) *{re.escape(command)}( |$)"
-    exact = replace(condition, argument="command", schema={"type": "string", "pattern": spelt})
-    return None if re.search(spelt, instead) else exact
+    spelt = spelt_as(command)
+    return None if re.search(spelt["pattern"], instead) else replace(condition, argument="command", schema=spelt)
 
 
 def _bare(sentence: str) -> str:

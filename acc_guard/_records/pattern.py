@@ -1,6 +1,7 @@
 """Defines what is learned from failures: patterns, their rules, and their entries in the notebook."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,15 @@ from acc_guard._records.fix import Fix
 EVERY_TOOL = "*"
 WHOLE_RUN = ""
 """This stands in for the tool's name when a mistake belongs to no tool."""
+
+
+def spelt_as(command: str) -> dict[str, Any]:
+    """Return the schema of the command lines that run this command in this very spelling."""
+    return {"type": "string", "pattern": rf"(^|[;&|(]) *{re.escape(command)}( |$)"}
+
+
+def lacking(text: str) -> dict[str, Any]:
+    return {"not": {"pattern": re.escape(text)}}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -49,12 +59,22 @@ class Condition(Stored):
             tests.append(f"{'runs' if self.argument else 'run'} `{self.command}`")
         if self.contains is not None:
             tests.append(f"{contains} {json.dumps(self.contains, ensure_ascii=False)}")
-        if self.schema is not None:
+        if self.command and (limit := _in_words(self.schema, self.command)):
+            tests[0] += limit
+        elif self.schema is not None:
             tests.append(f"{matches} {json.dumps(self.schema, ensure_ascii=False)}")
         verb = "blocks" if self.action == "block" else "warns of"
         if tests:
             return f"{verb} {calls} {whose} {' and '.join(tests)}"
         return f"{verb} {calls} that set `{self.argument}`" if self.argument else f"{verb} all {calls}"
+
+
+def _in_words(schema: Mapping[str, Any] | None, command: str) -> str:
+    """Return how a drafted schema narrows its command, or nothing for any other schema."""
+    match schema:
+        case {"not": {"pattern": str(pattern)}} if schema == lacking(text := re.sub(r"\\(.)", r"\1", pattern)):
+            return f" without `{text}`"
+    return " in just that spelling" if schema == spelt_as(command) else ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -371,6 +371,19 @@ def test_a_draft_does_not_block_what_may_be_allowed(cli, text, expected):
     assert (condition and {name: condition[name] for name in expected}) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Always use python3, not python.", "runs `python` in just that spelling."),
+        ("Always run `terraform plan` with `-lock=false`.", "runs `terraform plan` without `-lock=false`."),
+    ],
+)
+def test_a_draft_is_offered_in_plain_words(cli, tmp_path, text, words):
+    session = ClaudeSession(cli, tmp_path)
+    assert session.send("UserPromptSubmit", prompt=text)["systemMessage"].endswith(words)
+    assert session.send("UserPromptSubmit", prompt=f"enforce {the_id(cli)}")["systemMessage"].endswith(words)
+
+
 _MEMORY = """\
 # Memory
 
