@@ -37,7 +37,7 @@ def record_correction(core: Core, scope: str, conversation: Iterable[Entry], pla
     if reply := REPLY.fullmatch(exchange.user_text):
         return _answer(view, reply["verb"].lower(), reply["id"].lower())
     sentences = own_sentences(exchange.user_text, exchange.assistant_text)
-    noted = instructions.note_said(view, sentences, exchange.at or _clock.current.now())
+    noted = instructions.note_said(view, exchange.user_text, sentences, exchange.at or _clock.current.now())
     cues, turn = _cues_of(core.repository), None
     judgement = (
         corrections.judge(exchange.assistant_text, exchange.user_text, cues) if exchange.assistant_text else None
@@ -61,7 +61,8 @@ def _offer(view: Repository, noted: list[str], turn: str) -> str:
             continue
         said = group.said
         lines.append(f"Noted for later conversations: {escape.quoted(said.text)} Reply `drop {said.id}` to undo that.")
-        if (condition := hardening.drafted_condition(said.text)) and not instructions.rules_of(view, group.tellings):
+        condition = hardening.drafted_condition(said.text, limited=said.limited)
+        if condition and not instructions.rules_of(view, group.tellings):
             lines.append(f"Reply `enforce {said.id}` for a rule that {escape.advice(str(condition))}.")
         for rule in instructions.rules_of(view, group.replaced):
             lines.append(f"The rule {escape.quoted(rule.text)} still holds. Reply `drop {rule.id}` to remove it.")
@@ -75,7 +76,8 @@ def _answer(view: Repository, verb: str, id_: str) -> str:
     if verb == "enforce":
         if not (said and is_owner):
             return ""
-        rule = view.rule_table.put(hardening.rule_from(said.id, said.text, hardening.drafted_condition(said.text)))
+        condition = hardening.drafted_condition(said.text, limited=said.limited)
+        rule = view.rule_table.put(hardening.rule_from(said.id, said.text, condition))
         view.rule_cache.expire()
         return f"Rule {rule.id} is in force. It {escape.advice(str(rule.condition or 'is in every briefing'))}."
     going = instructions.group_of(said, own) if said else []

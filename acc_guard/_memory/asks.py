@@ -102,6 +102,7 @@ _PROVISO = lazy_regex(
     r"|unless|appl(?:y|ies) (?:only )?(?:to|in|on|when|if)|only\W*$|(?:is|are|it's|that's) (?:fine|ok|okay|allowed))"
     r"|\W*(?:(?:\w+ )?exceptions?|how to apply):|\W*(?:但|不过|除非|除了|只有|仅限|前提)|.*(?:除外|例外)"
 )
+_EXCEPTS = lazy_regex(r"(?i)\b(?:except|unless|(?:apart|aside) from|other than|but (?:not|only))\b|除[非了外]")
 _TOPIC = lazy_regex(r"(?s)(?:\[([^\]]*)\] )?(.*)")
 _WISH = lazy_regex(
     r"i (?:asked for|wanted|want|need|said|meant) (?!to\b)|we use |.{1,60} (?:should|must|has to|needs to) "
@@ -217,6 +218,12 @@ def parts(instruction: str) -> tuple[str, str, str]:
 def is_proviso(sentence: str) -> bool:
     """Return whether it gives a condition or an exception for the sentence before it."""
     return bool(_PROVISO.match(text := folded(sentence))) and not text.endswith("?")
+
+
+def makes_an_exception(message: str) -> bool:
+    """Return whether any sentence of a message limits an order, wherever that order stands."""
+    said = (each[:MAX_CHARS] for line in message.split("\n") for each in sentences(line))
+    return bool(_EXCEPTS.search(message)) or any(is_proviso(each) and not is_standing(each) for each in said)
 
 
 def is_short_choice(sentence: str) -> bool:

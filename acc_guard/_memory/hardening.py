@@ -177,11 +177,12 @@ _PUSH = lazy_regex(
 )
 
 
-def drafted_condition(text: str) -> Condition | None:
+def drafted_condition(text: str, *, limited: bool = False) -> Condition | None:
     """Return a condition for the command or value that an instruction rules out, if it names just one.
 
     It blocks only a command that is ruled out everywhere. A value may also be in a call that searches for it, and no
     condition can test an "unless", so those warn. A condition would match an exception too, so one with any gets none.
+    It is ``limited`` if its message makes an exception elsewhere, and then warns too.
     """
     topic, text, proviso = asks.parts(text)
     if proviso or re.search(r"(?i)\b(?:but|except|apart from|other than)\b|[除但]", text) or asks.is_permission(text):
@@ -194,7 +195,7 @@ def drafted_condition(text: str) -> Condition | None:
         unwanted = f"`{' '.join(words)}`{unwanted[push.end() :]}"
     named = _NAMED.fullmatch(unwanted)
     is_limited = re.search(r"(?i)\b(?:for|in|on|when|if|unless)\b(?! this\b)", _bare(first))
-    action = "warn" if topic or is_limited or (named and named["rest"]) else "block"
+    action = "warn" if limited or topic or is_limited or (named and named["rest"]) else "block"
     condition: Condition | None
     if needed:
         command, schema = needed["command"], lacking(needed["flag"])

@@ -124,8 +124,10 @@ def erase(repository: Repository, instruction: Instruction) -> None:
 # What users say.
 
 
-def note_said(repository: Repository, said: Iterable[str], at: datetime | None, correction: str = "") -> list[str]:
-    """Store a message's standing sentences, and its requests too if it is the ``correction`` with this id.
+def note_said(
+    repository: Repository, message: str, said: Iterable[str], at: datetime | None, correction: str = ""
+) -> list[str]:
+    """Store a message's standing sentences among ``said``, and its requests if it is the ``correction`` with this id.
 
     Return their ids. A message with no time may be an old one that is read again, so it renews nothing.
     """
@@ -139,7 +141,8 @@ def note_said(repository: Repository, said: Iterable[str], at: datetime | None, 
         id_ = digest("instruction", repository.scope or OWNER, words_in(text))
         # Of two sentences of one message, the later stands.
         when = min(at or now, now) + place * datetime.resolution
-        new = Instruction(id=id_, text=text, at=when, standing=is_standing, sources=(correction,) * bool(correction))
+        limited, sources = asks.makes_an_exception(message), (correction,) * bool(correction)
+        new = Instruction(id=id_, text=text, at=when, standing=is_standing, limited=limited, sources=sources)
         repository.instructions.update(tables.INSTRUCTIONS + id_, partial(_said_again, new, is_dated=at is not None))
         ids.append(id_)
     if ids and correction:
@@ -152,7 +155,8 @@ def _said_again(new: Instruction, old: Instruction | None, *, is_dated: bool) ->
     if old is None or not old.text:
         return new if is_later or old is None else old
     sources = tuple(dict.fromkeys((*old.sources, *new.sources)))[-_MAX_SOURCES:]
-    return replace(old, at=new.at if is_later else old.at, sources=sources)
+    latest = new if is_later else old
+    return replace(old, at=latest.at, limited=latest.limited, sources=sources)
 
 
 def take_back(repository: Repository, correction: str) -> None:

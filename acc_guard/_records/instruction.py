@@ -17,6 +17,8 @@ class Instruction(Stored):
     """When it was last said, or when it was forgotten."""
     standing: bool = False
     """Whether it holds after one telling. Any other holds once two corrections have asked for it."""
+    limited: bool = False
+    """Whether its message makes an exception anywhere, which may be meant for this sentence too."""
     sources: tuple[str, ...] = ()
     """The ids of the corrections that said it, or of the note that holds it."""
     file: str = ""

@@ -261,12 +261,13 @@ def note_standing(repository: Repository, exchange: Exchange, agent: str) -> Non
     if any(map(asks.is_standing, sentences)):
         turn = identified(repository, turn_of(exchange, agent))
         if not _is_of_another_scope(repository, turn):
-            instructions.note_said(_in_scope_of(repository, turn), sentences, exchange.at)
+            instructions.note_said(_in_scope_of(repository, turn), exchange.user_text, sentences, exchange.at)
 
 
 def _follow_verdict(repository: Repository, before: Turn | None, kept: Turn) -> None:
     if kept.status == CORRECTION:
-        instructions.note_said(repository, own_sentences(kept.user_text, kept.assistant_text), kept.at, kept.id)
+        sentences = own_sentences(kept.user_text, kept.assistant_text)
+        instructions.note_said(repository, kept.user_text, sentences, kept.at, kept.id)
     elif before and before.status == CORRECTION:
         instructions.take_back(repository, kept.id)
 

@@ -78,7 +78,7 @@ def _instructions(context: Context) -> list[Json]:
             "scope": view.scope,
             "file": group.said.file,
             "corrections": group.corrections,
-            "draft": (draft := hardening.drafted_condition(group.said.text)) and str(draft),
+            "draft": (draft := hardening.drafted_condition(group.said.text, limited=group.said.limited)) and str(draft),
         }
         for view in map(context.repository.within, sorted(scopes, key=lambda scope: (scope != OWNER, scope)))
         for group in instructions.in_force(view, context.places.agent)
@@ -154,7 +154,8 @@ def _drafted(meant: Pattern | Instruction | Problem, text: str | None, arguments
     """Return the condition that a pattern's fix or the rule's words suggest. A person's own test takes its place."""
     if isinstance(meant, Pattern):
         return hardening.mistake_of(meant, arguments.action) if arguments.action and not has_test(arguments) else None
-    if (draft := hardening.drafted_condition(text or "")) is None:
+    limited = isinstance(meant, Instruction) and meant.limited
+    if (draft := hardening.drafted_condition(text or "", limited=limited)) is None:
         return None
     return Condition(tool=draft.tool, action=draft.action) if has_test(arguments) else checked_condition(draft)
 

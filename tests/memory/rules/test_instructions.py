@@ -384,6 +384,39 @@ def test_a_draft_is_offered_in_plain_words(cli, tmp_path, text, words):
     assert session.send("UserPromptSubmit", prompt=f"enforce {the_id(cli)}")["systemMessage"].endswith(words)
 
 
+@pytest.mark.parametrize("is_live", [True, False])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Never use npm. Always use pnpm. Except in CI.",
+        "Never use npm. Always use pnpm, except in CI.",
+        "Never use npm.\nAlways use pnpm unless a script needs the other.",
+        "Never use npm. Fix the header. CI is an exception.",
+        f"Never use npm.\n{'Fix the header. ' * 50}\nIn CI npm is fine.",
+    ],
+    ids=range(5),
+)
+def test_an_exception_anywhere_in_the_message_keeps_a_draft_from_blocking(cli, tmp_path, message, is_live):
+    session = ClaudeSession(cli, tmp_path)
+    if is_live:
+        assert "blocks" not in session.send("UserPromptSubmit", prompt=message)["systemMessage"]
+    else:
+        briefed(cli, message)
+    [ban] = [each for each in cli.json("rules")["instructions"] if each["text"] == "Never use npm."]
+    assert ban["draft"].startswith("warns")
+    if is_live:
+        session.send("UserPromptSubmit", prompt=f"enforce {ban['id']}")
+    else:
+        cli.json("rules", "harden", ban["id"])
+    assert (len(cli.json("rules")["rules"]), session.denies({"command": "npm ci"})) == (1, False)
+
+
+def test_a_ban_that_is_said_again_without_the_exception_blocks(cli, tmp_path):
+    session = ClaudeSession(cli, tmp_path)
+    session.send("UserPromptSubmit", prompt="Never use npm. Always use pnpm. Except in CI.")
+    assert "blocks" in session.send("UserPromptSubmit", prompt="Always use pnpm. Never use npm.")["systemMessage"]
+
+
 _MEMORY = """\
 # Memory
 
