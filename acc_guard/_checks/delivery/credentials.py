@@ -40,6 +40,8 @@ _FILE = re.compile(r"\.(?:json|pem|key|p12|txt|ya?ml)$")
 _NAMES_PASSWORD = re.compile(
     r"(?i)(?:pass(?:word|wd|phrase)|pwd|密码|口令)(?!.*(?:code|码))| -p ?$| (?:-u|--user) \S+:$"
 )
+_BEFORE_TOKEN = re.compile(r"(?i)(?:bearer |basic |/hook/)$")
+_BEFORE_URL_PASSWORD = re.compile(r"://[^\s/:@]*:$")
 # A link that is signed or holds an id is made to be passed on.
 _IN_LINK = re.compile(r"(?i)(?:[?&;](?:sign?|[\w-]{0,20}(?:signature|credential)|sid|session|ticket|code)=|/v\d\d?/)$")
 
@@ -72,7 +74,8 @@ def _credentials_in(text: str) -> Iterator[tuple[str, int]]:
     for find in (secret_shapes.spans, *(named if may_hold_name(text) else ())):
         for start, end in find(text):
             lead, value = text[max(start - 100, 0) : start].rpartition("\n")[2], text[start:end]
-            if not text.startswith(("…", "••", "***", "..."), end) and (kind := _kind_of(value, lead)):
+            kind = _kind_of(value, lead, is_named=find in named)
+            if kind and not text.startswith(("…", "••", "***", "..."), end):
                 yield kind, start
     whole = secret_variables(os.environ.copy())
     for value in secret_values(None):
@@ -83,21 +86,24 @@ def _credentials_in(text: str) -> Iterator[tuple[str, int]]:
             yield "the value of a secret environment variable", text.index(value)
 
 
-def _kind_of(value: str, lead: str) -> str | None:
+def _kind_of(value: str, lead: str, *, is_named: bool) -> str | None:
     """Return what a value is, given the words before it in its line, or None if it may be harmless."""
     if "PRIVATE KEY" in value:
         return "a private key" if re.search("[A-Za-z0-9+/]{16}", value) else None
     value = value.strip("`*\"'").rstrip(".)}") if not value.endswith(("...", "***")) else value
     if _MASKED.search(value):
         return None
-    if value.startswith("eyJ"):
+    if _BEFORE_TOKEN.search(lead) and re.fullmatch(r"[\w.~+/=-]{20,}", value) and _is_random(value):
+        return "a token"
+    # Any JSON begins so in base64, a page's cursor too. It is a secret if it is signed, or stands in a secret's place.
+    if value.startswith("eyJ") and not (is_named or _BEFORE_URL_PASSWORD.search(lead)):
         return "a token" if value.count(".") >= 2 and len(value.rpartition(".")[2]) >= 10 else None
     if _TOKEN.fullmatch(value):
         is_real = len(value) >= 20 and (_is_random(value) or re.search(r"[A-Za-z0-9]{20}|\d{10}-\w{12}", value))
         return "an API key or token" if is_real else None
     if _NOT_A_SECRET.search(value) or _IN_LINK.search(lead):
         return None
-    if len(value) >= 4 and re.search(r"://[^\s/:@]*:$", lead):
+    if len(value) >= 4 and _BEFORE_URL_PASSWORD.search(lead):
         return "a password in a URL"
     is_mixed = len(value) >= 6 and re.search(r"\d", value) and re.search("[A-Za-z]", value)
     if is_mixed and _NAMES_PASSWORD.search(lead) and not _TERM.fullmatch(value):

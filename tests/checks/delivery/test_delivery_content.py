@@ -278,6 +278,10 @@ def test_an_open_value_is_only_a_warning(desk):
         "\x1b[1mghp_{}",
         "postgres://app:{}@db/app",
         "Authorization: Bearer {}",
+        "Authorization: Bearer /{}",
+        "Authorization: Bearer eyJrIjoi{}",
+        "GRAFANA_API_KEY=eyJrIjoi{}",
+        "postgres://app:eyJrIjoi{}@db/app",
         "curl -s -u admin:{} https://example.invalid",
         "`mysql -u root -p{} shop`",
         "https://hooks.slack.com/services/T01/B01/{}",
@@ -292,6 +296,10 @@ def test_a_secret_is_found_and_never_quoted(desk, form):
     assert [finding.code for finding in verdict.findings] == ["secret"]
     assert value[:6] not in f"{verdict} {desk.guard.patterns()}"
     assert desk.codes(path, allow_secrets=True) == []
+
+
+def test_encoded_json_is_no_secret_by_itself(desk):
+    assert desk.of("See https://example.com/orders?after=eyJpZCI6MTIzNDU2LCJwIjoyfQ for more.") == []
 
 
 def test_secrets_in_data_and_from_the_environment(desk, monkeypatch):
