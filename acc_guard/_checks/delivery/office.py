@@ -38,7 +38,7 @@ _MAX_SHEET_TAGS = 6_000_000
 
 def read_office(artifact: Artifact, archive: zipfile.ZipFile, kind: str) -> Document:
     _require_harmless(artifact, archive)
-    embedded = {name for name in archive.namelist() if "/embeddings/" in name}
+    embedded = {name for name in archive.namelist() if _is_embedded(archive, name, kind)}
     document = Document(kind, members=zip_members(artifact, embedded))
     with reading_as(kind):
         if kind == "docx":
@@ -51,6 +51,14 @@ def read_office(artifact: Artifact, archive: zipfile.ZipFile, kind: str) -> Docu
             _read_open_document(archive, document)
         _read_other_parts(archive, document)
     return document
+
+
+def _is_embedded(archive: zipfile.ZipFile, name: str, kind: str) -> bool:
+    if kind != "OpenDocument":
+        return "/embeddings/" in name
+    # An object may have any name there, so an OLE file, a zip or a PDF is told by its first bytes.
+    with archive.open(name) as part:
+        return not name.startswith("Pictures/") and part.read(4) in (b"\xd0\xcf\x11\xe0", b"PK\x03\x04", b"%PDF")
 
 
 def _require_harmless(artifact: Artifact, archive: zipfile.ZipFile) -> None:
@@ -313,6 +321,8 @@ def _read_open_document(archive: zipfile.ZipFile, document: Document) -> None:
     if any(b"encryption-data" in archive.read(name) for name in {"META-INF/manifest.xml"} & {*archive.namelist()}):
         raise Unfit("not_checkable", "it is locked with a password")
     root = _parsed(archive, "content.xml")
+    if root.find(".//{*}object-ole/{*}binary-data") is not None:
+        raise Unfit("not_checkable", "it holds an OLE object, which is not read")
     for space in root.iter("{*}s", "{*}tab", "{*}line-break"):
         space.text = " "
     # A comment stands inside the text that it is about, so it is taken out of there.

@@ -224,6 +224,7 @@ def with_part(data, name, text):
         ("a.zip", lambda text: archive({f"logs/{text}.txt": "Fine."})),
         ("a.eml", mail),
         ("a.eml", lambda text: mail("See the report.", saved(word(sections={"Sales": text})))),
+        ("a.odt", lambda text: with_part(open_document("<p>A</p>"), "Object 1", saved(word(sections={"Sales": text})))),
         ("a.mp3", lambda text: f"The key is {text}"),
         ("a.zip", lambda text: archive({"a.mp3": "Fine. " * 200_000 + text})),
         ("a.docx", lambda text: with_part(saved(word()), "word/embeddings/a.pdf", as_pdf(sections={"Sales": text}))),
@@ -335,12 +336,17 @@ def locked_zip():
     return bytes(data)
 
 
+XLSB = {"[Content_Types].xml": "<Types/>", "xl/workbook.bin": b"\x83\x01\x00"}
 UNREADABLE = {
     "scan.pdf": (lambda: SCAN, "scan"),
     "locked.pdf": (lambda: as_pdf(encrypt="open sesame"), "password"),
     "locked.zip": (locked_zip, "password"),
     "locked.docx": (lambda: b"\xd0\xcf\x11\xe0" + bytes(600), "password"),
     "object.docx": (lambda: with_part(saved(word()), "word/embeddings/a.bin", b"\xd0\xcf\x11\xe0"), "2003"),
+    "xls-chart.pptx": (lambda: with_part(saved(slides()), "ppt/embeddings/a.xls", b"\xd0\xcf\x11\xe0"), "2003"),
+    "xlsb-chart.pptx": (lambda: with_part(saved(slides()), "ppt/embeddings/a.xlsb", archive(XLSB)), "xlsb"),
+    "object.odt": (lambda: with_part(open_document("<p>Fine.</p>"), "Object 1", b"\xd0\xcf\x11\xe0"), "2003"),
+    "inline.odt": (lambda: open_document("<p>A<object-ole><binary-data>0M8R</binary-data></object-ole></p>"), "OLE"),
     "scan.zip": (lambda: archive({"a.pdf": SCAN}), "scan"),
     "bzip2.zip": (lambda: archive({"a.txt": "Fine."}, zipfile.ZIP_BZIP2), "deflate"),
     "a.rtf": (lambda: rb"{\rtf1 Fine.}", "RTF"),
