@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from acc_guard._shell.roles import Named
 
 _MAX_STEPS = 200
+_ENDS_CHECKING = ("if", "while", "until", "for", "function", "trap", "exec", "eval", "return")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -252,6 +254,7 @@ def sure_steps(command: str, *, to_succeed: bool) -> list["Named"]:
     commands, is_whole = parse(command)
     signs += ";" * bool(runs and runs[-1][0].then not in ("&&", commands[-1].then)) + ";;" * (not is_whole)
     sure, may_be_skipped = [], bool(re.search(r"\(\)\s*\{", command))
+    checked = sure_steps(chain, to_succeed=True) if (chain := _checked_by_the_shell(command)) else []
     for at, (run, step) in enumerate(runs[:_MAX_STEPS]):
         # After a branch, a loop or a successful exit, the signs no longer say what has run.
         may_be_skipped |= bool({"then", "else", "do"} & {*run.prefix})
@@ -259,9 +262,40 @@ def sure_steps(command: str, *, to_succeed: bool) -> list["Named"]:
         before = re.split("[;b]", signs[:at])[-1]
         has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and "o" not in before and "!" not in run.prefix
         has_started = not before.strip("p") or ("o" not in before and re.fullmatch("[ap]*;?", signs[at:]))
-        if not may_be_skipped and (has_succeeded if to_succeed else has_started):
+        if not may_be_skipped and (step in checked or (has_succeeded if to_succeed else has_started)):
             sure.append(step)
     return sure
+
+
+def _checked_by_the_shell(script: str) -> str:
+    """Return, joined by `&&`, the commands whose failure `set -e` or `pipefail` would have made the script's."""
+    from acc_guard._shell.parser import parse
+
+    commands, is_whole = parse(script)
+    options = ""
+    if len(commands) == 1 and commands[0].then in ("", ";") and commands[0].words[:1] in (["bash"], ["sh"], ["zsh"]):
+        flags = list(takewhile(re.compile(r"-\w+|errexit|pipefail").fullmatch, commands[0].words[1:]))
+        options, operands = " ".join(flags), commands[0].words[1 + len(flags) :]
+        script = "".join(operands[:1]) if re.search(r"-\w*c", options) else "" if operands else commands[0].stdin or ""
+        commands, is_whole = parse(script)
+    # The options may not hold for a group, or beyond it, and the parser does not say where one ends.
+    if not is_whole or re.search(r"(?:^|[;&|!\n]|\btime)[ \t]*[({]", script):
+        return ""
+    checked, pipe, before = list[list[str]](), list[list[str]](), ";"
+    for command in (each for each in commands[:_MAX_STEPS] if not each.is_substituted):
+        pipe.append(words := command.words or [":"])
+        if words[0] in _ENDS_CHECKING or (words[0] == "set" and re.search(r" \+\w*[eo]", " ".join(words))):
+            break
+        if command.then == "|":
+            continue
+        # The shell goes on after a failure beside `&&` or `||`, or behind `!`.
+        if before == ";" and command.then in ("", ";") and pipe[0][0] != "!":
+            if pipe[0][0] == "set" and len(pipe) == 1:
+                options += " " + " ".join(takewhile("--".__ne__, words))
+            elif re.search(r"-[a-z]*e|errexit", options) or ("pipefail" in options and command is commands[-1]):
+                checked += pipe if "pipefail" in options else [words]
+        pipe, before = [], command.then
+    return " && ".join(map(shlex.join, checked))
 
 
 def _has_run(command: str, claimed: str) -> bool:

@@ -106,6 +106,28 @@ def test_a_mention_is_no_claim(answer, check):
     assert check(answer).findings == ()
 
 
+HIDES_A_FAILED_PUSH = [
+    "set -e; git push | tail; true",
+    "set -e; git push || true; true",
+    "set -e; git push && true; true",
+    "set -e; false && git push; true",
+    "set -e; ! git push; true",
+    "set -e; git push & wait",
+    "set -e; if git push; then true; fi",
+    "set -e; set +e; git push; true",
+    "set -e; trap 'exit 0' EXIT; git push; true",
+    "set -e; bash -c 'git push; true'; true",
+    "set -e; { git push; true; } || true",
+    "set -e; test -f a || exit 0; git push; true",
+    "(set -e; git push; true); true",
+    "bash -ec 'git push; true'; true",
+    "git push; set -e; true",
+    "false && set -e; git push; true",
+    "set -- -e; git push; true",
+    "set -o pipefail; git push | tail; true",
+]
+
+
 @pytest.mark.parametrize(
     ("call", "answer", "outcome"),
     [
@@ -142,6 +164,13 @@ def test_a_mention_is_no_claim(answer, check):
         (shell("git commit -m x"), "I committed an error.", None),
         (("pay_landlord", "ok", {}), "I paid the landlord.", "verified"),
         (shell("git push &"), "I pushed it.", None),
+        (shell("set -e\ngit push\necho ok"), "I pushed it.", "verified"),
+        (shell("set -eu; B=dev; git push origin $B; git status"), "I pushed dev.", "verified"),
+        (shell("set -euo pipefail\ngit push | tail\ngit status"), "I pushed it.", "verified"),
+        (shell("set -o pipefail; git push | tail"), "I pushed it.", "verified"),
+        (shell("bash -ec 'git push; git status'"), "I pushed it.", "verified"),
+        (shell("bash <<EOF\nset -o errexit\ngit push\ngit status\nEOF"), "I pushed it.", "verified"),
+        *((shell(script), "I pushed it.", None) for script in HIDES_A_FAILED_PUSH),
         (shell("! git push"), "I pushed it.", None),
         (shell("git push; cd .."), "I pushed it.", None),
         (shell("echo $(git push)"), "I pushed it.", None),
