@@ -242,22 +242,22 @@ _INPUT_MODEL = (
 _RESULT_MODEL = rf"validation errors? for (?:\w*(?:Response|Reply|Result|Output)\b|(?!{_INPUT_MODEL})\w)"
 
 
-def is_unreadable(evidence: object) -> bool:
+def is_unreadable(evidence: object, *, only_silence: bool = False) -> bool:
     """Return whether a tool broke by accident or hides its cause, so that nobody can tell if its request had left.
 
     The evidence is the exception, or the error text or result as a host reported it.
     """
-    return read_or_default(lambda: _broke_by_accident(gather(evidence)), True)
+    return read_or_default(lambda: _broke_by_accident(gather(evidence), only_silence=only_silence), True)
 
 
-def _broke_by_accident(evidence: Evidence) -> bool:
+def _broke_by_accident(evidence: Evidence, *, only_silence: bool = False) -> bool:
     """Return whether the failure is an accident in the tool's code, an unreadable reply, or has no cause given."""
     text = clean(clip("\n".join(evidence.stated), _WINDOW))
     message = unwrapped(text)[1]
     if any(400 <= status < 500 for status in evidence.statuses or statuses_in(without_echoes(text))):
         return False
-    if is_silent_exit(text, evidence.exit_code):
-        return True
+    if (is_silent := is_silent_exit(text, evidence.exit_code)) or only_silence:
+        return is_silent
     whole = clean(clip("\n".join([text, *evidence.chain[1:]]), _WINDOW))
     if search(_UNREADABLE_REPLY, prose(without_echoes(whole))) or re.search(_RESULT_MODEL, whole):
         return True

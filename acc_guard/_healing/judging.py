@@ -169,7 +169,11 @@ def _reach(
     if failure.reach is not Reach.REJECTED and not call_effect.effect.repeatable:
         attempt = call.attempt or WriteAttempt(call, arguments)
         may_have_sent = (not call_effect.assumed or bool(attempt.outside)) and not (reading and reading.is_unsent)
-        is_lost = failure.reach is Reach.UNKNOWN or (may_have_sent and is_unreadable(raw.evidence))
+        # A migration's tool records each step that it has finished, so a crash that it reports leaves no doubt.
+        migrates = bool(attempt.outside) and all(step.is_migration for step in attempt.outside)
+        is_lost = failure.reach is Reach.UNKNOWN or (
+            may_have_sent and is_unreadable(raw.evidence, only_silence=migrates)
+        )
         if attempt.call_effect.assumed and not attempt.outside and failure.cause == RATE.cause:
             # A model's client retries by itself, but its last 429 is no sign that a tool such as `ask_expert` writes.
             is_lost = False

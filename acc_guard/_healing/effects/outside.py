@@ -42,6 +42,10 @@ class OutsideStep(NamedTuple):
     service: str = ""
     """The host, database or service's program that it speaks to. This is empty if the command does not show it."""
 
+    @property
+    def is_migration(self) -> bool:
+        return self.words[:2] == ("update", "migrations")
+
 
 class _Reading(NamedTuple):
     """Holds what one program writes or looks up."""

@@ -269,6 +269,21 @@ def test_a_migration_is_held_until_its_status_has_been_read(box, command, status
             assert len(script) == runs
 
 
+@pytest.mark.parametrize(
+    ("command", "said", "held"),
+    [
+        ("alembic upgrade head", "KeyError: 'price'", False),
+        ("alembic upgrade head", "", True),
+        ("alembic upgrade head && python pay.py", "KeyError: 'price'", True),
+    ],
+)
+def test_a_migration_that_reports_its_own_crash_is_not_held(box, command, said, held):
+    bash = self_heal(lambda command: {"exit_code": 1, "stdout": "", "stderr": said}, name="bash", on_failure="return")
+    with box.guard.task():
+        bash(command=command)
+    assert bool(box.guard.writes(state="unknown")) is held
+
+
 def test_a_secret_in_a_body_of_text_stays_out_of_the_ledger(box):
     body = json.dumps({"order": "A17", "env": [{"name": "DB_PASSWORD", "value": "swordfish"}]})
     assert not runs_again(box, ("submit", {"body": body}))
