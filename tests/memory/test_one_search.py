@@ -81,3 +81,25 @@ def test_the_local_model_finds_by_meaning_from_the_hub_or_a_folder(tmp_path, cap
     (tmp_path / "acc-guard.toml").write_text('[memory]\nembeddings = "model"\n')
     assert main(["recall", "automobile wheels", "--limit", "1", "--workspace", str(tmp_path)]) == 0
     assert "tyres" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("question", "short", "answer"),
+    [
+        (
+            "Which fruit does Tom like?",
+            "Tom likes chess.",
+            "Tom, who runs the night shift at the depot, likes mangoes.",
+        ),
+        (
+            "Who is Anna's physician?",
+            "Anna is on leave.",
+            "We talked about the budget, the roof and the new desks, and Anna named Weber as her doctor.",
+        ),
+    ],
+)
+def test_the_local_model_finds_a_detail_that_the_vector_of_the_whole_note_blurs(tmp_path, question, short, answer):
+    pytest.importorskip("huggingface_hub")
+    memory = memory_of(tmp_path, short, answer, embeddings="local")
+    assert [hit.text for hit in memory.search(question, limit=2)] == [answer, short]
