@@ -162,6 +162,12 @@ def test_the_time_of_a_message_is_read_in_any_usual_spelling(cli, zone, form, wr
     assert [turn["at"][:16] for turn in stored(cli, "turn")] == ["2020-12-20T10:00"]
 
 
+@pytest.mark.parametrize("written", [1608458400 * 10**6, 1608458400 * 10**9, str(1608458400 * 10**9)])
+def test_a_message_may_be_timed_in_microseconds_or_nanoseconds(cli, written):
+    assert mine(cli, chat(written))["passed_over"] == []
+    assert [turn["at"][:16] for turn in stored(cli, "turn")] == ["2020-12-20T10:00"]
+
+
 @pytest.mark.parametrize("form", [pending, chat, claude_code])
 @pytest.mark.parametrize("written", ["garbage", "2020-02-30T10:00:00Z", {"day": 1}, 1e30])
 def test_a_message_whose_time_cannot_be_read_is_reported_and_is_not_today(cli, form, written):

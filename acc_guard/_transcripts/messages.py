@@ -90,8 +90,9 @@ def dated(value: object) -> Json:
     if (at := time_of(value)) or not (value.strip() if isinstance(value, str) else value):
         return {"at": at}
     text = short_text(value).strip()
-    if re.fullmatch(r"\d{9,13}(?:\.\d+)?", text):
-        return {"at": time_of(float(text))}
+    # The digits beyond the milliseconds are microseconds or nanoseconds.
+    if number := re.fullmatch(r"(\d{9,13}(?:\.\d+)?)|(\d{13})(?:\d{3}){1,2}", text):
+        return {"at": time_of(float(number[1] or number[2]))}
     # These are the forms of `date` and of C's asctime, whose year comes last.
     found = stated(re.sub(r"(\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})$", r"\2 \1", " ".join(text.split())))
     return {"at": found.at, "doubt": found.doubt}

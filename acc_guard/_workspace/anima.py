@@ -121,7 +121,7 @@ def _agents_in(base: Path) -> list[Path]:
 
 MAX_BYTES = 100_000_000
 _FOLDERS = ("facts", "facts/episodic", "facts/semantic", "palace", "palace/rooms", "pyramid", "decay")
-"""Only these are entered, since the folder may double as a workspace with whole projects in it."""
+"""Only these and the facts' subfolders are entered, since the folder may double as a workspace with whole projects."""
 _INDEX, _CACHE = "palace/index.json", "decay/strength_cache.json"
 _COMPUTED = ("daily_exp.json", "daily_quests", "cognitive_profile.json")
 _PYRAMID = {"instances": "fact", "rules": "draft_rule", "patterns": "theme", "ontology": "ontology"}
@@ -286,9 +286,14 @@ class _Reader:
 
         for folder, folders, files in os.walk(self._root, onerror=refused, followlinks=True):
             within = Path(folder).relative_to(self._root)
-            names = sorted((within / name).as_posix() for name in folders + files if not name.startswith("."))
-            yield from (name for name in names if name not in _FOLDERS)
-            folders[:] = sorted(name for name in folders if (within / name).as_posix() in _FOLDERS)
+            names = sorted(name for name in folders + files if not name.startswith("."))
+            folders[:] = [name for name in names if name in folders and self._is_entered(within / name)]
+            yield from ((within / name).as_posix() for name in names if name not in folders)
+
+    def _is_entered(self, folder: Path) -> bool:
+        # A link among the facts may lead back up.
+        is_of_facts = folder.parts[0] == "facts" and not (self._root / folder).is_symlink()
+        return is_of_facts or folder.as_posix() in _FOLDERS
 
 
 def _joined(old: Episode | Fact, new: Episode | Fact) -> Episode | Fact:

@@ -117,9 +117,9 @@ _YAML = re.compile(r"^(?:([\w\"'][^:\n]{0,40}):(?!\S)((?:[ \t]*(?:\n- .*)+|.*)(?
 def front_matter(text: str) -> tuple[dict[str, str], str]:
     """Return the fields of the front matter by their names in lower case, and the text with blank lines for them.
 
-    A line that is no YAML stays, since two rules around some prose look the same.
+    Two rules around some prose look the same, so the first name must be one word, and a line that is no YAML stays.
     """
-    lines = text.split("\n") if text.startswith("---") else []
+    lines = text.split("\n") if re.match(r"---\s*\n[^\s:]+ ?:", text) else []
     if not (end := _after_front_matter(lines)):
         return {}, text
     head = "\n".join(lines[1 : end - 1])

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from acc_guard import _dates
@@ -167,6 +167,9 @@ def as_flag(value: Any) -> bool:
 
 
 def _as_time(value: Any) -> datetime:
+    # Seconds or milliseconds since 1970. A smaller number is more likely a year or a mistake.
+    if isinstance(value, int | float) and (10**9 <= value < 10**10 or 10**12 <= value < 10**13):
+        return datetime.fromtimestamp(value if value < 10**10 else value / 1000, UTC)
     if found := _dates.time_in(value):
         return found
     raise ValueError("not a time such as 2026-01-31T09:00:00Z")

@@ -125,6 +125,14 @@ def test_whatever_is_skipped_is_reported_and_stops_nothing(folder):
     assert (len(batch.episodes), len(batch.facts)) == (1, 2)
 
 
+def test_facts_in_subfolders_are_read_and_a_link_back_is_reported(tmp_path):
+    write(tmp_path, {"facts/episodic/2026/03/a.md": "Keys rotate.", "facts/semantic/ops/b.md": "Check backups."})
+    (tmp_path / "facts/episodic/loop").symlink_to(tmp_path / "facts/episodic")
+    batch = read(tmp_path)
+    assert [each.text for each in (*batch.episodes, *batch.facts)] == ["Keys rotate.", "Check backups."]
+    assert [skip.place for skip in batch.skipped] == ["facts/episodic/loop"]
+
+
 def test_repeats_merge_and_a_secret_is_in_no_id(tmp_path):
     files = {f"facts/episodic/{n}.md": f"Log in with password=hunter2hunter{n}" for n in range(2)}
     [note] = read(write(tmp_path, files)).episodes

@@ -81,6 +81,12 @@ def test_a_doubtful_date_is_reported_and_never_becomes_today(workspace):
     ]
 
 
+@pytest.mark.parametrize("time", [1750000000, 1750000000000])
+def test_a_time_may_be_counted_since_1970(workspace, time):
+    assert workspace.take(active(a={"lastSeen": time})).skipped == []
+    assert workspace.patterns["a"].last_seen.date().isoformat() == "2025-06-15"
+
+
 def test_other_shapes_are_read_or_reported(workspace):
     receipt = workspace.take(active(a=3, c={"context": ["one", 2], "severity": "HIGH"}) | {"resolved": []})
     assert (workspace.patterns["c"].contexts, workspace.patterns["c"].severity) == (("one\n2",), "critical")

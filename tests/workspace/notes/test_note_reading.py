@@ -249,6 +249,7 @@ def test_routine_learnings_revive_nothing_and_outlast_a_broken_file(cli, bank):
         ("- Updated 1500 rows in orders\n\nUpdated: 2026-03-01\n", ["- Updated 1500 rows in orders"]),
         ("- Updated 2026-03-01: the port is 81\n", ["- Updated 2026-03-01: the port is 81"]),
         ("---\nmood: fine\nBought eggs at 10:30.\n---\n", ["Bought eggs at 10:30."]),
+        ("---\nCall with Bob: the lease ends.\n---\n", ["Call with Bob: the lease ends."]),
         ("---\nabout: >\n  One.\n\n  Two.\n# A remark\ntags:\n- a\n---\nRain.\n", ["Rain."]),
         ("Type <!-- first.\n\n## Flow\na --> b <!-- hidden\ntoo -->\n", ["Flow\na --> b", "Type <!-- first."]),
         ("- 4012-88-88 is the gate code\n", ["- 4012-88-88 is the gate code"]),
