@@ -71,7 +71,9 @@ class Layer(NamedTuple):
 class Trace:
     """Collects what the invocations leave out: every wrapper, and the texts that could not be read to their end."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, shows_idle: bool = False) -> None:
+        self.shows_idle = shows_idle
+        """A command that starts nothing, such as `cd`, is then given as an invocation with no program."""
         self.layers: list[Layer] = []
         self.unread: list[str] = []
 
@@ -96,6 +98,8 @@ class Shell:
             stdin = command.stdin or (self.read(command.input) if command.input else printed if command.piped else "")
             printed = self._printed(command, words, stdin)
             started = list(self._started(words, stdin, host, depth + 1)) if words else []
+            if self.trace.shows_idle and not started:
+                started = [Invocation("", [], "", self.folder, host)]
             for each in started:
                 yield self._placed(each, command, is_last=each is started[-1])
             if re.match(_SETUP, " ".join([*command.words[:2], ""])):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from acc_guard._shell.roles import Named
 
 _MAX_STEPS = 200
-_ENDS_CHECKING = ("if", "while", "until", "for", "function", "trap", "exec", "eval", "return")
+_ENDS_CHECKING = re.compile(r"(?:if|while|until|for|function|trap|exec|eval|return|exit(?! [1-9]))\b|set\b.* \+\w*[eo]")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,7 +71,11 @@ class RecordedCall:
     @cached_property
     def succeeded(self) -> "RecordedCall":
         """Return the call without the steps of its command whose own result the exit code does not show."""
-        if self.command is None or (steps := sure_steps(self.command, to_succeed=True)) == programs_in(self.command):
+        if self.command is None:
+            return self
+        # Claude Code runs a command as `eval COMMAND && pwd`, where the shell ignores `set -e`.
+        steps = sure_steps(self.command, to_succeed=True, heeds_set_e=self.tool != "Bash")
+        if steps == programs_in(self.command):
             return self
         command = " && ".join(shlex.join((each.program, *each.subcommand, *each.arguments)) for each in steps)
         return replace(self, command=command, values=(command,))
@@ -243,31 +247,35 @@ def programs_in(command: str) -> list["Named"]:
     return [named(each) for each in invocations(command)]
 
 
-def sure_steps(command: str, *, to_succeed: bool) -> list["Named"]:
+def sure_steps(command: str, *, to_succeed: bool, heeds_set_e: bool = False) -> list["Named"]:
     """Return the programs that must have started, or even succeeded, for the whole command to exit with 0."""
-    from acc_guard._shell.invocations import invocations
-    from acc_guard._shell.parser import parse
+    from acc_guard._shell.invocations import Shell, Trace
+    from acc_guard._shell.roles import named
 
-    runs = [each for each in zip(invocations(command), programs_in(command), strict=True) if each[0].then != "$"]
-    # One sign stands for the operator after each step. A last step that starts nothing, as `cd`, has the exit code.
-    signs = "".join({"&&": "a", "||": "o", "|": "p", "&": "b"}.get(run.then, ";") for run, _ in runs)
-    commands, is_whole = parse(command)
-    signs += ";" * bool(runs and runs[-1][0].then not in ("&&", commands[-1].then)) + ";;" * (not is_whole)
-    sure, may_be_skipped = [], bool(re.search(r"\(\)\s*\{", command))
-    checked = sure_steps(chain, to_succeed=True) if (chain := _checked_by_the_shell(command)) else []
-    for at, (run, step) in enumerate(runs[:_MAX_STEPS]):
+    trace = Trace(shows_idle=True)
+    runs = [run for run in Shell("", trace=trace).invocations(command) if run.then != "$"]
+    # One sign stands for the operator after each step.
+    signs = "".join({"&&": "a", "||": "o", "|": "p", "&": "b"}.get(run.then, ";") for run in runs)
+    signs += ";;" * bool(trace.unread)
+    # The signs show neither a function nor the `||` after a group.
+    sure, may_be_skipped = [], bool(re.search(r"\(\)\s*\{|[;\n][ \t]*[})][ \t]*\|\|", command))
+    chain = _checked_by_the_shell(command, heeds_set_e=heeds_set_e)
+    checked = sure_steps(chain, to_succeed=True) if chain else []
+    for at, run in enumerate(runs[:_MAX_STEPS]):
         # After a branch, a loop or a successful exit, the signs no longer say what has run.
         may_be_skipped |= bool({"then", "else", "do"} & {*run.prefix})
         may_be_skipped |= run.program == "exit" and run.arguments in ([], ["0"])
         before = re.split("[;b]", signs[:at])[-1]
-        has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and "o" not in before and "!" not in run.prefix
+        is_negated = any("!" in each.prefix for each in runs[len(signs[:at].rstrip("p")) : at + 1])
+        has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and "o" not in before and not is_negated
         has_started = not before.strip("p") or ("o" not in before and re.fullmatch("[ap]*;?", signs[at:]))
-        if not may_be_skipped and (step in checked or (has_succeeded if to_succeed else has_started)):
-            sure.append(step)
+        is_shown = has_succeeded if to_succeed else has_started
+        if run.program and not may_be_skipped and (is_shown or named(run) in checked):
+            sure.append(named(run))
     return sure
 
 
-def _checked_by_the_shell(script: str) -> str:
+def _checked_by_the_shell(script: str, *, heeds_set_e: bool) -> str:
     """Return, joined by `&&`, the commands whose failure `set -e` or `pipefail` would have made the script's."""
     from acc_guard._shell.parser import parse
 
@@ -277,22 +285,23 @@ def _checked_by_the_shell(script: str) -> str:
         flags = list(takewhile(re.compile(r"-\w+|errexit|pipefail").fullmatch, commands[0].words[1:]))
         options, operands = " ".join(flags), commands[0].words[1 + len(flags) :]
         script = "".join(operands[:1]) if re.search(r"-\w*c", options) else "" if operands else commands[0].stdin or ""
-        commands, is_whole = parse(script)
+        (commands, is_whole), heeds_set_e = parse(script), True
     # The options may not hold for a group, or beyond it, and the parser does not say where one ends.
     if not is_whole or re.search(r"(?:^|[;&|!\n]|\btime)[ \t]*[({]", script):
         return ""
     checked, pipe, before = list[list[str]](), list[list[str]](), ";"
     for command in (each for each in commands[:_MAX_STEPS] if not each.is_substituted):
         pipe.append(words := command.words or [":"])
-        if words[0] in _ENDS_CHECKING or (words[0] == "set" and re.search(r" \+\w*[eo]", " ".join(words))):
+        if _ENDS_CHECKING.match(" ".join(words)):
             break
         if command.then == "|":
             continue
         # The shell goes on after a failure beside `&&` or `||`, or behind `!`.
         if before == ";" and command.then in ("", ";") and pipe[0][0] != "!":
+            stops = heeds_set_e and re.search(r"-[a-z]*e|errexit", options)
             if pipe[0][0] == "set" and len(pipe) == 1:
                 options += " " + " ".join(takewhile("--".__ne__, words))
-            elif re.search(r"-[a-z]*e|errexit", options) or ("pipefail" in options and command is commands[-1]):
+            elif stops or ("pipefail" in options and command is commands[-1]):
                 checked += pipe if "pipefail" in options else [words]
         pipe, before = [], command.then
     return " && ".join(map(shlex.join, checked))
