@@ -23,7 +23,8 @@ _LABEL = re.compile(
     r"|\b(?=[\w-]*\d)(?=[\w-]*[a-z])\w[\w-]*"
 )
 _NAME = re.compile(
-    r"(?:\b([a-z]+) (?:now )?(?:the )?|^|(?<=[,:;.] ))((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)"
+    r"(?:\b([a-z]+) (?:now )?(?:the )?|^|(?<=[,:;.] ))(?:The |Our )?"
+    r"((?:(?:Mrs?|Ms|Dr)\. )?[A-Z][\w&-]+(?: [A-Z][\w&-]+)*)"
 )
 _KEEPER = re.compile(
     r"(?i)\b(?:handled|managed|owned|done|carried out|run|led|maintained|covered|taken over) by (?:the |our )?(\w+)"
@@ -42,7 +43,8 @@ _UNSETTLED = re.compile(
     r"(?i)\?|\b(?:if|might|(?-i:may)(?![^,;:]{0,40} (?:more than|at most))|also|as well|too(?=[.,;!]|$)"
     r"|could|would|maybe|perhaps|whether|never|propos\w+|suggest\w+|consider\w*|wants?"
     r"|ask(?:s|ed)|offer(?:s|ed)|plans? to|temporar\w+|one-off|just (?:this|for)|(?:week|time|today|month) only"
-    r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally|reverted"
+    r"|wonder\w+|claimed|claims (?:that|the)|rumou?r\w*|not true|wrongly|by mistake|accidentally"
+    r"|reverted(?! (?:back )?to\b)"
     r"|(?:today|tonight|tomorrow|(?:this|next) \w+)['’]s"
     r"|for (?:now|today|this)|until|so far|while \w+ (?:is|are))\b"
     r"|(?:\bnot|n['’]t) (?:be |been |yet )?(?:chang|mov|rais|switch)"

@@ -111,7 +111,7 @@ class Ranking:
         ]
         return sorted(ranked, key=lambda one: (one.score, one.row.source), reverse=True)
 
-    def _with_update_first(self, ranked: list[Ranked]) -> list[Ranked]:
+    def _with_update_first(self, ranked: list[Ranked], steps: int = _TRIED) -> list[Ranked]:
         """Put a later entry that changes what the best one says above it.
 
         A question is mostly put in the words of the first telling, so words alone favour what is out of date. An entry
@@ -142,7 +142,10 @@ class Ranking:
             is_update = is_valued and is_linked and self._is_nearest(old, new, kinds)
             if is_update or (kinds and scores.get(new.id, 0.0) >= _RELATED and likeness(new) >= _UPDATES):
                 moved = Ranked(top * (1.01 if is_update else 0.99), new)
-                return sorted([moved, *(one for one in ranked if one.row.id != new.id)], key=lambda one: -one.score)
+                ranked = sorted([moved, *(one for one in ranked if one.row.id != new.id)], key=lambda one: -one.score)
+                # The update may have been updated in its turn.
+                goes_on = is_update and steps and new.id in self._earned
+                return self._with_update_first(ranked, steps - 1) if goes_on else ranked
         return ranked
 
     def _kinds_asked(self, row: Row) -> list[str]:

@@ -43,6 +43,7 @@ _ANNOUNCES = (
     r"(?<!for )(?<!right )now|no longer|any ?more|instead|henceforth|effective|going forward|as of|starting"
     rf"|from (?:today|tomorrow|here on|(?:this|next) \w+)|{TAKES_OVER}|replac(?:e[sd]|ing)"
     r"|with (?:immediate )?effect|new (?:\w+ ){1,2}is|(?:tighten|loosen|relax)\w+|put(?=\b[^.;]{1,40} (?:up|down) to\b)"
+    r"|(?:is|are|went|gone|rolled) back(?= (?:to|on port)\b)|reverted(?= (?:back )?to\b)"
 )
 _MOVES = (
     r"(?:chang|mov|rais|increas|reduc|decreas|reschedul|upgrad|downgrad|migrat|renam|revis|updat)e[sd]"

@@ -79,7 +79,7 @@ def untagged(text: str) -> str:
 
 # The file.
 
-FORMAT = 8
+FORMAT = 9
 """Raise it with any change to the tables, or to ``terms`` or ``stem``."""
 WRITE_SECONDS = 30.0
 

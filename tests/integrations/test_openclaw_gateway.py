@@ -99,7 +99,7 @@ def test_a_command_that_exits_with_an_error_is_a_failure_whatever_its_title(gate
     command = "echo ran >> runs.txt; echo 'curl: (22) The requested URL returned error: 401' >&2; exit 22"
     steps = [call("exec", command=command, title=title) for title in ("Fetch", "Fetch again")]
     results = seen(gateway.chat([*steps, "I could not fetch it."])).results
-    assert "[acc-guard] `exec` failed (auth_or_config)" in results[0]
+    assert "[acc-guard]" not in results[0]  # The guard knows no more than the error says.
     assert "was refused and did not run" in results[1]
     assert (gateway.workspace / "runs.txt").read_text() == "ran\n"
 

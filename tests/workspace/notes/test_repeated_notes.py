@@ -19,6 +19,9 @@ STORIES = [
     (MOVED, MOVED, MOVED),
     (PLAIN, NOW, NOW),
     (PLAIN, MOVED, "The API moved back to port {}."),
+    (PLAIN, MOVED, "The API is back on port {}."),
+    (PLAIN, NOW, "The API reverted to port {}."),
+    (PLAIN, PLAIN, "The API is back on port {}."),
 ]
 PAID = "- Paid Anna 40 EUR.\n"
 
@@ -65,7 +68,7 @@ def test_a_value_that_changes_back_holds_again(cli, story, way):
     assert way.startswith("add") or (adds_nothing(cli) and days(cli) == list(DAYS))
 
 
-@pytest.mark.parametrize("story", [story for story in STORIES if story[0] == story[2]])
+@pytest.mark.parametrize("story", STORIES)
 def test_a_value_that_changes_back_comes_first_among_files_that_are_only_searched(cli, story):
     for day, text in told(story):
         write(f"memory/{day}.md", f"- {text}\n{PAID}")
