@@ -218,10 +218,11 @@ def _row(row: _Piece, columns: list[str]) -> Iterator[Sentence]:
 
 # Bringing the index up to date with the workspace.
 
-_READER_VERSION = 7
+_READER_VERSION = 8
 """Raise it when a file would give other passages, or would be redacted otherwise."""
 _BATCH = 2000
 _PROSE = re.compile(r"(?i)\.(?:md|mdx|markdown|txt|rst)$")
+_LOGS = re.compile(r"(?i)(?:^|/)logs?/")
 _RECORDS = re.compile(r"(?i)(?:^|/)(?:logs?|tasks|\.learnings)/|\.log\b|self-heal[^/]*$|error-notebook[^/]*$")
 """The files that record what happened in earlier runs, with their errors and their users' words."""
 
@@ -301,7 +302,7 @@ def _entry(file: File, passage: Passage) -> Entry:
     plain = search_index.entry(passage.text, at, is_dated=bool(stated), headings=passage.context)
     data = {"file": file.name, "rank": file.rank, "at": at.isoformat(), "context": passage.context}
     # A log has too many lines to embed, and they are found by an error's own words.
-    has_vector = bool(_PROSE.search(file.name)) and not marks[search_index.HIDDEN]
+    has_vector = _PROSE.search(file.name) and not (_LOGS.search(file.name) or marks[search_index.HIDDEN])
     return replace(
         plain,
         text=" ".join([plain.text, *filter(marks.get, marks)]),

@@ -64,6 +64,25 @@ def test_an_entry_is_one_hit_as_passage_note_and_fact_until_it_is_forgotten(tmp_
     assert memory.search("spare key") == []
 
 
+def test_the_embeddings_get_the_files_of_notes_and_no_log(tmp_path):
+    seen = []
+
+    class Embeddings:
+        def embed_query(self, text):
+            return [1.0]
+
+        def embed_documents(self, texts):
+            seen.extend(texts)
+            return [[1.0] for _ in texts]
+
+    for name in ("memory/mail.md", "logs/a.txt", "logs/b.md", "logs/c.log"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"The upload failed in {name}\n")
+    assert main(["sync", "--workspace", str(tmp_path)]) == 0
+    assert len(Guard(workspace=tmp_path, embeddings=Embeddings()).memory.search("upload")) == 4
+    assert seen == ["The upload failed in memory/mail.md"]
+
+
 def test_a_missing_extra_is_named_and_words_still_find(tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     memory = memory_of(tmp_path, embeddings="nobody/nothing")
