@@ -145,7 +145,11 @@ def _serve_a_customer(guard):
     with guard.task(scope="alice"):
         guard.record("Wrong address", context="Sent to Quokka Lane", mitigation="Ask for the street.")
         guard.memory.add("Alice lives in Quokka Lane.")
-        said = ["Total the invoices.", ("assistant", "It is 40 dollars."), "From now on, always answer in French."]
+        said = [
+            "Total the invoices.",
+            ("assistant", "It is 40 dollars."),
+            "From now on, answer in French. Except in logs.",
+        ]
         setup = Setup("middleware", guard)
         setup.invoke(setup.agent(Model(["Oui."]), []), {"messages": said}, thread_id="alice")
 
