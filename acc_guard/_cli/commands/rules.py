@@ -108,6 +108,10 @@ class Harden(Command):
         earlier = repository.rule_table.of_pattern((pattern or meant).id)
         text = arguments.text if arguments.text is not None else _words_of(meant, None if pattern else earlier)
         known = (earlier and earlier.condition) or _drafted(meant, text, arguments)
+        # A person's own test takes the place of a drafted one, even if that is in force.
+        draft = _drafted(meant, text, arguments) if has_test(arguments) else None
+        if known and draft and known == replace(draft, tool=known.tool, action=known.action):
+            known = Condition(tool=known.tool, action=known.action)
         is_a_tool = pattern and pattern.tool and not pattern.tool.startswith(("check:", "model:"))
         tool = pattern.tool if pattern and is_a_tool else None if meant is pattern else EVERY_TOOL
         condition = condition_from(arguments, tool, known)
@@ -151,13 +155,11 @@ def _words_of(meant: Pattern | Instruction | Problem, earlier: Rule | None) -> s
 
 
 def _drafted(meant: Pattern | Instruction | Problem, text: str | None, arguments: Namespace) -> Condition | None:
-    """Return the condition that a pattern's fix or the rule's words suggest. A person's own test takes its place."""
+    """Return the condition that a pattern's fix or the rule's words suggest."""
     if isinstance(meant, Pattern):
         return hardening.mistake_of(meant, arguments.action) if arguments.action and not has_test(arguments) else None
     limited = isinstance(meant, Instruction) and meant.limited
-    if (draft := hardening.drafted_condition(text or "", limited=limited)) is None:
-        return None
-    return Condition(tool=draft.tool, action=draft.action) if has_test(arguments) else checked_condition(draft)
+    return hardening.drafted_condition(text or "", limited=limited)
 
 
 class AddRule(Command):

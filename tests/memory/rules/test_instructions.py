@@ -411,6 +411,13 @@ def test_an_exception_anywhere_in_the_message_keeps_a_draft_from_blocking(cli, t
     assert (len(cli.json("rules")["rules"]), session.denies({"command": "npm ci"})) == (1, False)
 
 
+def test_a_persons_own_test_replaces_a_draft_that_is_in_force(cli, tmp_path):
+    briefed(cli, "Always use python3, not python.")
+    cli.json("rules", "harden", id_ := the_id(cli))
+    cli.json("rules", "harden", id_, "--command", "python2")
+    assert ClaudeSession(cli, tmp_path).denies({"command": "python2 a.py"})
+
+
 def test_a_ban_that_is_said_again_without_the_exception_blocks(cli, tmp_path):
     session = ClaudeSession(cli, tmp_path)
     session.send("UserPromptSubmit", prompt="Never use npm. Always use pnpm. Except in CI.")
