@@ -148,7 +148,7 @@ def _serve_a_customer(guard):
         said = [
             "Total the invoices.",
             ("assistant", "It is 40 dollars."),
-            "From now on, answer in French. Except in logs.",
+            "Please always answer in French. Except in logs.",
         ]
         setup = Setup("middleware", guard)
         setup.invoke(setup.agent(Model(["Oui."]), []), {"messages": said}, thread_id="alice")
