@@ -33,8 +33,9 @@ _KEEPER = re.compile(
 )
 _DUTY = re.compile(rf"{TAKES_OVER} ([^,;:.]+)")
 _KEEPS = ("handles", "owns", "manages", "leads", "looks", "holds", "responsible", "charge")
-_SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead)")
-_USING = ("name use", "name uses", "name on", "name with", "name from")
+_SWITCH = re.compile(r"(?i)\b(?:switch|migrat|replac|instead|(?:moved|changed) over)")
+_USING = ("name use", "name uses", "name on", "name with", "name from", "name through", "name via")
+_SUPPLIED = re.compile(r"\b(?:supplied|provided|hosted) by\b")
 _FORMER = re.compile(
     r"(?i)\b(?:was |used to (?:\w+ ){1,3}|(?:instead of|not|no longer|previously|formerly|(?:up|down) from)\b.{0,12})$"
 )
@@ -204,7 +205,8 @@ def _points(old: Claim, new: Claim, kind: str, holders: dict[tuple[str, str], li
     is_name, now = _family(kind) in ("name", "keeper"), new.values[kind]
     before = old.values.get(kind, set())
     if _family(kind) == "name" and not before and _SWITCH.search(new.text):
-        before = {value for each, values in old.values.items() if each in _USING for value in values}
+        using = (*_USING, "name by") if _SUPPLIED.search(old.text) else _USING
+        before = {value for each, values in old.values.items() if each in using for value in values}
     if not before or before & now or (is_name and not new.is_change) or _currencies(before) != _currencies(now):
         return 0
     # Beside another value, a name says what that value belongs to.

@@ -41,13 +41,14 @@ VERBS = frozenset(map(stem, terms("run listen cost sell live come go take use st
 TAKES_OVER = r"(?:takes?|took|taken|taking) (?:over|charge)"
 _ANNOUNCES = (
     r"(?<!for )(?<!right )now|no longer|any ?more|instead|henceforth|effective|going forward|as of|starting"
+    r"|beginning (?:this|next|today|tomorrow)"
     rf"|from (?:today|tomorrow|here on|(?:this|next) \w+)|{TAKES_OVER}|replac(?:e[sd]|ing)"
     r"|with (?:immediate )?effect|new (?:\w+ ){1,2}is|(?:tighten|loosen|relax)\w+|put(?=\b[^.;]{1,40} (?:up|down) to\b)"
     r"|(?:is|are|went|gone|rolled) back(?= (?:to|on port)\b)|reverted(?= (?:back )?to\b)"
 )
 _MOVES = (
     r"(?:chang|mov|rais|increas|reduc|decreas|reschedul|upgrad|downgrad|migrat|renam|revis|updat)e[sd]"
-    r"|(?:lower|switch|shift|bump|push|extend|shorten|dropp)ed|cut|rose|risen|fell|(?:went|goes|gone) (?:up|down)"
+    r"|(?:lower|lift|switch|shift|bump|push|extend|shorten|dropp)ed|cut|rose|risen|fell|(?:went|goes|gone) (?:up|down)"
 )
 CHANGE = re.compile(rf"(?i)\b(?:{_ANNOUNCES}|(?:{_MOVES})(?=\b[^.;]{{0,60}}\bto\b))\b")
 """Matches the words that bring in a new value."""

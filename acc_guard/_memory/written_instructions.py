@@ -56,6 +56,8 @@ _AS_A_STATEMENT = lazy_regex(
     # What holds for every case of a kind, or only on a condition.
     r"|^(?:any(?:one|body|thing)?|whoever) (?!.*\b(?:can|could|may|might|was|were|would|now|fine|welcome)\b)"
     r"|^(?:nothing|nobody|no one) (?:is|\w+[^a]s)\b.*\b(?:without|unless|until|before)\b"
+    r"|^no (?!one\b|.*\b(?:was|were|did|had|came|got)\b)[^.;,]{1,60} (?:unless|without)\b"
+    r"|(?:s wait|\bwaits) for [^.,]{0,40}(?:approval|sign-?off|signature|go-ahead|consent)\b"
     r"|\b(?:is|are) (?:(?:only )?to be|only ever) (?:\w+ed|sent|given|paid|made|done|kept|told|shown) \w"
     # What is reserved for one person.
     r"|\b(?:is|are) (?:for|up to) \w+(?: \w+)? (?:alone|only)\b|(?:^|[:;,] )only \w+(?: \w+)? may\b"
