@@ -11,8 +11,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from acc_guard._memory.likeness import FILLERS
 from acc_guard._memory.sentences import sentences
+from acc_guard._memory.statements import FILLERS
 from acc_guard._memory.topics import Entry, earliest, is_telling, words_of
 from acc_guard._memory.values import CHANGE, TAKES_OVER, VALUE, VERBS, plain_value, tells_of_change
 from acc_guard._records.episode import Fact

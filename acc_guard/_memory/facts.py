@@ -15,9 +15,10 @@ from acc_guard._failures.redact import redact
 from acc_guard._memory import agent_records, tables
 from acc_guard._memory.agent_records import AgentRecords, Questions, item_of
 from acc_guard._memory.changes import is_later
-from acc_guard._memory.likeness import Neighbours, Relation, Statement, relation, statement
+from acc_guard._memory.likeness import Neighbours, Relation, relation
 from acc_guard._memory.notes import GRADES, grade_of, grade_text
 from acc_guard._memory.sentences import gist, is_lasting
+from acc_guard._memory.statements import Statement, statement
 from acc_guard._records.codec import digest
 from acc_guard._records.episode import LESSON, ORIGIN, UNDATED, Episode, Fact, Trace, fact_id, is_archived, stated_at
 from acc_guard._records.pattern import Pattern, best_fix, pattern_id

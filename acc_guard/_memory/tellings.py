@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from acc_guard._memory.likeness import Relation, relation, statement
+from acc_guard._memory.likeness import Relation, relation
 from acc_guard._memory.sentences import is_guidance, sentences
+from acc_guard._memory.statements import statement
 from acc_guard._memory.topics import Entry, Meanings, words_of
 
 LONGEST = 300

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from acc_guard._memory import embeddings, likeness
+from acc_guard._memory import embeddings, statements
 from acc_guard._memory.agent_records import AgentRecords
 from acc_guard._records.episode import UNDATED, Episode, Fact, stated_at
 from acc_guard._words import STOP_WORDS, stem, terms
@@ -21,7 +21,7 @@ _EVERYDAY = """
     well where whether who why within work yeah year yes yesterday yet wed sat sun takeaway
 """
 _EMPTY = frozenset(
-    map(stem, (*_EVERYDAY.split(), *STOP_WORDS, *likeness.FILLERS, *likeness.NEGATORS, *likeness.VALUES))
+    map(stem, (*_EVERYDAY.split(), *STOP_WORDS, *statements.FILLERS, *statements.NEGATORS, *statements.VALUES))
 )
 _PARTICLES = frozenset("的了是在和与我你他她它们这那有就也都要不把被很个吗呢吧前后之须")
 _PRICE = re.compile(r"[$£¥€₹]")

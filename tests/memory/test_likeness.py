@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from acc_guard._memory.likeness import Neighbours, relation, statement
+from acc_guard._memory.likeness import Neighbours, relation
 from acc_guard._memory.sentences import gist, is_lasting
+from acc_guard._memory.statements import statement
 
 # Model-written and model-labelled.
 PAIRS = [line.split(" | ") for line in (Path(__file__).parent / "data/pairs.txt").read_text("utf-8").splitlines()]
