@@ -123,14 +123,18 @@ def compressed_members(artifact: Artifact) -> Iterator[Artifact]:
 
 
 def mail_parts(artifact: Artifact) -> Iterator[Artifact]:
-    """Yield the bodies and the attachments of a mail, which its own text shows only in an encoding."""
-    from email import message_from_bytes
+    """Yield the subject, bodies and attachments of a mail, which its own text shows only in an encoding."""
+    from email import message_from_bytes, policy
 
     with reading_as("a mail"):
-        for part in message_from_bytes(artifact.read(0, artifact.size)).walk():
+        message = message_from_bytes(artifact.read(0, artifact.size), policy=policy.default)
+        yield artifact.member("subject.txt", message.get("subject", "").encode(errors="replace"))
+        for part in message.walk():
             if isinstance(data := part.get_payload(decode=True), bytes):
                 artifact.budget.charge(len(data), files=1)
-                yield artifact.member(part.get_filename() or "its body", data)
+                # The suffix has a body read as prose, in which placeholders are sought.
+                suffix = {"text/plain": ".txt", "text/html": ".html"}.get(part.get_content_type(), "")
+                yield artifact.member(part.get_filename() or f"body{suffix}", data)
 
 
 def tar_members(artifact: Artifact) -> Iterator[Artifact]:

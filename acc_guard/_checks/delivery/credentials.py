@@ -14,7 +14,7 @@ from itertools import islice
 from acc_guard._checks.delivery.artifact import Document
 from acc_guard._failures import prose_secrets, secret_names, secret_shapes
 from acc_guard._failures.redact import secret_values, secret_variables
-from acc_guard._failures.secret_names import is_reference, may_hold_name
+from acc_guard._failures.secret_names import is_reference, is_secret_name, may_hold_name
 from acc_guard._records.verdict import Finding, error
 
 _MAX_LISTED = 5
@@ -27,9 +27,12 @@ _INLINE_TAG = re.compile(r"(?i)</?(?:span|font|code|strong|em|wbr|[abiu])\b[^<>\
 _CELL_AND_NEXT = re.compile(r"(?i)<t[dh]\b[^<>\n]*>([^<>\n]*)</t[dh]>(?=\s{0,40}<td\b[^<>]*>([^<>\n]*)</td>)")
 _MASKED = re.compile(r"(?i)\*\*|x{4}|\.\.\.|…|•|redacted|masked|your[_-]|placeholder|changeme")
 _NOT_A_SECRET = re.compile(
-    r"(?i)^[$%<{\[(/~]|[({\[\s]|://|example|^0x[0-9a-f]{40}$|^(?-i:[A-Z\d]+(?:_[A-Z\d]+)+)$"
-    r"|^(?:my|db)?_?(?:pass(?:word|wd)?|pwd|secret|token)$"
+    r"(?i)^[$%<{\[(/~]|[({\[\s]|://|example|^0x[0-9a-f]{40}$|^(?:my|db)?_?(?:pass(?:word|wd)?|pwd|secret|token)$"
 )
+_IN_CAPITALS = re.compile(r"[A-Z\d]*_[A-Z\d_]*")
+# No word of a variable's name goes back and forth so often, not even K8S or OAUTH2.
+_TAKES_TURNS = re.compile(r"[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]")
+_BASIC = re.compile(r"(?i)basic (?!.*(?:authenti|authori|credential|base64|encoded|username))[a-z\d+/=]{8,}")
 _TERM = re.compile(
     r"(?i)(?:argon2|pbkdf2|bcrypt|scrypt|sha|aes|rsa|oauth|base64|ed25519|1password|fido2)\S{0,14}"
     r"|\d+[a-z+-]+|[\d-]+T[\d:.+Z-]+|[a-z]+(?:[-_./][a-z]+\d?|[-_./]\d+)+"
@@ -93,6 +96,9 @@ def _kind_of(value: str, lead: str, *, is_named: bool) -> str | None:
     value = value.strip("`*\"'").rstrip(".)}") if not value.endswith(("...", "***")) else value
     if _MASKED.search(value):
         return None
+    # A quoted header's value includes its scheme.
+    if _BASIC.fullmatch(value) or _BASIC.fullmatch(lead[-6:] + value):
+        return "a password or key"
     if _BEFORE_TOKEN.search(lead) and re.fullmatch(r"[\w.~+/=-]{20,}", value) and _is_random(value):
         return "a token"
     # Any JSON begins so in base64, a page's cursor too. It is a secret if it is signed, or stands in a secret's place.
@@ -103,12 +109,16 @@ def _kind_of(value: str, lead: str, *, is_named: bool) -> str | None:
         return "an API key or token" if is_real else None
     if _NOT_A_SECRET.search(value) or _IN_LINK.search(lead):
         return None
+    if _IN_CAPITALS.fullmatch(value):
+        if is_secret_name(value) or not _TAKES_TURNS.search(value):
+            return None
+        value = value.replace("_", "")
     if len(value) >= 4 and _BEFORE_URL_PASSWORD.search(lead):
         return "a password in a URL"
     is_mixed = len(value) >= 6 and re.search(r"\d", value) and re.search("[A-Za-z]", value)
     if is_mixed and _NAMES_PASSWORD.search(lead) and not _TERM.fullmatch(value):
         return "a password"
-    return "a password or key" if (len(value) >= 16 and _is_random(value)) or lead.endswith("Basic ") else None
+    return "a password or key" if len(value) >= 16 and _is_random(value) else None
 
 
 def _is_random(value: str) -> bool:

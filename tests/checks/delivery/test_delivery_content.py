@@ -298,6 +298,25 @@ def test_a_secret_is_found_and_never_quoted(desk, form):
     assert desk.codes(path, allow_secrets=True) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "is_secret"),
+    [
+        ("https://a.invalid/token?client_secret=T_I0PCPSBSX2496JJ2QITRRL_USVSWI7&a=b", True),
+        ("client_secret=A8K2_J9X4_M7Q1_Z5W3", True),
+        ('{"authorization":"Basic 49ukskkscbnesjzc9mm19r1c"}', True),
+        ("{'Authorization': 'basic dxnlcjpwyxnzd29yza=='}", True),
+        ("Authorization: Basic Ym9iOmFi", True),
+        ("client_secret=CLIENT_SECRET_HERE", False),
+        ("client_secret=AUTH0V2_K8S_CLIENT_SECRET", False),
+        ("password=DB2_PASSWORD_FOR_E2E", False),
+        ('{"authorization":"Basic authentication"}', False),
+        ("Authorization: Basic auth", False),
+    ],
+)
+def test_a_value_is_told_from_a_name_that_stands_for_it(desk, text, is_secret):
+    assert desk.of(text) == ["secret"] * is_secret
+
+
 def test_encoded_json_is_no_secret_by_itself(desk):
     assert desk.of("See https://example.com/orders?after=eyJpZCI6MTIzNDU2LCJwIjoyfQ for more.") == []
 

@@ -208,6 +208,17 @@ def mail(body, attachment=None):
     return bytes(message)
 
 
+@pytest.mark.parametrize(("kind", "body"), [("plain", "Dear {},"), ("html", "<p>Dear {},</p><code>{{{{a}}}}</code>")])
+def test_a_placeholder_in_a_mail(desk, kind, body):
+    def codes(subject, name):
+        (message := EmailMessage()).set_content(body.format(name), subtype=kind, cte="base64")
+        message["Subject"] = f"Grüße, {subject}"
+        return desk.of(bytes(message), "a.eml")
+
+    assert codes("Ann", "Ann") == []
+    assert codes("Ann", "{{name}}") == codes("{{name}}", "Ann") == ["placeholder"]
+
+
 def add_picture(document, description):
     picture = document.add_paragraph().add_run().add_picture(io.BytesIO(png(4)))
     picture.__dict__["_inline"].docPr.set("descr", description)
