@@ -59,6 +59,8 @@ class Invocation(NamedTuple):
     """The operator that follows it. It is `$` for a substituted command, whose exit code nobody reads."""
     output: str | None = None
     """The file that it writes by a redirection."""
+    is_masked: bool = False
+    """It, or a group or a shell around it, stands behind `||` or `!`."""
 
 
 class Layer(NamedTuple):
@@ -110,7 +112,8 @@ class Shell:
         then = "$" if command.is_substituted else command.then if is_last else started.then
         prefix = started.prefix or tuple(command.words[: len(command.words) - len(started.arguments)])
         setup, output = started.setup or self.setup, started.output or command.output
-        return started._replace(prefix=prefix, setup=setup, then=then, output=output)
+        is_masked = started.is_masked or command.is_masked
+        return started._replace(prefix=prefix, setup=setup, then=then, output=output, is_masked=is_masked)
 
     def path(self, name: str) -> str:
         return os.path.normpath(Path(self.folder, os.path.expanduser(name.replace(EXPANDED, ""))))  # noqa: PTH111

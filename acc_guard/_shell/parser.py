@@ -32,6 +32,8 @@ class Command:
         """The operator that follows it: `|`, `&&`, `||`, `&`, or `;`, which also stands for the end of a line."""
         self.is_substituted = False
         """Its output becomes part of another command."""
+        self.is_masked = False
+        """It, or a group around it, stands behind `||` or `!`, so an exit code of 0 does not show its success."""
 
 
 class _UnparsableError(Exception):
@@ -66,9 +68,14 @@ class _Parser:
         self.depth += 1
         if self.depth > _MAX_NESTING:
             raise _UnparsableError
-        piped = False
+        piped = goes_on = False
+        masks = [""]  # This holds the `||` or `!` that is in force, outside and within each open brace.
         while True:
-            piped = not self.command(piped=piped) and piped
+            first = len(self.commands)
+            has_words = self.command(piped=piped)
+            piped, goes_on = piped and not has_words, goes_on and not has_words
+            masks[-1] = masks[-1] or "!" * (has_words and self.commands[-1].words[0] == "!")
+            self.mask(first, masks)
             separator = found[0] if (found := self.take(r"&&|\|[|&]|.")) else ""
             if separator == closer:
                 break
@@ -80,10 +87,22 @@ class _Parser:
                 raise _UnparsableError
             if separator == "(":
                 self.script(")")
+                self.mask(first, masks)
                 piped = False
             elif separator == "\n":
                 self.heredoc_bodies()
+            if separator in ("{", "}"):
+                masks = [*masks, ""] if separator == "{" else masks[:-1] or [""]
+            elif separator == "||":
+                masks[-1] = separator
+            elif (separator in ";&\n" and not goes_on) or (separator, masks[-1]) == ("&&", "!"):
+                masks[-1] = ""
+            goes_on = separator in ("&&", "||", "|", "|&") or (goes_on and separator == "\n")
         self.depth -= 1
+
+    def mask(self, first: int, masks: list[str]) -> None:
+        for command in self.commands[first:]:
+            command.is_masked |= any(masks)
 
     def substitution(self, read: Callable[[], object]) -> list[Command]:
         before = len(self.commands)

@@ -266,10 +266,9 @@ def sure_steps(command: str, *, to_succeed: bool, heeds_set_e: bool = False) -> 
         may_be_skipped |= bool({"then", "else", "do"} & {*run.prefix})
         may_be_skipped |= run.program == "exit" and run.arguments in ([], ["0"])
         before = re.split("[;b]", signs[:at])[-1]
-        is_negated = any("!" in each.prefix for each in runs[len(signs[:at].rstrip("p")) : at + 1])
-        has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and "o" not in before and not is_negated
+        has_succeeded = re.fullmatch("(?:a[ap]*)?;?", signs[at:]) and not run.is_masked and "!" not in run.prefix
         has_started = not before.strip("p") or ("o" not in before and re.fullmatch("[ap]*;?", signs[at:]))
-        is_shown = has_succeeded if to_succeed else has_started
+        is_shown = has_succeeded if to_succeed else has_started and (not run.is_masked or "!" in run.prefix)
         if run.program and not may_be_skipped and (is_shown or named(run) in checked):
             sure.append(named(run))
     return sure
