@@ -13,11 +13,12 @@ from weakref import WeakKeyDictionary
 from acc_guard import _clock
 from acc_guard._failures.redact import redact
 from acc_guard._faults import log
-from acc_guard._memory import embeddings, search_index
+from acc_guard._memory import embeddings, search_index, tables
 from acc_guard._memory.agent_records import AgentRecords, Item
 from acc_guard._memory.ranking import Ranked, Ranking, is_passage
 from acc_guard._memory.repository import Repository
 from acc_guard._memory.search_index import collection_of, file_shelves, item_shelves, with_current_index
+from acc_guard._records.codec import OWNER, digest
 from acc_guard._records.episode import Fact, Hit, is_archived, stated_at
 from acc_guard._records.errors import StoreError
 from acc_guard._store.index import Collection, IndexInMemory, has_fts5, split_source
@@ -85,7 +86,18 @@ class _Items:
         return self.hits[item.id].score
 
 
-def _hits_from(read: Callable[[str], Item | None], ranked: list[Ranked], limit: int) -> list[Hit]:
+def _archived_from(memory: AgentRecords, file: str) -> list[Hit]:
+    """Return the archived items that were imported from a file."""
+    owner = memory.within(OWNER)
+    registers = owner.repository.records.scan(f"{tables.of_agent(tables.NOTES_FILES, memory.agent)}{digest(file)}/")
+    ids = {id_ for _, register in registers for id_ in register.get("held", {}).values()}
+    items = (owner.item(id_) for id_ in ids if is_archived(owner.trace(id_)))
+    return [replace(hit_of(item, 0.0), source=file) for item in items if item]
+
+
+def _hits_from(
+    read: Callable[[str], Item | None], hidden_in: Callable[[str], list[Hit]], ranked: list[Ranked], limit: int
+) -> list[Hit]:
     # We read on past the limit: a fact further down may supersede an episode above it.
     hits = list(_Items(read, [each for each in ranked if not is_passage(each.row)], limit + _MARGIN).hits.values())
     for score, row in [each for each in ranked if is_passage(each.row)][: 2 * (limit + _MARGIN)]:
@@ -93,7 +105,8 @@ def _hits_from(read: Callable[[str], Item | None], ranked: list[Ranked], limit: 
         rivals = (at for at, hit in enumerate(hits) if not (row.data["stated"] and _is_of_another_day(passage, hit)))
         same = next((at for at in rivals if _is_same_entry(passage, hits[at])), None)
         if same is None:
-            hits.append(passage)
+            if not any(_is_same_entry(passage, each) for each in hidden_in(passage.source)):
+                hits.append(passage)
         elif not hits[same].superseded:
             hits[same] = replace(hits[same], score=max(score, hits[same].score))
     return sorted(hits, key=lambda hit: hit.score, reverse=True)
@@ -173,6 +186,7 @@ def _search(
     shelves += file_shelves(memory) if files and collection.file.is_saved else []
     meaning = embeddings.Meaning(memory, shelves, query, partial(_text_of, memory))
     asked, depth, read = search_index.query_words(query), 0, cache(partial(item_at, memory, archived=archived))
+    hidden_in = cache(lambda file: [] if archived else _archived_from(memory, file))
     closeness: dict[int, list[float]] = {}
     while True:
         # The store is read only once the index is closed: a fork waits for both, and would wait for ever.
@@ -181,7 +195,7 @@ def _search(
             ranked, is_all = ranking.best(limit, depth)
         if not closeness and (closeness := meaning.closeness(ranking.leaders(ranked))):
             continue
-        hits = _hits_from(read, ranked, limit)
+        hits = _hits_from(read, hidden_in, ranked, limit)
         if is_all or len(hits) >= limit:
             return hits[:limit]
         depth += 1

@@ -36,7 +36,7 @@ class Intake:
 
     def __init__(self, memory: AgentRecords, *, dry_run: bool = False) -> None:
         self._memory, self._dry_run = memory, dry_run
-        self._prefix = tables.of_agent(f"{tables.LOCAL}notes/", memory.agent)
+        self._prefix = tables.of_agent(tables.NOTES_FILES, memory.agent)
         self._counted: dict[tuple[type, str], Note] = {}
         """What a dry run would have stored, by its kind and its text or id."""
         self._has_outdated = False

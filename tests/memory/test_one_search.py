@@ -64,6 +64,20 @@ def test_an_entry_is_one_hit_as_passage_note_and_fact_until_it_is_forgotten(tmp_
     assert memory.search("spare key") == []
 
 
+@pytest.mark.parametrize("name", ["MEMORY.md", "memory/2026-03-02.md"])
+@pytest.mark.parametrize("imported", ["", "file"])
+def test_an_archived_note_does_not_come_back_as_a_passage(tmp_path, name, imported):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / name).write_text("## Keys\n\n- The spare key is in the drawer.\n- The van is in the yard.\n")
+    memory, where = Guard(workspace=tmp_path).memory, ["--workspace", str(tmp_path)]
+    assert (main(["import", str(tmp_path / (imported and name)), *where]), main(["upkeep", *where])) == (0, 0)
+    [hit] = memory.search("spare drawer")
+    assert main(["memory", "archive", hit.id, *where]) == 0
+    assert (memory.search("spare drawer"), len(memory.search("van yard"))) == ([], 1)
+    assert main(["memory", "restore", hit.id, *where]) == 0
+    assert [each.id for each in memory.search("spare drawer")] == [hit.id]
+
+
 def test_the_embeddings_get_the_files_of_notes_and_no_log(tmp_path):
     seen = []
 
