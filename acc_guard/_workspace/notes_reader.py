@@ -82,6 +82,8 @@ _MAX_TITLE = 300
 
 _DASH = "-\u2013\u2014:\uff1a|,\u00b7 "
 _NUMERIC = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?")
+# A date with no year is taken for a past one, which a deadline is not. Nor is the verb "may" a month.
+_NO_PAST_DAY = re.compile(r"(?i:\b(?:due|deadline|by|until|before)\b).*|\bmay\b")
 _FILE_TITLE = re.compile(
     rf"(?:\W|{_NUMERIC.pattern}|{_dates.WEEKDAY}\b|memory\.md"
     r"|(?:long.term|daily|session|my|your|memory|notes?|logs?|journal)\b|长期|每日|工作|记忆|日志|笔记|记录|日记)*+",
@@ -210,8 +212,10 @@ def _split_time(
         if found.has_date and not (found.at and day and found.at.date() == day.date()):
             return line, day or found.at, "" if day else found.doubt
         return (line[: start - 1] if start > 1 else rest.lstrip(")]").lstrip(_DASH)).strip(), found.at, ""
-    if is_heading and not day and (found := _dates.find(line, codes=True)):
-        return line, found.at, found.doubt
+    if is_heading and not day:
+        found = _dates.find(line, codes=True) or _dates.find(_NO_PAST_DAY.sub("", line), now=now, codes=True)
+        if found:
+            return line, found.at, found.doubt
     return line, day, ""
 
 

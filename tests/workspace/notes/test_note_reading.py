@@ -280,3 +280,19 @@ def test_one_section_of_another_kind_hides_no_other_notes(cli, texts, command, s
     write("memory/shop.md", f"## Owner\nAnn runs it.\n\n{section}")
     assert not cli.json(*command).get("passed_over")
     assert "Owner\nAnn runs it." in texts()
+
+
+@pytest.mark.parametrize(
+    ("heading", "is_dated"),
+    [
+        ("Standup Dec 25", True),
+        ("Call on 25 December with Ann", True),
+        ("Taxes due Dec 25", False),
+        ("Who may 2", False),
+    ],
+)
+def test_a_date_with_no_year_within_a_heading_is_taken_and_reported(cli, heading, is_dated):
+    write("memory/team.md", f"## {heading}\nThe van is back.\n")
+    report = json.dumps(cli.json("import", "memory/team.md"))
+    [note] = stored(cli, "episode")
+    assert ("is taken for" in report, "-12-25T" in note["at"]) == (is_dated, is_dated)
