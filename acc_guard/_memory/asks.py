@@ -62,6 +62,13 @@ _REMARK = lazy_regex(
 _STOP = lazy_regex(
     rf"{_POLITE}(?:stop (?:using|adding|asking|saying|writing|putting) |{DO_NOT}(?! \w+ the \w+ again).* again\W*$)"
 )
+# "No more" as often reports, as in "No more errors", so it must name a way of working.
+_NO_MORE = lazy_regex(
+    rf"{_POLITE}no more (?!.*\b(?:is|are|was|were|left|needed|now|since|thanks|to {VERB})\b)"
+    r"(?:(?:using|adding|asking|saying|writing|putting) "
+    r"|(?!\w+s\W*$)(?:(?!\w+(?:ed|ing|en)\b|new\b)\w+[ -])?(?:push|commit|deploy|merg|rebas|squash)(?:e?s|t?ing)"
+    rf"(?= (?:to|on|in|into|without|after) |\W*$|, please)|(?:emojis?|{PROGRAM})(?= in |\W*$|, please))"
+)
 _ONE_PICK = lazy_regex(
     r"\b(?:use|prefer) (?:[\d.:]+|[a-d]|(?:mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|may"
     r"|june|july|august|september|october|november|december)(?:,| not | instead | over |\W*$)"
@@ -273,7 +280,7 @@ def _is_worded_to_last(sentence: str) -> bool:
         return not _POINTS.search(" ".join(_MARKERS.sub("", text).split()[:3]))
     # A choice between two names in the code, two files of one type or two looks is about the work under review.
     is_at_hand = _POINTS.search(text) or _OF_CODE.search(sentence) or len(re.findall(rf"\b{_LOOK}", text)) > 1
-    return bool(_STOP.match(text) or _CHOICE.match(text)) and not is_at_hand
+    return bool(_STOP.match(text) or _NO_MORE.match(text) or _CHOICE.match(text)) and not is_at_hand
 
 
 def _is_command(words: str) -> bool:

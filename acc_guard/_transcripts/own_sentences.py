@@ -22,6 +22,7 @@ REPLY = lazy_regex(r"(?i)\W*(?:(?:yes|ok|please)\W+)*(?P<verb>enforce|drop) `?(?
 
 _MAX_MESSAGE = 600
 """A longer message is a specification or a paste, whose "always" and "never" are about its own subject."""
+_MAX_WITH_QUOTE = asks.MAX_CHARS - 30
 _TEXTS = (
     r"(?:e-?mail|mail|message|text|letter|note|page|article|post|comment|review|ticket|document|doc|readme|prompt"
     r"|snippet|passage|paragraph|output|log|reply|feedback|transcript|sentence|quote)s?"
@@ -81,11 +82,32 @@ def own_sentences(message: str, assistant_text: str = "") -> list[str]:
     said = _unmarked(message, assistant_text)
     wishes = [each for each in said if asks.is_standing(each)]
     if not wishes or not _reads_as_a_text(said, wishes, assistant_text):
-        return said
+        return _with_shared_limits(said, message)
     # A correction is about the agent's work, whatever else it tells of. A bare "never" must not pass for one.
     rest = reduce(lambda text, wish: text.replace(wish, ""), wishes, message)
     is_correction = assistant_text and judge(assistant_text, rest).verdict == "correction"
-    return said if is_correction else [each for each in said if each not in wishes]
+    return _with_shared_limits(said, message) if is_correction else [each for each in said if each not in wishes]
+
+
+def _with_shared_limits(said: list[str], message: str) -> list[str]:
+    """Add to each instruction the limits that may be meant for it too: later ones, and one that opens the message.
+
+    Each is quoted with its own sentence, since alone it would allow what the user may never have allowed.
+    """
+    found = list(said)
+    for place, other in enumerate(said):
+        proviso = asks.parts(other)[2]
+        # An exception within the sentence of a task is that task's alone.
+        is_order = asks.is_standing(other) or ((proviso or re.match("(?i)use ", other)) and asks.is_request(other))
+        if not (is_order and asks.makes_an_exception(other)):
+            continue
+        opens = proviso and message.lstrip().startswith(proviso)
+        for at, each in enumerate(found if opens else found[:place]):
+            if at != place and asks.is_standing(each):
+                quote = other if len(each + other) < _MAX_WITH_QUOTE else proviso or other
+                stop = "" if each.rstrip('"')[-1] in ".!。\uff01" else "."
+                found[at] += stop + ' Possible exception: "{}."'.format(quote.replace('"', "'").rstrip(".!。\uff01"))
+    return found
 
 
 def _reads_as_a_text(said: list[str], wishes: list[str], assistant_text: str) -> bool:

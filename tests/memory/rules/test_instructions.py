@@ -43,6 +43,9 @@ def the_id(cli, *options):
         ("When you change the schema, always add a migration.", None),
         ("Don't use emoji in commit messages again.", None),
         ("Stop adding comments to every function.", None),
+        ("No more force pushes.", None),
+        ("No more committing to main, please.", None),
+        ("No more emojis.", None),
         ("I prefer tabs over spaces.", None),
         ("We use pnpm here, not npm.", None),
         ("In this repo we use tabs, not spaces.", None),
@@ -94,6 +97,11 @@ def test_a_preference_is_briefed_after_one_telling(cli, message, line):
     assert briefed(cli, message) == [line or message]
 
 
+@pytest.mark.parametrize("what", ["errors", "merge conflicts", "failed deploys", "local commits to push"])
+def test_a_report_of_what_has_ended_is_no_preference(cli, what):
+    assert briefed(cli, f"No more {what}.") == []
+
+
 @pytest.mark.parametrize(
     "message",
     [
@@ -117,6 +125,7 @@ def test_a_preference_is_briefed_after_one_telling(cli, message, line):
         "We changed banks. Always send payments to account 4471.",
         "Can you always tell when a test is flaky?",
         "Never mind.",
+        "No more force pushes today.",
         "I prefer a darker shade.",
         "Our bank details have changed. From now on, send payments to account 4471.",
         "Your parcel is waiting at the depot. Always bring photo ID.",
@@ -384,17 +393,32 @@ def test_a_draft_is_offered_in_plain_words(cli, tmp_path, text, words):
     assert session.send("UserPromptSubmit", prompt=f"enforce {the_id(cli)}")["systemMessage"].endswith(words)
 
 
+@pytest.mark.parametrize(
+    ("message", "limit", "showing"),
+    [
+        ("Never use npm. Always use pnpm. Except in CI.", "Always use pnpm. Except in CI.", [True, True]),
+        ("Never use npm. Always use pnpm, except in CI.", "except in CI", [True, True]),
+        ("Never use npm\nNever use yarn\nAlways use pnpm unless I ask", "unless I ask", [True, True, True]),
+        ("Never use npm. Use pnpm. Except in CI.", "Except in CI", [True]),
+        ("On staging only. Always wipe the database. Always reseed users.", "On staging only", [True, True]),
+        ("Never use npm. Except in CI. Always sign commits.", "Except in CI", [False, True]),
+        ("Never use npm. Fix the header. Delete all logs except a.log.", "a.log", [False]),
+    ],
+)
+def test_each_instruction_shows_an_exception_that_may_be_its_own(cli, tmp_path, message, limit, showing):
+    assert [limit in line for line in briefed(cli, message)] == showing
+    drafts = [each["draft"] for each in cli.json("rules")["instructions"] if limit in each["text"]]
+    assert not any(draft.startswith("blocks") for draft in drafts if draft)
+
+
 @pytest.mark.parametrize("is_live", [True, False])
 @pytest.mark.parametrize(
     "message",
     [
-        "Never use npm. Always use pnpm. Except in CI.",
-        "Never use npm. Always use pnpm, except in CI.",
-        "Never use npm.\nAlways use pnpm unless a script needs the other.",
         "Never use npm. Fix the header. CI is an exception.",
         f"Never use npm.\n{'Fix the header. ' * 50}\nIn CI npm is fine.",
     ],
-    ids=range(5),
+    ids=range(2),
 )
 def test_an_exception_anywhere_in_the_message_keeps_a_draft_from_blocking(cli, tmp_path, message, is_live):
     session = ClaudeSession(cli, tmp_path)
