@@ -59,6 +59,13 @@ _VALUE = (
 _ARGUMENT = _GAP + _VALUE
 # Where a sentence could go on with the same words, the value must be quoted or unlike a word.
 _NO_WORD = r"""(?=["']|(?=\S{6})\S{0,60}(?:[A-Za-z][\d!@#%^&*+]|[\d!@#%^&*+][A-Za-z]))"""
+_STARTS_COMMAND = r"""(?m)(?:^|(?<=["'`])|(?<=[$>;&|] )|(?<=\bsudo ))"""
+_MEASURES = "(?:acquisition|additions|adds|base|change|churn|count|gain|growth|loss|retention)"
+_LAST_WORD = (
+    r"(?!(?:again|command|completed?|denied|done|errors?|expired|fail(?:ed|ing|s|ure)|first|hangs|help|needed|refused"
+    r"|rejected|required|skipped|succeeded|successful|timeout|work(?:ed|s))\b)"
+    r"""(?P<secret>[A-Za-z]{4,200}+)(?=$|["'`;]| (?:&&|\||2?>))"""
+)
 _FLAGS = rf"(?:{_THEN}-\w{{1,8}}(?:{_THEN}\d\d?\b)?)"
 _READS_SECRET = (
     r"--(?:password-stdin|with-token)|\bchpasswd\b|passwd\b[^\n|]{0,60} --stdin|\bsudo -k?S\b|\bhtpasswd -\w{0,6}i"
@@ -129,6 +136,9 @@ _PLACES = (
         rf"\bvault{_THEN}(?:login|operator{_THEN}unseal)(?:{_THEN}-{_WORD}){{0,5}}+"
         rf"{_GAP}(?!.?(?:-|\w{{1,20}}=\w)){_NO_WORD}{_VALUE}",
     ),
+    # A plain word is a secret where it ends a command. A sentence has a capital or a full stop, or tells an outcome.
+    ("vault", rf"{_STARTS_COMMAND}vault (?:login|operator unseal)(?: -{_WORD}){{0,5}}+ {_LAST_WORD}"),
+    ("net user", rf"{_STARTS_COMMAND}(?:net user|NET USER) (?!{_MEASURES} ){_WORD} {_LAST_WORD}"),
     # With `-n`, no file stands before the user.
     (
         "passwd",
