@@ -274,7 +274,9 @@ def _of_service(run: Invocation, session: Shell) -> Iterator[_Reading]:
         yield _Reading(True, " ".join(what), " ".join(named if len(named) > 1 else [run.program, *named]), rest, fields)
     elif _effect(run) is Effect.READ or (run.program != "git" and programs.LOOKS_UP.intersection(operands[:3])):
         at = 1 if run.program in ("git", "redis-cli") else 2
-        yield _Reading(False, "", " ".join([run.program, *operands[:at]]), operands[at:], options)
+        yield _Reading(
+            False, "", " ".join([run.program, *operands[:at], *given.keys() & {"comments"}]), operands[at:], options
+        )
 
 
 def _repository(folder: str, session: Shell) -> str:

@@ -29,6 +29,7 @@ from acc_guard._healing.writes.subject import (
     are_other_functions,
     changed_values,
     has_other_text,
+    inserted_row,
     origin_of,
     subject_of,
 )
@@ -316,6 +317,9 @@ class WriteAttempt:
         if not (about.amounts or about.texts or self.outside or self.kind is Kind.CREATES):
             # Locking a door is no copy of unlocking it.
             record.targets = {**about.targets, **about.switches}
+        if not self.outside and (row := inserted_row(self.arguments)):
+            about, record.words = subject_of("", row[1], self.without_secrets), ["insert", *name_words(row[0])]
+            record.targets, record.amounts = record.targets | about.targets, record.amounts | about.amounts
 
     def _identity(self, record: WriteRecord) -> object:
         """Return what makes two calls without a key the same write within a conversation."""

@@ -4,20 +4,19 @@ A model that looks the write up and then repeats it has judged that it did not h
 was about the same thing, that it could have shown the write, and that its result does not plainly do so.
 """
 
-import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from acc_guard._failures.patterns import table
-from acc_guard._failures.untrusted import fields_of, leaves, text_of
+from acc_guard._failures.untrusted import leaves, text_of
 from acc_guard._healing import effects
 from acc_guard._healing.effects import names, outside
 from acc_guard._healing.effects.names import ABOUT, DESTROYS, WRITES, words_of
 from acc_guard._healing.parameters import Arguments
 from acc_guard._healing.tool import CallEffect, Tool
+from acc_guard._healing.writes.answers import as_rows, parsed
 from acc_guard._healing.writes.pages import is_partial
 from acc_guard._healing.writes.recognizer import EDITS, FILES, Recognizer, stems
 from acc_guard._healing.writes.subject import is_id, tokens_of
@@ -29,7 +28,6 @@ _THINKS = table("""
     analyse analyze calculate compare compute docs documentation eligibility estimate explain faq help method methods
     policies policy summarise summarize template templates think translate
 """)
-_MAX_TEXT = 500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +76,7 @@ def learn_from(read: Read, write: WriteRecord) -> None:
     """Release the write if the read is about it and does not show it. A write that was once shown stays held."""
     if write.shown or write.job or not (recognizer := Recognizer(write)).is_subject_of(read):
         return
-    data = _parsed(read.result)
+    data = as_rows(parsed(read.result))
     is_filtered = recognizer.is_named_in(read.given)
     if recognizer.is_shown_in(data, read, is_filtered=is_filtered):
         write.shown, write.released = True, False
@@ -127,26 +125,3 @@ def names_an_item(write: WriteRecord) -> bool:
 def name_words(tool: str) -> list[str]:
     """Return the words of a tool's own name, without its server's."""
     return words_of(re.split(r"__+|[/:]", tool)[-1][:200])
-
-
-def _parsed(result: object, depth: int = 8) -> object:
-    """Return a result as lists, dicts and scalars, however its host has wrapped or printed it."""
-    if isinstance(result, str | bytes):
-        text = (
-            (result if isinstance(result, str) else text_of(result)).partition("\n\n[acc-guard]")[0].strip()[:_MAX_TEXT]
-        )
-        for parse in (json.loads, ast.literal_eval) if text[:1] in '[{"' or text in ("true", "false", "null") else ():
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return _parsed(parse(text), depth - 1) if depth else text
-        return text
-    if not depth or result is None or isinstance(result, int | float):
-        return result if isinstance(result, int | float) else None
-    if (fields := fields_of(result)) is not None:
-        if fields.get("type") == "text" or "stdout" in fields:
-            return _parsed(fields.get("text", fields.get("stdout")), depth - 1)
-        return {str(key): _parsed(value, depth - 1) for key, value in fields.items()}
-    if not isinstance(result, Sequence | set):
-        return text_of(result)
-    items = [_parsed(item, depth - 1) for item in result]
-    is_blocks = all(isinstance(item, Mapping) and item.get("type") == "text" for item in result)
-    return items[0] if is_blocks and len(items) == 1 else items

@@ -50,6 +50,7 @@ _PER_TURN = re.compile(
 )
 # A model that repeats a write often makes up a new one of these.
 _ONE_TIME = re.compile(r"idempoten|client (request )?token|^(x )?(request|trace|correlation) id$|timeout")
+INSERT = r"(?i)\s*insert into [\"`]?([\w.]+)"
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,40})(\.\d{1,40})?")
 _SCALARS = (str, int, float, Decimal)
 _MAX_DEPTH = 12
@@ -146,6 +147,15 @@ def subject_of(
     listed = ", ".join(shown)
     subject.summary = f"{tool}({listed if len(listed) <= _MAX_SUMMARY else listed[:_MAX_SUMMARY] + '…'})"
     return subject
+
+
+def inserted_row(arguments: Arguments) -> tuple[str, dict[str, str]] | None:
+    """Return the table and the values of an INSERT, which say more of it than the name of a database's tool."""
+    for value in arguments.values():
+        if isinstance(value, str) and (found := re.match(INSERT, value)):
+            literals = re.findall(r"'([^']*)'|(?<![\w$?:.])(\d+(?:\.\d+)?)\b", redact(value[:_MAX_READ]))
+            return found[1], {str(at): "".join(each) for at, each in enumerate(literals[:20])}
+    return None
 
 
 def _fields_in(text: str) -> object:

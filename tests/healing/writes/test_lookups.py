@@ -20,8 +20,29 @@ TRANSFER = ("transfer_funds", {"account": "AC-1", "cents": 4000})
 NESTED = ("bash", {"command": "curl -X POST http://localhost/orders/A-17/refunds"})
 INSERTS = ("bash", {"command": """psql -h db -c "INSERT INTO refunds VALUES ('A-17', 4000)" """})
 OTHER = {**MADE, "order_id": "B-2"}
+MAIL = ("send_email", {"to": "dana@example.com", "subject": "March invoice", "body": "Please find it attached."})
+SQL = ("execute_sql", {"query": "INSERT INTO refunds (order_id, cents) VALUES ('A-17', 4000)"})
+COUNT = {"sql": "SELECT count(*) FROM refunds WHERE order_id = 'A-17'"}
+PSQL_COUNT = {"command": f'psql -h db -c "{COUNT["sql"]}"'}
+COMMENT = ("bash", {"command": "gh issue comment 12 --body 'Fixed now'"})
 
 ABSENT = [
+    (COMMENT, "bash", {"command": "gh issue view 12 --comments"}, "author:\tbob\n--\nAny news?"),
+    (REFUND, "get_order", ORDER, {**ORDER, "refunds": {"data": [], "has_more": False}}),
+    (REFUND, "get_order", ORDER, {**ORDER, "total_refunded": "0.00"}),
+    (REFUND, "get_order", ORDER, "Order A-17\nRefunded: $0.00"),
+    (REFUND, "get_refund", ORDER, {"detail": "Couldn't find it."}),
+    (REFUND, "get_refund", ORDER, {"success": True, "data": None}),
+    (REFUND, "get_refund", ORDER, "没有退款记录"),
+    (REFUND, "run_query", COUNT, [(0,)]),
+    (REFUND, "run_query", COUNT, {"columns": ["count"], "rows": [[0]]}),
+    (INSERTS, "bash", PSQL_COUNT, " count\n-------\n     0\n(1 row)"),
+    (SQL, "run_query", COUNT, [{"count": 0}]),
+    (SQL, "run_query", {"query": "SELECT * FROM refunds"}, [OTHER]),
+    (MAIL, "search_sent_mail", {"query": "March invoice"}, "0 results for March invoice"),
+    (MAIL, "search_sent_mail", {"query": "March invoice"}, [{"to": "bob@example.com", "subject": "March invoice"}]),
+    (TRANSFER, "get_account", {"account": "AC-1"}, {"balance": 900, "transactions": []}),
+    (("place_order", {"user": "C-4", "sku": "S-1", "qty": 2}), "list_orders", {"user": "C-4"}, [{"sku": "S-7"}]),
     (REFUND, "list_refunds", {"limit": 2, "page": 1, "offset": 0, "cursor": None, "after": ""}, [OTHER]),
     (REFUND, "list_refunds", {"limit": 1}, {"data": [OTHER], "has_more": False}),
     (REFUND, "list_refunds", {**ORDER, "limit": 1, "after": "2020-01-01"}, "No refunds found."),
@@ -77,6 +98,13 @@ ABSENT = [
     ),
 ]
 SHOWN = [
+    (COMMENT, "bash", {"command": "gh issue view 12 --comments"}, "author:\tme\n--\nFixed now"),
+    (REFUND, "list_refunds", ORDER, [{**MADE, "status": "not_settled"}]),
+    (PAY, "get_invoice", {"invoice": "INV-9"}, "INV-9: paid, amount due: 0"),
+    (REFUND, "list_refunds", ORDER, [{**MADE, "order_date": "2019-01-05"}]),
+    (INSERTS, "bash", PSQL_COUNT, " count\n-------\n     1\n(1 row)"),
+    (SQL, "run_query", COUNT, [(1,)]),
+    (SQL, "run_query", {"query": "SELECT * FROM refunds"}, [OTHER, MADE]),
     (("process_refund", ORDER), "list_refunds", ORDER, [MADE]),
     (INSERTS, "bash", {"command": """psql -h db -c "SELECT * FROM refunds" """}, "A-17 | 4000"),
     (PAY, "get_invoice", {"invoice": "INV-9"}, {"id": "INV-9", "status": "settled"}),
@@ -113,6 +141,15 @@ SHOWN = [
     (SCRIPT, "bash", {"command": "cat payments.log"}, "B2 500\nA17 500"),
 ]
 LEFT_OPEN = [
+    *(
+        (REFUND, "get_refund_status", ORDER, answer)
+        for answer in ("yes", "Refund approved", "1 refund", {"status": "approved"}, {"refund": "re_1"}, {"total": 1})
+    ),
+    (("create_user", {"email": "ann@example.com"}), "get_user", {"email": "ann@example.com"}, {"name": "Ann"}),
+    (MAIL, "search_sent_mail", {"query": "March invoice"}, [{"id": "18c", "subject": "March invoice"}]),
+    (TICKET, "search_tickets", {"query": "The login page is blank"}, "#41 The login page is blank (open)"),
+    (POST, "bash", {"command": "curl localhost/refunds?order=A-17 | jq length"}, "1"),
+    (POST, "bash", {"command": "curl localhost/refunds?order=A-17"}, "<html><h1>502 Bad Gateway</h1></html>"),
     (("post_message", {"channel": "ops", "text": "Deploy done"}), "read_channel", {"channel": "ops"}, ["Deploy done"]),
     (("create_issue", {"project": "web", "title": "No login"}), "list_issues", {"project": "web"}, "#41 No login"),
     (REFUND, "get_order", ORDER, {"id": "A-17", "refund_status": "pending"}),
@@ -125,6 +162,12 @@ LEFT_OPEN = [
     (REFUND, "list_refunds", {}, [{"id": "re_1", "cents": 4000, "charge": "ch_9"}]),
 ]
 ABOUT_SOMETHING_ELSE = [
+    (MAIL, "list_emails", {"folder": "INBOX"}, []),
+    (TICKET, "list_tickets", {"status": "closed"}, []),
+    (TICKET, "search_tickets", {"query": "printer"}, []),
+    (TICKET, "get_ticket", {"ticket_id": "WEB-3"}, {"id": "WEB-3", "title": "Export is slow"}),
+    (REFUND, "run_query", {"sql": "SELECT * FROM refunds WHERE order_id = 'B-2'"}, []),
+    (SQL, "run_query", {"query": "SELECT * FROM customers"}, []),
     (REFUND, "get_buyer", ORDER, {**ORDER, "name": "Acme", "city": "Oslo"}),
     (PAY, "get_address", {"invoice": "INV-9"}, "1 Main St"),
     (REFUND, "get_weather", {"city": "Oslo"}, "Rain"),
