@@ -213,7 +213,8 @@ def test_the_real_program_holds_a_killed_write_until_the_model_has_looked(progra
     with program.started([bash(refund)]) as process:
         while not service.hits["/refunds"] and process.poll() is None:
             time.sleep(0.05)
-    steps = [bash(f"{refund} 2>&1"), bash(f"curl -sS {service.url}/orders/A17"), bash(refund)]
+    service.answer("/refunds/A17", 404)
+    steps = [bash(f"{refund} 2>&1"), bash(f"curl -sS {service.url}/refunds/A17"), bash(refund)]
     _, told, _, last = program.run(steps, "continue")
     assert told.count("[acc-guard]") == 1
     assert "Check whether it took effect" in told
