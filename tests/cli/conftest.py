@@ -8,6 +8,7 @@ import pytest
 
 from acc_guard import Guard
 from acc_guard._cli import main
+from acc_guard._healing.drivers import catch_up
 from tests.cli.tools import Tools
 
 
@@ -28,6 +29,7 @@ class Cli:
         self._capsys, self._monkeypatch = capsys, monkeypatch
 
     def __call__(self, *argv, stdin=b""):
+        catch_up()  # An async run leaves its last records to a thread, for which its process would wait at exit.
         self._monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         self._capsys.readouterr()
         return Run(main([str(word) for word in argv]), *self._capsys.readouterr())

@@ -15,6 +15,7 @@ import pytest
 
 from acc_guard import NOT_FOUND, Guard, idempotency_key, self_heal
 from acc_guard._cli import main
+from acc_guard._healing.drivers import catch_up
 from tests.integrations import shop
 from tests.integrations.drivers import HOSTS, ROOT, Mcp
 from tests.support.agents import call
@@ -49,6 +50,7 @@ def configure(host, text):
 
 
 def printed_by(host, *words):
+    catch_up()  # An async run leaves its last records to a thread, for which its process would wait at exit.
     with redirect_stdout(StringIO()) as printed:
         main([*map(str, words), "--json", "--workspace", str(host.workspace)])
     return json.loads(printed.getvalue())
