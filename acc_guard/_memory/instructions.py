@@ -145,7 +145,8 @@ def note_said(
         new = Instruction(id=id_, text=text, at=when, standing=is_standing, limited=limited, sources=sources)
         repository.instructions.update(tables.INSTRUCTIONS + id_, partial(_said_again, new, is_dated=at is not None))
         ids.append(id_)
-    if ids and correction:
+    # Grouping all requests is slow, so only about one correction in 16 does it. Its id decides, in any process.
+    if ids and correction and digest(correction).startswith("0"):
         _drop_oldest_one_offs(repository)
     return ids
 

@@ -68,6 +68,7 @@ _SOURCES = {
     "Event": "_cli.commands.workspace:_MAX_FIELDS,_MAX_NAME,_MAX_VALUE",
     "Note": "_config.settings:Memory.max_chars",
     "Note's labels": "_memory.notes:MAX_TAGS,MAX_TAG_CHARS,MAX_SOURCE_CHARS",
+    "Requests that wait for a second telling": "_memory.instructions:_MAX_SAID_ONCE",
     "Search query": "_memory.search_index:MAX_QUERY,MAX_TERMS",
     "Text for an embedder": "_memory.embeddings:_MAX_CHARS",
     "Error on the standard input of `recall`": "_cli.commands.overview:_MAX_ERROR_BYTES",

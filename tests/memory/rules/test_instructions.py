@@ -208,6 +208,13 @@ def test_a_correction_is_briefed_once_it_is_given_twice(cli, first, second, word
     assert briefed(cli) == []
 
 
+def test_only_the_latest_requests_wait_for_a_second_telling(cli):
+    assert briefed(cli, *(f"No, that's wrong. Sort by column{number}." for number in range(600))) == []
+    waiting = [record["text"] for record in cli.records() if record["record"] == "instruction"]
+    assert 300 <= len(waiting) < 550
+    assert ("Sort by column0." in waiting, "Sort by column599." in waiting) == (False, True)
+
+
 @pytest.mark.parametrize(
     "message",
     ["Use the blue button, not the red.", "Use my work address, not my own.", "Use a dropdown instead of a checkbox."],
