@@ -62,6 +62,8 @@ _YES = table("accepted approved true yes")
 _TELLS = table("count data exists found message result state status success total")
 _SEARCH_WORDS = table("0 query results search searching")
 _ENDED = table("archived canceled cancelled closed resolved")
+# A service may list a payment with a fee of up to this share taken off or added.
+_FEE = Decimal("0.1")
 # An object that shows nothing of itself, or a gateway's page in place of the answer.
 _NO_ANSWER = r"\A<[^<>]*>\Z|\b(?:50[0234] (?:Bad|Gateway|Internal|Service)|40[13] (?:Forbidden|Unauth)|429 Too)"
 
@@ -150,7 +152,8 @@ class Recognizer:
                 return True
         # An entry with the write's amount, or one that a search for its text has found, may not say whose it is.
         return bool(self._amounts or is_searched) and any(
-            not (self._differs(entry) or any(self._is_another("id", token) for token in tokens_of(as_text(around))))
+            not self._differs(entry, fee=_FEE)
+            and not any(self._is_another("id", token) for token in tokens_of(as_text(around)))
             for entry, around in self._entries(data, data, is_list_of_writes=is_of_the_kind, depth=8)
         )
 
@@ -179,6 +182,11 @@ class Recognizer:
             return value in FAILURES or (value in _ENDED and not (self._changes_its_item or self._is_sign(value)))
         if value and (words := words_of(name))[-1:] == ["id"] and stems(words[:-1]) & self.signs:
             return value not in self.ids.values()
+        # Mail from the recipient is not the mail that was sent.
+        senders = [value] if name in ("from", "sender") else re.findall(r"\bfrom: ?(\S+)", value)
+        recipients = " ".join(self.ids.get(each, "") for each in ("to", "recipient", "recipients"))
+        if any(each not in ("", "me") and each in recipients for each in senders):
+            return True
         if not value or self.is_named_in(value):
             return False
         ids = (token for token in tokens_of(value) if not token.isdecimal())
@@ -349,7 +357,7 @@ class Recognizer:
     def _is_past_tense(self, word: str) -> bool:
         return (word.endswith("ed") or word in ("paid", "sent")) and bool(stems([word]) & self.signs)
 
-    def _differs(self, entry: object) -> bool:
+    def _differs(self, entry: object, *, fee: Decimal = Decimal()) -> bool:
         """Return whether an entry is plainly another write of this kind: older, or with another id, amount or text."""
         day_before = (datetime.fromisoformat(self._write.at) - timedelta(days=1)).date().isoformat()
         values = [("".join(path[-1:]), value) for path, value in leaves({"": entry})]
@@ -369,7 +377,7 @@ class Recognizer:
             stated = [n for name, v in values if own.intersection(words_of(name)) for n in numbers_in(v)]
             # A small whole number in a sentence is more likely a count.
             stated += [n for name, v in values if not name for n in numbers_in(v) if len(str(n)) > 2]
-            return bool(stated) and not self._has_amount(stated)
+            return bool(stated) and not self._has_amount(stated, fee)
         texts = [
             text_of(value)
             for name, value in values
@@ -378,9 +386,10 @@ class Recognizer:
         said = " ".join(tokens_of(" ".join(texts)))
         return bool(texts and self._texts) and not any(text[:30] in said for text in self._texts)
 
-    def _has_amount(self, numbers: Iterable[Decimal]) -> bool:
+    def _has_amount(self, numbers: Iterable[Decimal], fee: Decimal = Decimal()) -> bool:
         """Return whether a number is the write's amount. A service may show in dollars what it was sent in cents."""
-        return any(not self._amounts.isdisjoint((each, each * 100, each / 100)) for each in numbers)
+        shown = (number for each in numbers for number in (each, each * 100, each / 100))
+        return any(abs(number - amount) <= abs(amount) * fee for number in shown for amount in self._amounts)
 
 
 def _is_one(service: str, other: str) -> bool:

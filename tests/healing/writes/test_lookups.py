@@ -275,6 +275,31 @@ def test_a_look_up_that_shows_it_outranks_one_that_does_not(box, restarts, order
     assert not runs_again(box, REFUND, *lookups[::order], restarts=restarts)
 
 
+@pytest.mark.parametrize(
+    ("listed", "is_run"),
+    [
+        ([{**MADE, "cents": 3884}], False),
+        ("re_1 A-17 $38.84", False),
+        ([{**MADE, "cents": 2000}], True),
+        ([{**OTHER, "cents": 3884}], True),
+    ],
+)
+def test_an_entry_for_a_little_less_may_be_the_write_without_its_fee(box, listed, is_run):
+    assert runs_again(box, REFUND, ("list_refunds", {}, listed)) == is_run
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_run"),
+    [
+        ({"query": "from:dana@example.com"}, False),
+        ({"sender": "dana@example.com"}, False),
+        ({"query": "from:me to:dana@example.com"}, True),
+    ],
+)
+def test_a_search_for_mail_from_the_recipient_ends_no_hold(box, asked, is_run):
+    assert runs_again(box, MAIL, ("search_mail", asked, [])) == is_run
+
+
 def test_an_empty_later_page_takes_nothing_from_a_whole_list(box):
     assert runs_again(box, REFUND, ("list_refunds", {}, [OTHER]), ("list_refunds", {"page": 2}, []))
 
